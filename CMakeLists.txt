@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+project(distop VERSION 1.0.0 LANGUAGES C CXX
+        DESCRIPTION "Runs distributed tensor ops and checks them against a sequential reference")
+
+option(DISTOP_TESTS "Build the tests, if GoogleTest is found" ON)
+option(DISTOP_CUDA "Build the CUDA backend, if CUDA and cuDNN are found" ON)
+option(DISTOP_WERROR "Treat warnings as errors" OFF)
+set(DISTOP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/distop)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# g++ leaves signedness out of -Wconversion in C++; this makes clang agree.
+set(DISTOP_WARNINGS -Wall -Wextra -Wconversion -Wno-sign-conversion
+                    $<$<BOOL:${DISTOP_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${DISTOP_WARNINGS}>")
+if(DISTOP_SANITIZE)
+  add_compile_options(-fsanitize=${DISTOP_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${DISTOP_SANITIZE})
+endif()
+
+add_subdirectory(lib)
+add_subdirectory(apps/distop)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "kernels/backend.hpp"
+#include "runtime/world.hpp"
+#include "settings.hpp"
+
+// All processes call these. The root gets the exit status. `backend` is null where no case runs.
+namespace distop {
+
+// run, plan and check.
+int run_scenarios(const Settings& settings, World& world, Backend* backend);
+int run_fuzz(const Settings& settings, World& world, Backend* backend);
+
+}  // namespace distop

@@ -1,0 +1,82 @@
+#include <filesystem>
+
+#include "batch.hpp"
+#include "commands.hpp"
+#include "core/files.hpp"
+#include "scenario/fuzz.hpp"
+#include "scenario/read.hpp"
+
+namespace distop {
+namespace {
+
+// Never over a file that is there, unless --out names it.
+std::string file_for(const Settings& settings, Index number) {
+  if (!settings.out.empty()) return settings.out;
+  std::string path = fmt::format("fuzz-{}-{}.json", settings.seed, number);
+  for (int copy = 2; std::filesystem::exists(path); ++copy)
+    path = fmt::format("fuzz-{}-{}-{}.json", settings.seed, number, copy);
+  return path;
+}
+
+void shrink(const Settings& settings, World& world, Batch& batch, const Entry& failing,
+            Status status, Index number) {
+  Json smallest = shrink_case(failing.json, [&](const Json& candidate) {
+    Outcome outcome = batch.attempt({failing.name, "", candidate, {}}, false);
+    return batch.agree_on_status(outcome) == status;
+  });
+  smallest["name"] = failing.name + ", shrunk";
+  std::string path;
+  world.together([&] {
+    if (world.is_root()) write_file(path = file_for(settings, number), to_text(smallest) + "\n");
+  });
+  batch.print(
+      fmt::format("{} shrinks to {}:\n{}\n", failing.name, printable(path), to_text(smallest)));
+}
+
+}  // namespace
+
+int run_fuzz(const Settings& settings, World& world, Backend* backend) {
+  if (!settings.scenarios.empty())
+    fail(Code::bad_value, "", "fuzz draws its own cases, and takes no --scenario.");
+  const OpInfo* op = settings.op.empty() ? nullptr : &read_op(Node(Json(settings.op), ""));
+  const Overrides overrides = read_overrides(settings);
+  const auto name_of_case = [&](Index number) {
+    return fmt::format("fuzz {}:{}", settings.seed, number);
+  };
+  const auto is_taken = [&](Index number) {
+    return is_chosen(settings, name_of_case(number)) && is_in_shard(settings, name_of_case(number));
+  };
+  const auto draw = [&](Index number) {
+    Entry entry{name_of_case(number), "", draw_case(settings.seed, number, op), {}};
+    for (const auto& [path, value] : overrides) set_path(entry.json, path, value);
+    return entry;
+  };
+  if (settings.list) {
+    // As a scenario file, so that the cases can be kept or planned.
+    Words cases;
+    for (Index number = 1; world.is_root() && number <= settings.cases; ++number) {
+      if (!is_taken(number)) continue;
+      Entry entry = draw(number);
+      entry.json["name"] = entry.name;
+      cases.push_back(to_text(entry.json));
+    }
+    if (world.is_root()) write_file("-", "[\n" + join(cases, ",\n") + "\n]\n");
+    return 0;
+  }
+
+  Batch batch(settings, world, backend, settings.cases);
+  bool has_shrunk = false;
+  for (Index number = 1; number <= settings.cases; ++number) {
+    if (!is_taken(number)) continue;
+    Outcome outcome = batch.attempt(draw(number));
+    const Status status = batch.record(outcome, {});
+    if (status != Status::failed && status != Status::error) continue;
+    if (!std::exchange(has_shrunk, true) && outcome.plan)
+      shrink(settings, world, batch, outcome.entry, status, number);
+    if (settings.fail_fast && number < settings.cases)
+      return batch.finish("--fail-fast stopped it");
+  }
+  return batch.finish();
+}
+
+}  // namespace distop

@@ -1,0 +1,154 @@
+#include "program.hpp"
+
+#include <malloc.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+
+#include "commands.hpp"
+#include "core/files.hpp"
+#include "kernels/cpu/cpu.hpp"
+#include "ops/plugin.hpp"
+#include "runtime/launcher.hpp"
+#include "scenario/manual.hpp"
+#include "scenario/read.hpp"
+
+namespace distop {
+namespace {
+
+// Before MPI starts, or without it, only the launcher knows.
+bool is_first_task() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (!environment(name).empty()) return environment(name) == "0";
+  }
+  return true;
+}
+
+int complain(const Error& error) {
+  std::fputs(printable(fmt::format("distop: {}", error.what())).append("\n").c_str(), stderr);
+  return is_fault(error.code()) ? 3 : 2;
+}
+
+int say(const std::string& text) {
+  write_file("-", text);
+  return 0;
+}
+
+ConfigValues read_config(const std::string& file, World& world) {
+  std::string bytes;
+  world.together([&] { bytes = world.is_root() ? read_file(file, largest_file) : ""; });
+  world.broadcast(bytes);
+  ConfigValues values;
+  try {
+    const Json json = parse_json(bytes);
+    require_known_version(Node(json, ""));
+    for (const auto& [key, node] : Node(json, "").members()) {
+      if (key == "description" || key == "$schema" || key == "version") continue;
+      const auto text = [](const Json& value) {
+        const bool whole = value.is_number_float() && value == std::floor(value.get<double>());
+        return value.is_string()
+                   ? value.get<std::string>()
+                   : (whole ? fmt::format("{:.0f}", value.get<double>()) : to_text(value));
+      };
+      Words& words = values.emplace_back(key, Words()).second;
+      for (const auto& item : node.json().items()) {
+        words.push_back(node.json().is_object() ? item.key() + "=" + to_text(item.value())
+                                                : text(item.value()));
+      }
+    }
+  } catch (const Error& error) {
+    fail(error.code(), "", "{}: {}{}", file, error.path().empty() ? "" : error.path() + ": ",
+         error.what());
+  }
+  return values;
+}
+
+std::unique_ptr<Backend> choose_backend(const Settings& settings, World& world,
+                                        const CudaLoader& load_cuda) {
+  std::unique_ptr<Backend> gpu;
+  std::string lack = "it was not asked for";
+  if (settings.backend == "cuda" || (settings.backend == "auto" && settings.command != "check")) {
+    try {
+      gpu = load_cuda({world.index_on_node(), settings.tf32});
+      lack.clear();
+    } catch (const Error& error) {
+      lack = error.what();
+    }
+  }
+  const Words lacks = world.gather(lack);
+  world.together([&] {
+    const auto first = std::ranges::find_if_not(lacks, &std::string::empty);
+    const Index usable = std::ranges::count(lacks, "");
+    if (first == lacks.end() || (usable == 0 && settings.backend != "cuda")) return;
+    if (usable == 0) fail(Code::runtime, "", "--backend cuda: {}", *first);
+    fail(Code::runtime, "",
+         "only {} of {} processes have a usable GPU. On process {}: {} Use --backend cpu, or leave "
+         "that machine out.",
+         usable, world.size(), first - lacks.begin(), *first);
+  });
+  if (gpu) return gpu;
+  spdlog::debug("no GPU: {}", lack);
+  return make_cpu_backend(settings.threads > 0 ? settings.threads : world.fair_threads());
+}
+
+void start_logging(const Settings& settings, const World& world) {
+  spdlog::set_default_logger(std::make_shared<spdlog::logger>(
+      "distop", std::make_shared<spdlog::sinks::stderr_sink_mt>()));
+  spdlog::set_pattern(fmt::format("[%T.%e rank {}] %v", world.process()));
+  spdlog::set_level(settings.verbosity > 1
+                        ? spdlog::level::debug
+                        : (settings.verbosity > 0 ? spdlog::level::info : spdlog::level::warn));
+}
+
+int dispatch(const Words& arguments, Settings settings, World& world, const CudaLoader& load_cuda) {
+  if (!settings.config.empty())
+    settings = parse_flags(arguments, read_config(settings.config, world));
+  start_logging(settings, world);
+  world.together([&] {
+    for (const std::string& plugin : settings.plugins) load_plugin(plugin);
+  });
+  if (settings.command == "schema") return say(to_text(scenario_schema(), 1) + "\n");
+  if (settings.command == "ops") {
+    return say(settings.topic.empty() ? ops_overview()
+                                      : op_details(read_op(Node(Json(settings.topic), ""))));
+  }
+  const bool needs_kernels = settings.command != "plan" && !settings.list;
+  const std::unique_ptr<Backend> backend =
+      needs_kernels ? choose_backend(settings, world, load_cuda) : nullptr;
+  if (backend) spdlog::info("backend {}: {}", backend->name(), backend->description());
+  return settings.command == "fuzz" ? run_fuzz(settings, world, backend.get())
+                                    : run_scenarios(settings, world, backend.get());
+}
+
+}  // namespace
+
+int run_program(const Words& arguments, const CudaLoader& load_cuda) {
+  // The judge makes and drops large arrays. Keeping their pages spares the kernel zeroing new ones.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);   // NOLINT(concurrency-mt-unsafe)
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);  // NOLINT(concurrency-mt-unsafe)
+  std::signal(SIGXFSZ, SIG_IGN);         // so that a file size limit is an error like a full disk
+  std::unique_ptr<World> world;
+  int status = 0;
+  try {
+    const Settings settings = parse_flags(arguments);
+    const bool distributed = (settings.command == "run" || settings.command == "fuzz") &&
+                             settings.help.empty() && !settings.version;
+    if (!distributed && !is_first_task()) return 0;
+    if (!settings.help.empty()) return say(settings.help);
+    if (settings.version) {
+      return say(fmt::format("distop {}\nMPI: {}\ncpu backend: {}\ncuda backend: {}\n",
+                             DISTOP_VERSION, World::library_version(), cpu_libraries(),
+                             has_cuda_module() ? DISTOP_CUDA_LIBRARIES : "not built"));
+    }
+    world = distributed ? World::launch() : std::make_unique<World>();
+    status = dispatch(arguments, settings, *world, load_cuda);
+  } catch (...) {
+    if (world ? world->is_root() : is_first_task()) status = complain(current_error());
+  }
+  // If another process ended with a status first, mpirun would cut the root's output short.
+  std::fflush(nullptr);
+  return world && !world->is_root() ? 0 : status;
+}
+
+}  // namespace distop

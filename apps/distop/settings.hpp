@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "core/text.hpp"
+
+namespace distop {
+
+// The command line, with the config file's defaults.
+struct Settings {
+  std::string program;
+  std::string command = "run";
+  std::string topic;  // of `distop ops`
+  std::string help;   // if it was asked for
+  bool version = false;
+
+  std::string config;
+  Words scenarios;
+  std::string op;
+  std::string shape;
+  std::string partition;
+  std::string to;
+  Words sets;
+  Words plugins;
+
+  Words filters;
+  Words excludes;
+  Words names;
+  Index shard = 1;
+  Index shards = 1;
+  bool list = false;
+  bool fail_fast = false;
+
+  std::string backend = "auto";
+  std::string reference = "auto";
+  std::string inject;
+  std::uint64_t seed = 0;
+  int threads = 0;
+  double timeout = 600;
+  bool tf32 = false;
+  bool no_fold = false;
+  bool bench = false;
+
+  std::string json;
+  std::string junit;
+  std::string html;
+  std::string trace;
+  std::string dump;
+  bool print = false;
+  std::optional<Index> rank;
+  std::string color = "auto";
+  bool brief = false;
+  bool quiet = false;
+  int verbosity = 0;
+
+  std::string against;
+  Index cases = 1000;
+  std::string out;
+  double latency_us = 2;
+  double bandwidth_gb = 10;
+  double gflops = 100;
+  double memory_gb = 20;
+};
+
+// The values of a config file, each as a flag's name and its arguments.
+using ConfigValues = std::vector<std::pair<std::string, Words>>;
+
+// Refuses bad usage. The config's values count for the flags that the command line lacks.
+Settings parse_flags(const Words& arguments, const ConfigValues& config = {});
+
+}  // namespace distop

@@ -1,0 +1,177 @@
+#include "check/adjoint.hpp"
+
+namespace distop {
+namespace {
+
+// One side of the identity, summed over this process's blocks. Every replica counts, and the root
+// divides by their number.
+struct Side {
+  double product = 0;
+  double a_squares = 0;
+  double b_squares = 0;
+  double elements = 0;
+
+  void add(const double* a, const double* b, Index count) {
+    for (Index i = 0; i < count; ++i) {
+      product += a[i] * b[i];
+      a_squares += a[i] * a[i];
+      b_squares += b[i] * b[i];
+    }
+    elements += static_cast<double>(count);
+  }
+  void add(const Side& other, double weight) {
+    product += weight * other.product;
+    a_squares += weight * other.a_squares;
+    b_squares += weight * other.b_squares;
+    elements += weight * other.elements;
+  }
+};
+
+class Trial {
+ public:
+  Trial(Executor& executor, const Movement& movement)
+      : executor_(executor), plan_(executor.plan()), movement_(movement), v_(source("v")) {}
+
+  // <M v, u> and <v, M* u>.
+  std::array<Side, 2> run() {
+    const auto& [name, step, forward, backward] = movement_;
+    std::array<Side, 2> sides;
+    executor_.attempt([&] { fill_blocks(executor_, forward.from, placed(forward.from), v_); });
+    executor_.run(Direction::forward, forward.stages);
+    executor_.attempt([&] { sides[0] = load_and_multiply(); });
+    executor_.run(Direction::backward, backward.stages);
+    executor_.attempt([&] { sides[1] = multiply_with_v(); });
+    return sides;
+  }
+
+ private:
+  Placed placed(ValueId value) const { return {plan_, value, false}; }
+  Source source(const std::string& name) const {
+    const DType dtype = plan_.source->dtype;
+    return {{is_16_bit(dtype) ? FillKind::integer : FillKind::wide_integer, 0, {}},
+            dtype,
+            plan_.source->seed,
+            name};
+  }
+
+  void make(const Source& source, const Placed& where, Index position, Range within) {
+    made_.resize(within.length());
+    const auto make_run = [&](Index in_block, Index in_whole, Index count) {
+      double* run = &made_[in_block - within.start];
+      source.make(in_whole, count, run);
+    };
+    where.for_each_run(position, make_run, within);
+  }
+
+  // Each summand of u is random by itself.
+  Side load_and_multiply() {
+    const Placed where = placed(movement_.backward.from);
+    Side side;
+    for (const LocalBlock& block : executor_.storage().blocks(movement_.backward.from)) {
+      const Source u = source("u" + std::to_string(where.layout().summand_at(block.position)));
+      write_block(executor_.backend(), block.view, [&](Range within, double* values) {
+        make(u, where, block.position, within);
+        std::ranges::copy(made_, values);
+      });
+      read_block(executor_.backend(),
+                 executor_.storage().find(movement_.forward.to, block.rank)->view,
+                 [&](Range within, const double* values) {
+                   make(u, where, block.position, within);
+                   side.add(values, made_.data(), within.length());
+                 });
+    }
+    return side;
+  }
+
+  Side multiply_with_v() {
+    const Placed where = placed(movement_.backward.to);
+    Side side;
+    for (const LocalBlock& block : executor_.storage().blocks(movement_.backward.to)) {
+      read_block(executor_.backend(), block.view, [&](Range within, const double* values) {
+        make(v_, where, block.position, within);
+        side.add(made_.data(), values, within.length());
+      });
+    }
+    return side;
+  }
+
+  Executor& executor_;
+  const Plan& plan_;
+  const Movement& movement_;
+  Source v_;
+  std::vector<double> made_;
+};
+
+// How many ranks repeat each product of the two sides.
+std::array<double, 2> repeats(const Plan& plan, const Movement& movement) {
+  const Layout& moved = *plan.values[movement.forward.to].layout;
+  const Layout& home = *plan.values[movement.backward.to].layout;
+  double both = 1;
+  for (const Index axis : plan.values[movement.backward.from].layout->replica_axes()) {
+    if (!moved.partial.contains(axis)) both *= static_cast<double>(moved.mesh.shape()[axis]);
+  }
+  return {both, static_cast<double>(home.mesh.extent(home.replica_axes()))};
+}
+
+// Sums of many ranks' numbers can outgrow the whole numbers that the dtype holds.
+double rounding_of(const Plan& plan, const Movement& movement) {
+  const double unit = format_of(plan.source->dtype).unit;
+  const auto ranks = static_cast<double>(plan.values[movement.backward.from].layout->mesh.size());
+  const double largest = is_16_bit(plan.source->dtype) ? 4 : 1000;
+  return ranks * largest * unit <= 1 ? 0 : unit * std::log2(ranks);
+}
+
+}  // namespace
+
+std::vector<Check> test_movements(Executor& executor) {
+  const Plan& plan = executor.plan();
+  std::vector<std::array<Side, 2>> own;
+  own.reserve(plan.movements.size());
+  for (const Movement& movement : plan.movements) own.push_back(Trial(executor, movement).run());
+  executor.world().together([&] { executor.throw_if_failed(); });
+  std::vector<std::array<Side, 2>> totals(own.size());
+  for (const std::string& bytes : executor.world().gather(to_bytes(own))) {
+    const auto theirs = from_bytes<std::array<Side, 2>>(bytes);
+    for (std::size_t m = 0; m < own.size(); ++m) {
+      for (const int side : {0, 1}) totals[m][side].add(theirs[m][side], 1);
+    }
+  }
+
+  std::vector<Check> checks;
+  for (std::size_t m = 0; executor.world().is_root() && m < own.size(); ++m) {
+    const Movement& movement = plan.movements[m];
+    std::array<Side, 2> sides;
+    double scale = 0;
+    for (const int i : {0, 1}) {
+      sides[i].add(totals[m][i], 1 / repeats(plan, movement)[i]);
+      scale = std::max(scale, std::sqrt(sides[i].a_squares * sides[i].b_squares));
+    }
+    Check check;
+    check.kind = Check::Kind::adjoint;
+    check.tensor = movement.name;
+    check.subject = "its movement alone";
+    check.step = movement.step;
+    check.elements = std::llround(sides[0].elements);
+    const double difference = std::abs(sides[0].product - sides[1].product);
+    check.residual = difference == 0 ? 0 : difference / scale;
+    check.tolerance =
+        plan.source->tolerance.adjoint.value_or(rounding_of(plan, movement) + 0x1p-50);
+    check.passed = check.residual <= check.tolerance;
+    // The groups of one collective make one check.
+    const bool continues = m > 0 && plan.values[movement.forward.from].view_of != no_value &&
+                           plan.movements[m - 1].step == movement.step;
+    if (!continues) {
+      checks.push_back(check);
+      continue;
+    }
+    check.elements += checks.back().elements;
+    if (check.passed && (!checks.back().passed || checks.back().residual > check.residual)) {
+      checks.back().elements = check.elements;
+    } else {
+      checks.back() = check;
+    }
+  }
+  return checks;
+}
+
+}  // namespace distop

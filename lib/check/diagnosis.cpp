@@ -1,0 +1,224 @@
+#include "check/diagnosis.hpp"
+
+#include "check/allclose.hpp"
+
+namespace distop {
+namespace {
+
+constexpr Index most_ranks_to_match = 256;
+
+class Symptoms {
+ public:
+  Symptoms(const Plan& plan, const Given& result, const BlockList& blocks,
+           const reference::Estimate& want)
+      : plan_(plan),
+        placed_(result.placed(plan)),
+        layout_(placed_.layout()),
+        blocks_(blocks),
+        want_(want) {}
+
+  std::string scaled() const {
+    std::vector<Index> counts{plan_.world_size};
+    for (const Tensor& tensor : plan_.tensors) {
+      counts.push_back(tensor.layout->mesh.size());
+      for (const Index extent : tensor.layout->mesh.shape()) counts.push_back(extent);
+    }
+    for (const Index count : counts) {
+      const auto p = static_cast<double>(count);
+      if (count > 1 && fits(layout_, blocks_, 1 / p)) {
+        return fmt::format(
+            "It is {} times the right result: something that the ranks share was added once per "
+            "rank, or a sum should be an average.",
+            count);
+      }
+      if (count > 1 && fits(layout_, blocks_, p)) {
+        return fmt::format(
+            "It is 1/{} of the right result: an average was taken where a sum is needed.", count);
+      }
+    }
+    return "";
+  }
+
+  std::string unsummed() const {
+    const Dims replicas = placed_.rankwise() ? Dims{} : layout_.replica_axes();
+    for (unsigned choice = 1; choice < 1U << replicas.size(); ++choice) {
+      Layout partial = layout_;
+      Dims axes;
+      for (int i = 0; i < replicas.size(); ++i) {
+        if ((choice >> i & 1U) != 0) axes.push_back(replicas[i]);
+      }
+      partial.partial = joined(partial.partial, axes);
+      if (partial.summands() > layout_.summands() && fits(partial, blocks_)) {
+        return fmt::format(
+            "The ranks along mesh axes {} hold summands that were never summed: together they give "
+            "the right result. Add an all-reduce, or state the layout as partial.",
+            to_text(axes));
+      }
+    }
+    return "";
+  }
+
+  std::string misordered() const {
+    if (layout_.summands() > 1 || layout_.mesh.size() > most_ranks_to_match) return "";
+    Words moved;
+    for (Index position = 0; position < layout_.mesh.size(); ++position) {
+      Index home = fits_at(blocks_[position], position) ? position : -1;
+      for (Index other = 0; home < 0 && other < layout_.mesh.size(); ++other) {
+        if (fits_at(blocks_[position], other)) home = other;
+      }
+      if (home < 0) return "";
+      if (home != position && moved.size() < 4) {
+        moved.push_back(fmt::format("rank {} holds the block of rank {}",
+                                    layout_.mesh.rank_at(position), layout_.mesh.rank_at(home)));
+      }
+    }
+    return "The blocks are right but in the wrong rank order: " + join(moved) + ".";
+  }
+
+  std::string replicas_differ() const {
+    if (placed_.replicas() == 1) return "";
+    Array first = want_.value;
+    const std::vector<Combined> blocks = combine(layout_, blocks_, plan_.source->dtype);
+    for (auto block = blocks.rbegin(); block != blocks.rend(); ++block)
+      placed_.copy_into(first, block->position, block->values.values);
+    reference::Estimate twice{first, want_.bound};
+    for (double& bound : twice.bound) bound *= 2;
+    Comparison comparison(placed_, closeness());
+    for (const Combined& block : blocks) comparison.add_block(block, twice);
+    const std::optional<Mismatch>& worst = comparison.check().worst;
+    if (!worst) return "";
+    return fmt::format(
+        "Replicas disagree: rank {} differs from the first rank that holds the same block.",
+        worst->rank);
+  }
+
+  std::string at_borders() const {
+    const Dims widths = halo_widths();
+    if (volume(widths) < 0 || placed_.rankwise()) return "";
+    bool any_far = false;
+    for (const Combined& block : combine(layout_, blocks_, plan_.source->dtype)) {
+      const Box box = layout_.block(block.position);
+      placed_.for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
+        for (Index i = 0; i < count; ++i) {
+          if (closeness().accepts(block.values.values[in_block + i],
+                                  want_.value.values[in_whole + i], want_.bound_at(in_whole + i)))
+            continue;
+          any_far |= !is_near_border(unravel(in_whole + i, layout_.shape), box, widths);
+        }
+      });
+    }
+    if (any_far) return "";
+    return fmt::format(
+        "Every error lies within the halo's width {} of a border between blocks: the halo "
+        "exchange, or its adjoint, is missing or wrong.",
+        to_text(widths));
+  }
+
+ private:
+  Closeness closeness() const { return {plan_.source->dtype, plan_.source->tolerance}; }
+
+  bool fits(const Layout& layout, const BlockList& blocks, double factor = 1) const {
+    Comparison comparison(placed_, closeness());
+    reference::Estimate want = want_;
+    want.bound.resize(want.value.size());
+    for (Index i = 0; i < want.value.size(); ++i) {
+      want.bound[i] += 8 * format_of(plan_.source->dtype).unit * std::abs(want.value.values[i]);
+    }
+    for (Combined& block : combine(layout, blocks, plan_.source->dtype)) {
+      for (double& value : block.values.values) value *= factor;
+      comparison.add_block(block, want);
+    }
+    return comparison.check().passed;
+  }
+
+  bool fits_at(const Array& block, Index position) const {
+    if (block.size() != volume(layout_.block(position).shape)) return false;
+    Comparison comparison(placed_, closeness());
+    comparison.add_block({position, block, {}}, want_);
+    return comparison.check().passed;
+  }
+
+  // How far into a block of this tensor a wrong halo reaches: the widest halo, for an output in
+  // units of its own elements. {-1} where the case has no halos.
+  Dims halo_widths() const {
+    const auto source =
+        std::ranges::find_if(plan_.tensors, [](const Tensor& t) { return t.reach.has_value(); });
+    if (source == plan_.tensors.end() || source->layout->shape.size() != layout_.shape.size())
+      return {-1};
+    const std::optional<Reach>& reach = source->reach;
+    Dims widths = Dims::filled(layout_.shape.size(), 0);
+    for (int d = 0; reach && d < widths.size(); ++d) {
+      const std::vector<Span>& blocks = source->layout->cuts[d].spans;
+      const std::vector<Span>& needs = reach->needs.cuts[d].spans;
+      for (std::size_t i = 0;
+           blocks.size() > 1 && blocks.size() == needs.size() && i < blocks.size(); ++i) {
+        if (needs[i].length == 0) continue;
+        widths[d] = std::max({widths[d], blocks[i].start - needs[i].start,
+                              needs[i].range().stop - blocks[i].range().stop});
+      }
+      widths[d] *= std::max<Index>(
+          ceil_div(layout_.shape[d], std::max<Index>(source->layout->shape[d], 1)), 1);
+    }
+    return widths;
+  }
+
+  bool is_near_border(const Dims& index, const Box& block, const Dims& widths) const {
+    for (int d = 0; d < index.size(); ++d) {
+      const Range range = block.range(d);
+      if (range.start > 0 && index[d] < range.start + widths[d]) return true;
+      if (range.stop < layout_.shape[d] && index[d] >= range.stop - widths[d]) return true;
+    }
+    return false;
+  }
+
+  const Plan& plan_;
+  Placed placed_;
+  const Layout& layout_;
+  const BlockList& blocks_;
+  const reference::Estimate& want_;
+};
+
+}  // namespace
+
+std::string diagnose(const Plan& plan, const Given& result, const BlockList& blocks,
+                     const reference::Estimate& want) {
+  const Symptoms symptoms(plan, result, blocks, want);
+  for (const auto test : {&Symptoms::scaled, &Symptoms::unsummed, &Symptoms::misordered,
+                          &Symptoms::replicas_differ, &Symptoms::at_borders}) {
+    if (std::string found = (symptoms.*test)(); !found.empty()) return found;
+  }
+  return "";
+}
+
+std::string diagnose_shapes(const Layout& layout, const BlockList& blocks) {
+  const auto fits = [&](const Layout& other) {
+    for (Index position = 0; position < layout.mesh.size(); ++position) {
+      const Dims shape = other.block(position).shape;
+      if (blocks[position].shape != shape && (volume(shape) > 0 || blocks[position].size() > 0))
+        return false;
+    }
+    return true;
+  };
+  for (const Split split : {Split::chunk, Split::balanced}) {
+    Layout other = layout;
+    for (int d = 0; d < layout.shape.size(); ++d) {
+      if (is_tiling(layout.cuts[d], layout.shape[d]))
+        other.cuts[d] =
+            cut_further(uncut(layout.shape[d]), layout.mesh, layout.cuts[d].axes, split);
+    }
+    if (same_blocks(other, layout) || !fits(other)) continue;
+    return fmt::format(
+        " The shapes are those of a {0} cut, which is not the stated one. Set \"split\": \"{0}\", "
+        "or change the program.",
+        split_names[static_cast<int>(split)]);
+  }
+  std::vector<Dims> wanted;
+  for (Index position = 0; position < layout.mesh.size(); ++position)
+    wanted.push_back(layout.block(position).shape);
+  const bool reordered = layout.mesh.size() <= most_ranks_to_match &&
+                         !std::ranges::equal(wanted, blocks, {}, {}, &Array::shape) &&
+                         std::ranges::is_permutation(wanted, blocks, {}, {}, &Array::shape);
+  return reordered ? " The shapes are right but in the wrong rank order." : "";
+}
+
+}  // namespace distop

@@ -1,0 +1,151 @@
+#include "check/fill.hpp"
+
+#include <Random123/philox.h>
+
+#include <numbers>
+
+namespace distop {
+namespace {
+
+using Philox = r123::Philox4x32_R<7>;
+
+Philox::ctr_type random_words(std::uint64_t key, std::uint64_t counter, std::uint64_t stream) {
+  const auto low = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits); };
+  return Philox()({{low(counter), low(counter >> 32), low(stream), low(stream >> 32)}},
+                  {{low(key), low(key >> 32)}});
+}
+
+double unit_interval(std::uint32_t word) { return (word + 0.5) * 0x1p-32; }
+
+// The normal distribution's quantiles, to interpolate between: ten times as fast as a logarithm
+// and a sine. They are rounded to float32 so that every machine gets the same numbers from them.
+constexpr int quantile_bits = 10;
+const std::vector<double>& quantiles() {
+  static const std::vector<double> table = [] {
+    constexpr int count = 1 << quantile_bits;
+    std::vector<double> values(count + 1);
+    double x = 0;
+    for (int i = count / 2 + 1; i <= count; ++i) {
+      const double tail = std::max<double>(count - i, 0.1) / count;
+      for (int newton = 0; newton < 12; ++newton) {
+        const double density =
+            std::exp(-x * x / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+        x += (std::erfc(x / std::numbers::sqrt2) / 2 - tail) / density;
+      }
+      values[i] = static_cast<float>(x);
+      values[count - i] = -values[i];
+    }
+    return values;
+  }();
+  return table;
+}
+
+template <typename Transform>
+void draw(std::uint64_t key, Index first, Index count, double* values, Transform transform) {
+  for (Index at = first; at < first + count;) {
+    const auto words = random_words(key, at / 4, 0);
+    if (at % 4 == 0 && at + 4 <= first + count) {
+      for (int i = 0; i < 4; ++i) values[at - first + i] = transform(words[i]);
+      at += 4;
+    } else {
+      values[at - first] = transform(words[at % 4]);
+      ++at;
+    }
+  }
+}
+
+// The nth of `parts` uneven shares of a whole number.
+double share(double whole, Index parts, Index n, std::uint64_t key, Index index) {
+  const auto border = [&](Index i) {
+    if (i == 0 || i == parts) return i == 0 ? 0 : whole;
+    const double jitter = 0.8 * (unit_interval(random_words(key, index, 1 + i)[0]) - 0.5);
+    return std::floor(whole * ((static_cast<double>(i) + jitter) / static_cast<double>(parts)));
+  };
+  return border(n + 1) - border(n);
+}
+
+}  // namespace
+
+Source::Source(const Fill& fill, DType dtype, std::uint64_t seed, const std::string& name)
+    : kind_(fill.kind),
+      number_(fill.number),
+      dtype_(dtype),
+      key_(stable_hash(std::to_string(seed) + ':' + name)) {}
+
+void Source::make(Index first, Index count, double* values) const {
+  const double* table = quantiles().data();
+  const auto normal = [table](std::uint32_t word) {
+    constexpr int rest = 32 - quantile_bits;
+    const double* pair = table + (word >> rest);
+    return pair[0] + (pair[1] - pair[0]) * ((word & ((1U << rest) - 1)) + 0.5) / (1U << rest);
+  };
+  const auto uniform = [&](double low, double width) {
+    draw(key_, first, count, values,
+         [=](std::uint32_t w) { return low + width * unit_interval(w); });
+  };
+  switch (kind_) {
+    case FillKind::normal: draw(key_, first, count, values, normal); break;
+    case FillKind::uniform: uniform(0, 1); break;
+    case FillKind::probability: uniform(0.0625, 0.875); break;
+    case FillKind::positive: uniform(0.5, 1); break;
+    case FillKind::integer:
+      draw(key_, first, count, values, [](std::uint32_t w) { return static_cast<int>(w % 9) - 4; });
+      break;
+    case FillKind::wide_integer:
+      draw(key_, first, count, values,
+           [](std::uint32_t w) { return static_cast<int>(w % 2001) - 1000; });
+      break;
+    case FillKind::index:
+      for (Index i = 0; i < count; ++i) values[i] = static_cast<double>(first + i);
+      break;
+    default: std::fill_n(values, count, number_);
+  }
+  round_to(dtype_, values, count);
+}
+
+// Half of the summands share total + excess, and the others -excess. All are multiples of the
+// total's last digit and stay below its next power of two, which is why no sum of them rounds.
+double Source::summand_of(double total, Index summands, Index summand, Index index) const {
+  const auto words = random_words(key_, index, 1);
+  const Index turn = (summand + words[0]) % summands;
+  if (!std::isfinite(total)) return turn == 0 ? total : 0;
+  const FloatFormat format = format_of(dtype_);
+  double digit = 1;
+  double room = 8;
+  const bool whole = kind_ == FillKind::integer || kind_ == FillKind::wide_integer || total == 0;
+  if (!is_integer(dtype_) && !(whole && (std::abs(total) + room) * format.unit < 1)) {
+    const double power = std::ldexp(1.0, std::ilogb(total));
+    digit = std::max(2 * format.unit * power, format.smallest);
+    room = (std::min(2 * power, format.largest) - std::abs(total)) / digit;
+  }
+  const double excess = std::ceil(room * (0.25 + 0.75 * unit_interval(words[1])));
+  const Index leading = (summands + 1) / 2;
+  const double digits = turn < leading
+                            ? share(std::abs(total) / digit + excess, leading, turn, key_, index)
+                            : -share(excess, summands - leading, turn - leading, ~key_, index);
+  return (total < 0 ? -digits : digits) * digit;
+}
+
+void Source::split(const Layout& layout, Index summand, Index first, Index count,
+                   double* values) const {
+  const Index summands = layout.summands();
+  if (summands == 1) return;
+  const auto n = static_cast<double>(summands);
+  for (Index i = 0; i < count; ++i) {
+    double& value = values[i];
+    if (adds(layout.reduce)) {
+      value =
+          summand_of(value, summands, summand, first + i) * (layout.reduce == Reduce::avg ? n : 1);
+    } else if (layout.reduce == Reduce::logsumexp) {
+      constexpr double whole = 1 << 30;
+      value += std::log(share(whole, summands, summand, key_, first + i) / whole);
+    } else if (random_words(key_, first + i, 1)[0] % summands != summand) {
+      const double gap =
+          std::ceil(3 * unit_interval(random_words(key_, first + i, 2 + summand)[0]));
+      value += layout.reduce == Reduce::max ? -gap : gap;
+    }
+  }
+  round_to(dtype_, values, count);
+}
+
+}  // namespace distop

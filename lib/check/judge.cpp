@@ -1,0 +1,251 @@
+#include "check/judge.hpp"
+
+#include "check/allclose.hpp"
+#include "check/undivided.hpp"
+#include "ops/registry.hpp"
+
+namespace distop {
+namespace {
+
+using reference::Estimate;
+using reference::Precision;
+
+// About a third of a second in the float64 loops.
+constexpr double most_float64_products = 3e7;
+
+template <typename Extra>
+void widen(Estimate& estimate, Extra extra) {
+  estimate.bound.resize(estimate.value.size());
+  for (Index i = 0; i < estimate.value.size(); ++i) estimate.bound[i] += extra(i);
+}
+
+// A sum's summands are made to add up exactly. Any other partial tensor rounds when it is combined.
+bool rounds_when_combined(const Tensor& tensor) {
+  const bool exact = tensor.role == Tensor::Role::input && tensor.layout->reduce == Reduce::sum;
+  return tensor.layout->summands() > 1 && !exact;
+}
+
+}  // namespace
+
+Judge::Judge(const Plan& plan, Backend& backend, const JudgeOptions& options, Wholes given)
+    : plan_(&plan),
+      backend_(&backend),
+      options_(options),
+      wholes_(std::move(given)),
+      gradient_parts_(plan.tensors.size()) {}
+
+std::vector<ValueId> Judge::wanted_values(const Plan& plan) {
+  std::vector<ValueId> values;
+  for (const Tensor& tensor : plan.tensors) {
+    if (tensor.role != Tensor::Role::input || rounds_when_combined(tensor))
+      values.push_back(tensor.value);
+    if (tensor.gradient != tensor.incoming) values.push_back(tensor.gradient);
+  }
+  for (const Step& step : plan.steps) {
+    for (const Use& use : step.inputs) {
+      if (use.local != no_value && rounds_when_combined(plan.tensors[use.tensor]))
+        values.push_back(use.local);
+    }
+  }
+  return values;
+}
+
+const Estimate* Judge::wanted(ValueId value) const {
+  const auto found = wanted_.find(value);
+  return found == wanted_.end() ? nullptr : &found->second;
+}
+
+Precision Judge::precision(int step, const Use& use) const {
+  // Another program may divide the work in its own way, and add in the dtype.
+  Precision precision = Precision::of(
+      plan_->source->dtype, use.early_roundings + (options_.foreign ? 2 : 0), plan_->world_size);
+  precision.foreign = options_.foreign;
+  const std::string& op = plan_->steps[step].request->op->name;
+  const bool multiplies = op.starts_with("conv") || op == "linear" || op == "matmul";
+  // Both factors are cut to 10 bits, in the op and perhaps in the reference.
+  if (options_.tf32 && multiplies && plan_->source->dtype == DType::float32)
+    precision.product = 4 * 0x1p-10;
+  return precision;
+}
+
+reference::Arrays Judge::inputs_of(int step) const {
+  reference::Arrays inputs;
+  for (const Use& use : plan_->steps[step].inputs) {
+    const auto received = received_.find({step, std::ssize(inputs)});
+    inputs.push_back(received == received_.end() ? &whole(plan_->tensors[use.tensor].value)
+                                                 : &received->second);
+  }
+  return inputs;
+}
+
+void Judge::judge(Held held, const Wholes& slack) {
+  held_ = std::move(held);
+  slack_ = &slack;
+  for (const Tensor& tensor : plan_->tensors) {
+    if (tensor.role != Tensor::Role::input || !rounds_when_combined(tensor)) continue;
+    hold(Placed(*plan_, tensor.value, false), tensor.value,
+         combine(*tensor.layout, std::move(held_.at(tensor.value)), plan_->source->dtype));
+  }
+  const auto steps = static_cast<int>(plan_->steps.size());
+  for (int step = 0; step < steps; ++step) forward(step);
+  for (int step = steps - 1; step >= 0; --step) backward(step);
+  for (int tensor = 0; tensor < std::ssize(plan_->source->inputs); ++tensor) {
+    settle_gradient(tensor);
+  }
+}
+
+void Judge::make_model(int step) {
+  const Step& planned = plan_->steps[step];
+  const Tensor& output = plan_->tensors[planned.outputs[0].tensor];
+  auto model = reference::make_model(
+      {planned.request->op->name, planned.request->params, inputs_of(step),
+       members_of(plan_->tensors[planned.inputs[0].tensor]), members_of(output)});
+  if (!model) {
+    model = black_box_model(*plan_, step, *backend_);
+    uses_backend_ = true;
+  } else if (!output.rankwise() &&  // which has no undivided form
+             (options_.reference == ReferenceKind::backend ||
+              (options_.reference == ReferenceKind::automatic &&
+               products_of(*model) > most_float64_products))) {
+    model = backend_model(*plan_, step, *backend_, std::move(model), checks_);
+    uses_backend_ = true;
+  }
+  models_.push_back(std::move(model));
+}
+
+// A partial tensor reaches a kernel as the ranks summed it, which may differ from the float64 sum
+// by enough to flip a relu. So that sum is checked by itself, and the step is judged from it.
+void Judge::take_as_received(int step, Index input) {
+  const Use& use = plan_->steps[step].inputs[input];
+  const Tensor& tensor = plan_->tensors[use.tensor];
+  if (!doubts_.contains(tensor.value) || !held_.contains(use.local)) return;
+  const Placed placed(*plan_, use.local, false);
+  const Estimate want{whole(tensor.value), doubts_[tensor.value].values};
+  Array& received = received_[{step, input}] = want.value;
+  Comparison comparison(placed, Closeness(plan_->source->dtype, plan_->source->tolerance));
+  for (const Combined& block : combine(placed.layout(), held_[use.local], plan_->source->dtype)) {
+    comparison.add_block(block, want);
+    placed.copy_into(received, block.position, block.values.values);
+  }
+  Check& check = checks_.emplace_back(comparison.check());
+  check.tensor = tensor.name;
+  check.subject = "its summands, combined";
+  check.step = step;
+}
+
+void Judge::forward(int step) {
+  const Step& planned = plan_->steps[step];
+  for (Index i = 0; i < std::ssize(planned.inputs); ++i) take_as_received(step, i);
+  make_model(step);
+  std::vector<Precision> precisions;
+  for (const Use& use : planned.outputs) precisions.push_back(precision(step, use));
+  std::vector<Estimate> results = model(step).forward(inputs_of(step), precisions);
+
+  const auto doubt = doubts_.find(plan_->tensors[planned.inputs[0].tensor].value);
+  if (planned.inputs[0].local == no_value && doubt != doubts_.end()) {
+    widen(results[0], [&](Index i) { return doubt->second.values[i]; });  // it goes straight into y
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Tensor& tensor = plan_->tensors[planned.outputs[i].tensor];
+    settle(tensor, tensor.name, tensor.value, std::move(results[i]), step);
+  }
+}
+
+void Judge::backward(int step) {
+  const Step& planned = plan_->steps[step];
+  reference::Arrays gradients;
+  for (const Use& use : planned.outputs) {
+    const Tensor& tensor = plan_->tensors[use.tensor];
+    settle_gradient(use.tensor);
+    gradients.push_back(tensor.differentiable ? &whole(tensor.gradient) : nullptr);
+  }
+  if (!planned.runs_backward) return;
+  std::vector<std::optional<Precision>> precisions;
+  for (const Use& use : planned.inputs) {
+    const bool wanted = use.differentiable && plan_->tensors[use.tensor].differentiable;
+    precisions.push_back(wanted ? std::optional(precision(step, use)) : std::nullopt);
+  }
+  std::vector<Estimate> results = model(step).backward(inputs_of(step), gradients, precisions);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (precisions[i]) gradient_parts_[planned.inputs[i].tensor].push_back(std::move(results[i]));
+  }
+}
+
+void Judge::settle_gradient(int index) {
+  const Tensor& tensor = plan_->tensors[index];
+  if (tensor.gradient == tensor.incoming) return;
+  std::vector<Estimate> parts = std::move(gradient_parts_[index]);
+  if (tensor.incoming != no_value) parts.push_back({whole(tensor.incoming), {}});
+  if (parts.empty()) parts.push_back({Array::zeros(whole(tensor.value).shape), {}});
+  if (parts.size() > 1) {
+    const double unit =
+        format_of(plan_->source->dtype).unit * static_cast<double>(parts.size() + 1);
+    Estimate sum{Array::zeros(parts[0].value.shape), {}};
+    for (const Estimate& part : parts) {
+      widen(sum, [&](Index i) {
+        sum.value.values[i] += part.value.values[i];
+        return part.bound_at(i) + unit * std::abs(part.value.values[i]);
+      });
+    }
+    parts[0] = std::move(sum);
+  }
+  settle(tensor, "d" + tensor.name, tensor.gradient, std::move(parts[0]), first_use(*plan_, index));
+}
+
+void Judge::settle(const Tensor& tensor, const std::string& name, ValueId value, Estimate want,
+                   int step) {
+  const Placed placed(*plan_, value, tensor.rankwise());
+  if (want.value.shape != placed.whole_shape()) {
+    fail(Code::runtime, tensor.path, "the op gives {} the shape {}, but its reference gives it {}.",
+         name, to_text(placed.whole_shape()), to_text(want.value.shape));
+  }
+  const DType dtype = plan_->source->dtype;
+  if (const auto slack = slack_->find(value); slack != slack_->end()) {
+    widen(want, [&](Index i) { return slack->second.values[i]; });
+  }
+  const Layout& layout = placed.layout();
+  if (layout.summands() > 1 &&
+      layout.reduce == Reduce::avg) {  // scaled up to be held, and down again
+    const FloatFormat format = format_of(dtype);
+    widen(want, [&](Index i) {
+      return 4 * format.unit * std::abs(want.value.values[i]) + format.smallest;
+    });
+  }
+  const Estimate& wanted = wanted_[value] = std::move(want);
+  const auto found = held_.find(value);
+  if (found == held_.end()) return guess(value, name);
+
+  std::vector<Combined> blocks = combine(layout, std::move(found->second), dtype);
+  Comparison comparison(placed, Closeness(dtype, plan_->source->tolerance));
+  for (const Combined& block : blocks) comparison.add_block(block, wanted);
+  Check& check = checks_.emplace_back(std::move(comparison.check()));
+  check.tensor = name;
+  check.step = step;
+  hold(placed, value, std::move(blocks));
+}
+
+void Judge::hold(const Placed& placed, ValueId value, std::vector<Combined> blocks) {
+  Array& whole = wholes_[value] = Array::zeros(placed.whole_shape());
+  // Backwards, so that the first replica is the one that stays.
+  for (; !blocks.empty(); blocks.pop_back()) {
+    const Combined& block = blocks.back();
+    placed.copy_into(whole, block.position, block.values.values);
+    if (block.doubt.empty()) continue;
+    if (!doubts_.contains(value)) doubts_[value] = Array::zeros(whole.shape);
+    placed.copy_into(doubts_[value], block.position, block.doubt);
+  }
+}
+
+void Judge::guess(ValueId value, const std::string& name) {
+  const Estimate& want = wanted_.at(value);
+  Array& whole = wholes_[value] = want.value;
+  if (options_.disturbance == 0) return;
+  std::vector<double> signs(whole.size());
+  Source({}, DType::float32, std::abs(options_.disturbance), name)
+      .make(0, whole.size(), signs.data());
+  for (Index i = 0; i < whole.size(); ++i) {
+    whole.values[i] += std::copysign(want.bound_at(i), signs[i] * options_.disturbance);
+  }
+}
+
+}  // namespace distop

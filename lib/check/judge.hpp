@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "check/given.hpp"
+#include "check/verdict.hpp"
+
+namespace distop {
+
+enum class ReferenceKind { automatic, float64, backend };
+
+struct JudgeOptions {
+  ReferenceKind reference = ReferenceKind::automatic;
+  bool tf32 = false;
+  bool foreign = false;  // the results are another program's
+  // Where a value between two steps is not given, the reference's own goes on, moved by its bound:
+  // this seeds the directions, and its sign reverses them. 0 leaves it unmoved.
+  int disturbance = 0;
+};
+
+// Runs the reference step by step, each from the values that the step really got, and compares the
+// results. It works on whole tensors, on one process.
+class Judge {
+ public:
+  using Held = std::map<ValueId, BlockList>;
+
+  Judge(const Plan& plan, Backend& backend, const JudgeOptions& options, Wholes given);
+
+  // The values whose blocks it wants to see.
+  static std::vector<ValueId> wanted_values(const Plan& plan);
+
+  // `slack` widens the bounds of some values, element by element.
+  void judge(Held held, const Wholes& slack = {});
+
+  const Plan& plan() const { return *plan_; }
+  std::vector<Check>& checks() { return checks_; }
+  bool uses_backend() const { return uses_backend_; }
+  const reference::Model& model(int step) const { return *models_[step]; }
+  reference::Precision precision(int step, const Use& use) const;
+  reference::Arrays inputs_of(int step) const;
+
+  // A given value, or one that the ranks held, as a whole tensor.
+  const Array& whole(ValueId value) const { return wholes_.at(value); }
+  // What the reference makes of a value; null for a given one.
+  const reference::Estimate* wanted(ValueId value) const;
+
+ private:
+  void make_model(int step);
+  void take_as_received(int step, Index input);
+  void forward(int step);
+  void backward(int step);
+  void settle_gradient(int index);
+  void settle(const Tensor& tensor, const std::string& name, ValueId value,
+              reference::Estimate want, int step);
+  void hold(const Placed& placed, ValueId value, std::vector<Combined> blocks);
+  void guess(ValueId value, const std::string& name);
+
+  const Plan* plan_;
+  Backend* backend_;
+  JudgeOptions options_;
+  Held held_;
+  const Wholes* slack_ = nullptr;
+  Wholes wholes_;
+  Wholes doubts_;  // of partial tensors: how far combining the summands may round
+  std::map<std::pair<int, Index>, Array> received_;  // by step and input
+  std::map<ValueId, reference::Estimate> wanted_;
+  std::vector<std::vector<reference::Estimate>> gradient_parts_;  // by tensor
+  std::vector<std::unique_ptr<reference::Model>> models_;
+  std::vector<Check> checks_;
+  bool uses_backend_ = false;
+};
+
+}  // namespace distop

@@ -1,0 +1,140 @@
+#include "check/run.hpp"
+
+#include "check/adjoint.hpp"
+#include "check/bench.hpp"
+#include "check/in_place.hpp"
+#include "ops/load.hpp"
+#include "runtime/launcher.hpp"
+
+namespace distop {
+namespace {
+
+void append(std::vector<Check>& checks, const std::vector<Check>& more) {
+  checks.insert(checks.end(), more.begin(), more.end());
+}
+
+// Every tensor and gradient, by name.
+std::vector<Given> named_values(const Plan& plan) {
+  std::vector<Given> all;
+  for (const Tensor& tensor : plan.tensors) {
+    all.push_back({&tensor, tensor.value, tensor.name});
+    const ValueId gradient = tensor.incoming == no_value ? tensor.gradient : tensor.incoming;
+    if (gradient != no_value) all.push_back({&tensor, gradient, "d" + tensor.name});
+  }
+  return all;
+}
+
+void run_step(Executor& executor, const RunOptions& options, Verdict& verdict) {
+  if (options.trace) {
+    verdict.trace = trace_step(executor);
+  } else {
+    executor.run(Direction::forward);
+    executor.run(Direction::backward);
+  }
+  const std::vector own{executor.arrived(Direction::forward),
+                        executor.arrived(Direction::backward)};
+  for (const std::string& bytes : executor.world().gather(to_bytes(own))) {
+    for (const int pass : {0, 1}) verdict.sent[pass] += from_bytes<Traffic>(bytes)[pass];
+  }
+  if (options.bench) verdict.timing = time_steps(executor);
+}
+
+void judge_on_root(Executor& executor, const RunOptions& options, Wholes given, Verdict& verdict) {
+  const Plan& plan = executor.plan();
+  World& world = executor.world();
+  std::vector<ValueId> values = Judge::wanted_values(plan);
+  for (const Given& named : options.observe ? named_values(plan) : std::vector<Given>()) {
+    values.push_back(named.value);
+  }
+  Judge::Held held = gather_blocks(executor, values);
+  std::optional<Judge> judge;
+  world.together([&] {
+    if (!world.is_root()) return;
+    if (!options.observe)
+      return judge.emplace(plan, executor.backend(), options.judge, std::move(given))
+          .judge(std::move(held));
+    judge.emplace(plan, executor.backend(), options.judge, given).judge(held);
+    for (const auto& [tensor, value, name] : named_values(plan)) {
+      const Array* whole = given.contains(value) ? &given[value] : &judge->wanted(value)->value;
+      options.observe({name, plan.values[value].layout.get(), &held[value],
+                       tensor->rankwise() ? nullptr : whole});
+    }
+  });
+  const std::vector<Check> adjoints = test_inputs(executor, judge ? &*judge : nullptr);
+  if (!judge) return;
+  verdict.checks = std::move(judge->checks());
+  append(verdict.checks, adjoints);
+  if (judge->uses_backend()) verdict.reference = "backend";
+}
+
+}  // namespace
+
+void require_memory(const Plan& plan, const Backend& backend, const World& world, bool gathers) {
+  double blocks = 0;
+  double wholes = 0;
+  for (const Value& value : plan.values) {
+    if (value.view_of != no_value) continue;
+    const double elements = total_elements(value);
+    // Values in between mostly share the memory of a tensor or a gradient.
+    blocks += elements * static_cast<double>(size_of(value.dtype)) * (value.kept ? 1.25 : 0.5);
+    if (value.kept) wholes += elements;
+  }
+  constexpr double judge_bytes_per_element = 32;
+  constexpr double bytes_per_block = 600;
+  const double share = static_cast<double>(world.processes_on_node()) / world.size();
+  const double overhead =
+      bytes_per_block * static_cast<double>(plan.world_size * std::ssize(plan.values));
+  const double needed = (backend.on_host() ? blocks * share : 0) + std::min(overhead * share, 1e9) +
+                        (gathers && world.is_root() ? wholes * judge_bytes_per_element : 0);
+  if (needed > machine_memory()) {
+    fail(Code::too_large, "",
+         "this case needs about {} of memory on this machine, which has {}. Use a smaller shape or "
+         "more machines; `distop plan` shows its layouts without any data.",
+         bytes_text(needed), bytes_text(machine_memory()));
+  }
+}
+
+Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOptions& options) {
+  if (options.no_fold && plan.world_size > world.size()) {
+    fail(Code::not_enough_ranks, "",
+         "the case needs {}, and --no-fold keeps it from running on {}. Use mpirun -np {}.",
+         counted(plan.world_size, "rank"), counted(world.size(), "process"), plan.world_size);
+  }
+  Verdict verdict;
+  verdict.in_place = !options.observe && options.judge.reference != ReferenceKind::backend &&
+                     is_checked_in_place(plan);
+  world.together([&] { require_memory(plan, backend, world, !verdict.in_place); });
+  const std::optional<Fault> fault =
+      options.fault ? place_fault(plan, *options.fault) : std::nullopt;
+  if (options.fault && !fault) {
+    verdict.skipped = fmt::format("the case offers no place for the fault \"{}\"",
+                                  fault_names[static_cast<int>(*options.fault)]);
+    return verdict;
+  }
+
+  const std::vector<Given> givens = givens_of(plan);
+  Wholes wholes;
+  std::unique_ptr<Executor> executor;
+  world.together([&] {
+    executor = std::make_unique<Executor>(plan, backend, world, fault);
+    for (const Given& given : givens) {
+      if (world.is_root() && !verdict.in_place) wholes[given.value] = whole_of(plan, given);
+      if (Source::can_make(given.tensor->fill))
+        fill_blocks(*executor, given.value, given.placed(plan), given.source(plan));
+    }
+  });
+  for (const Given& given : givens) {
+    if (!Source::can_make(given.tensor->fill)) scatter_whole(*executor, given, wholes[given.value]);
+  }
+  run_step(*executor, options, verdict);
+
+  if (verdict.in_place) {
+    verdict.checks = check_in_place(*executor);
+  } else {
+    judge_on_root(*executor, options, std::move(wholes), verdict);
+  }
+  append(verdict.checks, test_movements(*executor));
+  return verdict;
+}
+
+}  // namespace distop

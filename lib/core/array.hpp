@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "core/dims.hpp"
+
+namespace distop {
+
+// A row-major array on the host. float64 holds every dtype exactly (int64 up to 2^53), so files,
+// the reference and the checks need no other type.
+struct Array {
+  Dims shape;
+  std::vector<double> values;
+
+  static Array zeros(const Dims& shape) { return {shape, std::vector<double>(volume(shape))}; }
+  Index size() const { return std::ssize(values); }
+};
+
+constexpr double largest_exact_integer = 0x1p53;
+
+}  // namespace distop

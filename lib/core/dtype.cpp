@@ -1,0 +1,23 @@
+#include "core/dtype.hpp"
+
+#include <limits>
+
+namespace distop {
+
+FloatFormat format_of(DType dtype) {
+  switch (dtype) {
+    case DType::float32: return {0x1p-24, 0x1p-149, std::numeric_limits<float>::max()};
+    case DType::float64: return {0x1p-53, 0x1p-1074, std::numeric_limits<double>::max()};
+    case DType::float16: return {0x1p-11, 0x1p-24, 65504.0};
+    case DType::bfloat16: return {0x1p-8, 0x1p-133, 0x1.fep127};
+    default: return {0, 0, std::numeric_limits<double>::infinity()};
+  }
+}
+
+void round_to(DType dtype, double* values, Index count) {
+  with_type(dtype, [&]<typename T>(T) {
+    for (Index i = 0; i < count; ++i) values[i] = convert<double>(convert<T>(values[i]));
+  });
+}
+
+}  // namespace distop

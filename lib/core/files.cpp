@@ -1,0 +1,98 @@
+#include "core/files.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <memory>
+#include <system_error>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace distop {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string errno_text() { return std::generic_category().message(errno); }
+
+int close_unless_standard(std::FILE* file) {
+  return file == stdin || file == stdout ? 0 : std::fclose(file);
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path, Index limit) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
+      path == "-" ? stdin : std::fopen(path.c_str(), "rb"), close_unless_standard);
+  if (!file) fail(Code::io, "", "cannot read {}: {}.", path, errno_text());
+  std::string bytes;
+  std::array<char, 65536> piece{};
+  while (const std::size_t count = std::fread(piece.data(), 1, piece.size(), file.get())) {
+    bytes.append(piece.data(), count);
+    if (std::ssize(bytes) > limit) {
+      fail(Code::too_large, "", "{} is larger than the limit of {}.", path,
+           bytes_text(static_cast<double>(limit)));
+    }
+  }
+  if (std::ferror(file.get()) != 0) fail(Code::io, "", "cannot read {}: {}.", path, errno_text());
+  return bytes;
+}
+
+bool is_replaceable(const std::string& path) {
+  std::error_code ignored;
+  // /dev/stdout may lead to a plain file, which the shell that opened it must keep.
+  if (path == "-" || path.starts_with("/dev/std") || path.starts_with("/dev/fd/")) return false;
+  return !fs::exists(path, ignored) || fs::is_regular_file(path, ignored);
+}
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  if (is_replaceable(path_)) {
+    std::error_code failed;
+    const fs::path followed = fs::canonical(path_, failed);  // a link stays a link
+    target_ = failed ? path_ : followed.string();
+    const auto tag = fmt::format(".distop-{}-{:x}", getpid(), stable_hash(target_));
+    draft_ = fs::path(target_).replace_filename(tag);
+    file_ = std::fopen(draft_.c_str(), "wb");
+  } else {
+    file_ = path_ == "-" ? stdout : std::fopen(path_.c_str(), "ab");
+  }
+  if (file_ == nullptr) fail_with_errno();
+}
+
+OutputFile::~OutputFile() {
+  if (file_ != nullptr) close_unless_standard(file_);
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+void OutputFile::write(std::string_view bytes) {
+  if (bytes.empty()) return;
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fail_with_errno();
+}
+
+void OutputFile::commit() {
+  if (std::fflush(file_) != 0) fail_with_errno();
+  if (close_unless_standard(std::exchange(file_, nullptr)) != 0) fail_with_errno();
+  if (!draft_.empty() && std::rename(draft_.c_str(), target_.c_str()) != 0) fail_with_errno();
+  draft_.clear();
+}
+
+void OutputFile::fail_with_errno() const {
+  fail(Code::runtime, "", "cannot write {}: {}.", path_, errno_text());
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  OutputFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+void make_folder(const std::string& path) {
+  std::error_code failed;
+  fs::create_directories(path, failed);
+  if (failed) fail(Code::runtime, "", "cannot make the folder {}: {}.", path, failed.message());
+}
+
+}  // namespace distop

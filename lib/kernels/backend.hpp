@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/calls.hpp"
+#include "kernels/pool.hpp"
+
+namespace distop {
+
+// Memory and local kernels. Calls take effect in order, but possibly after they return. Every
+// kernel writes all of its result, and no result is empty.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+  // The device and the libraries' versions.
+  virtual std::string description() const = 0;
+  virtual bool on_host() const = 0;
+
+  virtual Pool& memory() = 0;
+  // Host memory for upload() and download().
+  virtual Pool& staging() = 0;
+  // The host side of either may be touched again only after synchronize().
+  virtual void upload(std::byte* to, const std::byte* from, Index bytes) = 0;
+  virtual void download(std::byte* to, const std::byte* from, Index bytes) = 0;
+  virtual void synchronize() = 0;
+
+  // These two convert between dtypes, and a stride of 0 in `from` repeats.
+  virtual void copy(const View& from, const View& to) = 0;
+  virtual void add(const View& from, const View& to) = 0;
+  virtual void fill(const View& to, double value) = 0;
+  virtual void map(const MapCall& call) = 0;
+  // Each stencil has at most one tap a row; an element with none becomes `outside`.
+  virtual void take(const View& from, const View& to, const std::vector<Stencil>& stencils,
+                    double outside) = 0;
+  virtual void resample(const View& from, const View& to, const std::vector<Stencil>& stencils) = 0;
+  virtual void max_pool(const PoolCall& call) = 0;
+  virtual void max_pool_backward(const PoolCall& call) = 0;
+  virtual void conv(const ConvCall& call) = 0;
+  virtual void gemm(const GemmCall& call) = 0;
+};
+
+}  // namespace distop

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/formula.hpp"
+#include "kernels/view.hpp"
+
+// What a backend is asked to do. The functions in kernels/compute.hpp bring any request into
+// these forms, so that no backend has to deal with empty blocks or awkward strides itself.
+namespace distop {
+
+// views[0] = formula(views[1], views[2], ..., constants). All views have one shape; a stride of 0
+// repeats an argument, and in views[0] it marks a dimension that is reduced.
+struct MapCall {
+  Formula formula = Formula::identity;
+  Reduce reduce = Reduce::sum;
+  int count = 0;  // of arguments that are views
+  std::array<View, max_arguments + 1> views;
+  std::array<double, max_arguments> constants{};  // by argument
+};
+
+// A sparse matrix for one dimension: output o sums weight[t] * input[source[t]] over the taps t in
+// [first[o], first[o + 1]). With no rows at all it leaves the dimension as it is.
+struct Stencil {
+  std::vector<Index> first;
+  std::vector<Index> source;
+  std::vector<double> weight;
+
+  bool is_identity() const { return first.empty(); }
+  Index rows() const { return std::ssize(first) - 1; }
+  void add_row() {
+    if (first.empty()) first.push_back(0);
+    first.push_back(first.back());
+  }
+  void add_tap(Index from, double factor) {
+    source.push_back(from);
+    weight.push_back(factor);
+    ++first.back();
+  }
+};
+
+// Along one dimension, output o reads inputs o * stride - before + k * dilation for k < kernel.
+struct Window {
+  Index kernel = 1;
+  Index stride = 1;
+  Index dilation = 1;
+  Index before = 0;
+
+  constexpr Index reach() const { return dilation * (kernel - 1) + 1; }
+  constexpr Range inputs_of(Range outputs) const {
+    return {outputs.start * stride - before, (outputs.stop - 1) * stride - before + reach()};
+  }
+  // The outputs whose windows meet `inputs`; they may begin below 0.
+  constexpr Range outputs_of(Range inputs) const {
+    return {ceil_div(inputs.start + before - reach() + 1, stride),
+            floor_div(inputs.stop - 1 + before, stride) + 1};
+  }
+};
+
+// Views are [batch, channels, depth, height, width], and windows count within them. `choice` is
+// int32: the place in the window of each maximum, or -1. Backward, x and y are the gradients.
+struct PoolCall {
+  View x;
+  View y;
+  View choice;
+  std::array<Window, 3> windows;
+};
+
+enum class Pass { forward, backward_data, backward_weights };
+
+// A pass writes y, x or w, and reads the other two. Windows count within the views, every window
+// meets x, and the last one reaches the end of x or beyond.
+struct ConvCall {
+  Pass pass = Pass::forward;
+  View x;  // [batch, groups * in, space...]
+  View w;  // [groups * out, in, kernel...]
+  View y;  // [batch, groups * out, space...]
+  Index groups = 1;
+  std::vector<Window> windows;
+
+  View& result() { return pass == Pass::forward ? y : (pass == Pass::backward_data ? x : w); }
+  Index padding_after(int d) const {
+    return windows[d].inputs_of({0, y.shape[d + 2]}).stop - x.shape[d + 2];
+  }
+};
+
+// Row-major, unless transposed.
+struct Matrix {
+  std::byte* data = nullptr;
+  Index leading = 1;
+  Index batch_stride = 0;
+  bool transposed = false;
+};
+
+// c[m, n] = a[m, k] b[k, n] for each of `batch`. c is never transposed.
+struct GemmCall {
+  DType dtype = DType::float32;
+  Index batch = 1;
+  Index m = 1;
+  Index n = 1;
+  Index k = 1;
+  Matrix a;
+  Matrix b;
+  Matrix c;
+};
+
+}  // namespace distop

@@ -1,0 +1,125 @@
+#include "kernels/compute.hpp"
+
+#include <numeric>
+
+namespace distop {
+namespace {
+
+Window within_blocks(Window window, const View& x, const View& y, int dim) {
+  window.before += x.origin[dim] - y.origin[dim] * window.stride;
+  return window;
+}
+
+}  // namespace
+
+Scratch::Scratch(Backend& backend, DType dtype, const Dims& shape)
+    : memory(backend.memory().take(volume(shape) * size_of(dtype))),
+      view(View::dense(memory.get(), dtype, shape)) {}
+
+StandIn::StandIn(Backend& backend, const View& original, DType dtype, bool needed)
+    : backend_(&backend), original_(original) {
+  if (needed || dtype != original.dtype) copy_.emplace(backend, dtype, original.shape);
+}
+
+const View& StandIn::loaded() const {
+  if (copy_) copy(*backend_, original_, copy_->view);
+  return view();
+}
+
+void StandIn::write_back() const {
+  if (copy_) copy(*backend_, copy_->view, original_);
+}
+
+void copy(Backend& backend, const View& from, const View& to) {
+  if (to.size() > 0) backend.copy(from, to);
+}
+
+void fill(Backend& backend, const View& to, double value) {
+  if (to.size() > 0) backend.fill(to, value);
+}
+
+void map(Backend& backend, Formula formula, const View& result, const std::vector<View>& arguments,
+         const std::vector<double>& constants, Reduce reduce) {
+  MapCall call{formula, reduce, static_cast<int>(arguments.size()), {result}, {}};
+  std::ranges::copy(arguments, call.views.begin() + 1);
+  std::ranges::copy(constants, call.constants.begin() + call.count);
+  Dims shape = result.shape;
+  for (const View& argument : arguments) {
+    for (int d = 0; d < shape.size(); ++d) {
+      if (argument.shape[d] != 1) shape[d] = argument.shape[d];
+    }
+  }
+  if (volume(shape) == 0) return fill(backend, result, neutral_of(reduce));
+  for (int i = 0; i <= call.count; ++i) {
+    for (int d = 0; d < shape.size(); ++d) {
+      if (call.views[i].shape[d] == 1) call.views[i].strides[d] = 0;
+    }
+    call.views[i].shape = shape;
+  }
+  coalesce(call.views.data(), call.count + 1);
+  backend.map(call);
+}
+
+Stencil transposed(const Stencil& stencil, Index inputs) {
+  if (stencil.is_identity()) return stencil;
+  Stencil result{std::vector<Index>(inputs + 1), stencil.source, stencil.weight};
+  for (const Index source : stencil.source) ++result.first[source + 1];
+  std::partial_sum(result.first.begin(), result.first.end(), result.first.begin());
+  std::vector<Index> next = result.first;
+  for (Index row = 0; row < stencil.rows(); ++row) {
+    for (Index tap = stencil.first[row]; tap < stencil.first[row + 1]; ++tap) {
+      const Index slot = next[stencil.source[tap]]++;
+      result.source[slot] = row;
+      result.weight[slot] = stencil.weight[tap];
+    }
+  }
+  return result;
+}
+
+void take(Backend& backend, const View& from, const View& to, const std::vector<Stencil>& stencils,
+          double outside) {
+  if (from.size() == 0 || to.size() == 0) return fill(backend, to, outside);
+  if (std::ranges::all_of(stencils, &Stencil::is_identity)) return backend.copy(from, to);
+  backend.take(from, to, stencils, outside);
+}
+
+void resample(Backend& backend, const View& from, const View& to,
+              const std::vector<Stencil>& stencils) {
+  if (from.size() == 0 || to.size() == 0) return fill(backend, to, 0);
+  if (std::ranges::all_of(stencils, &Stencil::is_identity)) return backend.copy(from, to);
+  backend.resample(from, to, stencils);
+}
+
+void max_pool(Backend& backend, Pass pass, const View& x, const View& y, const View& choice,
+              const std::vector<Window>& windows) {
+  PoolCall call{x, y, choice, {}};
+  const int missing = 3 - static_cast<int>(windows.size());
+  for (int d = missing; d < 3; ++d) {
+    call.windows[d] = within_blocks(windows[d - missing], x, y, 2 + d - missing);
+  }
+  for (int d = 0; d < missing; ++d) {
+    for (View* view : {&call.x, &call.y, &call.choice}) *view = view->with_dim(2);
+  }
+  if (x.size() == 0 || y.size() == 0) {
+    return pass == Pass::forward ? fill(backend, y, -formula::infinity) : fill(backend, x, 0);
+  }
+  pass == Pass::forward ? backend.max_pool(call) : backend.max_pool_backward(call);
+}
+
+void convolve(Backend& backend, ConvCall call) {
+  // Libraries refuse windows that see only padding, and input that no window reaches. Both are cut
+  // off, and what is cut off the result is zero.
+  const View whole_result = call.result();
+  const auto is_empty = [&] { return call.x.size() == 0 || call.y.size() == 0; };
+  for (int d = 0; d < std::ssize(call.windows) && !is_empty(); ++d) {
+    Window& window = call.windows[d];
+    const int dim = d + 2;
+    call.y = call.y.narrowed(dim, clip(window.outputs_of(call.x.range(dim)), call.y.range(dim)));
+    call.x = call.x.narrowed(dim, clip(window.inputs_of(call.y.range(dim)), call.x.range(dim)));
+    window = within_blocks(window, call.x, call.y, dim);
+  }
+  if (is_empty() || call.result().size() < whole_result.size()) fill(backend, whole_result, 0);
+  if (!is_empty()) backend.conv(call);
+}
+
+}  // namespace distop

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels/backend.hpp"
+
+// The kernels as ops call them: on any views, empty or strided, and on either backend.
+namespace distop {
+
+// A dense block with memory of its own.
+struct Scratch {
+  Scratch(Backend& backend, DType dtype, const Dims& shape);
+
+  Buffer memory;
+  View view;
+};
+
+// Stands in for a view that a library cannot take as it is: dense, and of the given dtype.
+class StandIn {
+ public:
+  StandIn(Backend& backend, const View& original, DType dtype, bool needed);
+
+  const View& view() const { return copy_ ? copy_->view : original_; }
+  const View& loaded() const;
+  void write_back() const;
+
+ private:
+  Backend* backend_;
+  View original_;
+  std::optional<Scratch> copy_;
+};
+
+void copy(Backend& backend, const View& from, const View& to);
+void fill(Backend& backend, const View& to, double value);
+
+// result = formula(arguments..., constants...). Dimensions of length 1 broadcast, and those that
+// only the result lacks are reduced.
+void map(Backend& backend, Formula formula, const View& result, const std::vector<View>& arguments,
+         const std::vector<double>& constants = {}, Reduce reduce = Reduce::sum);
+
+// The same for result = sum of a * b, as a matrix product. Each dimension longer than 1 belongs to
+// at least two of the three.
+void contract(Backend& backend, const View& a, const View& b, const View& result);
+
+// The adjoint of a stencil that reads `inputs` elements.
+Stencil transposed(const Stencil& stencil, Index inputs);
+void take(Backend& backend, const View& from, const View& to, const std::vector<Stencil>& stencils,
+          double outside);
+void resample(Backend& backend, const View& from, const View& to,
+              const std::vector<Stencil>& stencils);
+
+// Here windows count in the whole tensors, and whatever lies outside x's block is padding.
+void max_pool(Backend& backend, Pass pass, const View& x, const View& y, const View& choice,
+              const std::vector<Window>& windows);
+void convolve(Backend& backend, ConvCall call);
+
+}  // namespace distop

@@ -1,0 +1,124 @@
+#include <utility>
+
+#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/loops.hpp"
+
+// Rows are widened to float64 in pieces that stay in the cache. So each formula is compiled once,
+// not once for each mix of dtypes, and long sums lose nothing.
+namespace distop::cpu {
+namespace {
+
+constexpr Index piece = 256;
+using Piece = std::array<double, piece>;
+using Arguments = std::array<Piece, max_arguments>;
+
+template <typename From, typename To>
+DISTOP_VECTORIZED void convert_row(const From* from, Index from_step, To* to, Index to_step,
+                                   Index n) {
+  if (from_step == 1 && to_step == 1) {
+    for (Index i = 0; i < n; ++i) to[i] = convert<To>(from[i]);
+  } else if (from_step == 0 && to_step == 1) {
+    std::fill_n(to, n, convert<To>(*from));
+  } else {
+    for (Index i = 0; i < n; ++i) to[i * to_step] = convert<To>(from[i * from_step]);
+  }
+}
+
+template <Formula Which>
+DISTOP_VECTORIZED void evaluate_piece(const Arguments& arguments, double* __restrict results,
+                                      Index n) {
+  for (Index i = 0; i < n; ++i) {
+    results[i] = evaluate(Which, [&](int argument) { return arguments[argument][i]; });
+  }
+}
+
+template <std::size_t... Which>
+constexpr auto evaluators(std::index_sequence<Which...> /*unused*/) {
+  return std::array{evaluate_piece<static_cast<Formula>(Which)>...};
+}
+
+// In a fixed number of lanes, so that every instruction set gives the same bits.
+DISTOP_VECTORIZED double sum_of(const double* terms, Index n) {
+  constexpr Index lanes = 16;
+  std::array<double, lanes> sums{};
+  Index i = 0;
+  for (; i + lanes <= n; i += lanes) {
+    for (Index lane = 0; lane < lanes; ++lane) sums[lane] += terms[i + lane];
+  }
+  double total = 0;
+  for (Index lane = 0; i > 0 && lane < lanes; ++lane) total += sums[lane];
+  for (; i < n; ++i) total += terms[i];
+  return total;
+}
+
+// Calls `use(index, values, length)` with the formula's values on each piece of `elements`.
+template <typename Use>
+void for_each_piece(const MapCall& call, Range elements, Use use) {
+  static const auto table = evaluators(std::make_index_sequence<formula_count>());
+  const Dims& shape = call.views[0].shape;
+  alignas(64) Arguments arguments;
+  alignas(64) Piece values;
+  for (int i = call.count; i < max_arguments; ++i) {
+    std::fill_n(arguments[i].begin(), std::min(piece, shape.back()), call.constants[i]);
+  }
+  for_each_row(shape, elements, piece, [&](const Dims& index, Index length) {
+    for (int i = 0; i < call.count; ++i) {
+      const View& view = call.views[i + 1];
+      with_type(view.dtype, [&]<typename T>(T) {
+        convert_row(view.as<T>() + dot(index, view.strides), view.strides.back(),
+                    arguments[i].data(), 1, length);
+      });
+    }
+    if (call.formula == Formula::identity) return use(index, arguments[0].data(), length);
+    table[static_cast<int>(call.formula)](arguments, values.data(), length);
+    use(index, values.data(), length);
+  });
+}
+
+void reduce(const MapCall& call, const Dims& kept_shape) {
+  const View& result = call.views[0];
+  Dims strides = row_major_strides(kept_shape);
+  for (int d = 0; d < strides.size(); ++d) strides[d] *= result.strides[d] == 0 ? 0 : 1;
+  std::vector totals(volume(kept_shape), Accumulator::neutral(call.reduce));
+  for_each_piece(call, {0, result.size()}, [&](const Dims& index, const double* terms, Index n) {
+    Accumulator* total = &totals[dot(index, strides)];
+    const Index step = strides.back();
+    if (call.reduce != Reduce::sum) {
+      for (Index i = 0; i < n; ++i) total[i * step].include(call.reduce, terms[i]);
+    } else if (step == 0) {
+      total->value += sum_of(terms, n);
+    } else {
+      for (Index i = 0; i < n; ++i) total[i].value += terms[i];
+    }
+  });
+  for_each_index(kept_shape, [&](const Dims& index) {
+    result.store(dot(index, result.strides), totals[dot(index, strides)].result(call.reduce));
+  });
+}
+
+}  // namespace
+
+void map(const MapCall& call) {
+  const View& result = call.views[0];
+  Dims kept_shape = result.shape;
+  for (int d = 0; d < kept_shape.size(); ++d) {
+    if (result.strides[d] == 0) kept_shape[d] = 1;
+  }
+  if (kept_shape != result.shape) return reduce(call, kept_shape);
+  // Adding a bias in place is on the path of every convolution and linear layer.
+  const View& first = call.views[1];
+  if (call.formula == Formula::add && call.count == 2 && first.data == result.data &&
+      first.strides == result.strides) {
+    return copy(call.views[2], result, true);
+  }
+  in_parallel(result.size(), result.size(), [&](Range elements) {
+    for_each_piece(call, elements, [&](const Dims& index, const double* values, Index length) {
+      with_type(result.dtype, [&]<typename T>(T) {
+        convert_row(values, 1, result.as<T>() + dot(index, result.strides), result.strides.back(),
+                    length);
+      });
+    });
+  });
+}
+
+}  // namespace distop::cpu

@@ -1,0 +1,198 @@
+#include "kernels/cpu/onednn.hpp"
+
+#include <fmt/core.h>
+
+#include <dnnl.hpp>
+#include <map>
+
+namespace distop::cpu {
+namespace {
+
+using dnnl::memory;
+using Sizes = memory::dims;
+
+// Making a primitive takes about half a millisecond, in which the plain path does this much.
+constexpr Index smallest_conv = 1 << 20;
+constexpr Index smallest_gemm = 1 << 18;
+constexpr std::size_t most_cached = 256;
+
+// Version 3 folded the op descriptor into the primitive descriptor.
+template <typename Op, typename... Arguments>
+typename Op::primitive_desc describe(const dnnl::engine& engine,
+                                     const dnnl::convolution_forward::primitive_desc* hint,
+                                     const Arguments&... arguments) {
+  constexpr bool forward = std::is_same_v<Op, dnnl::convolution_forward>;
+  dnnl::primitive_attr attributes;
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+#if DNNL_VERSION_MAJOR >= 3
+  if constexpr (forward) {
+    return {engine, arguments..., attributes};
+  } else {
+    return {engine, arguments..., *hint, attributes};
+  }
+#else
+  if constexpr (forward) {
+    return {typename Op::desc(arguments...), attributes, engine};
+  } else {
+    return {typename Op::desc(arguments...), attributes, engine, *hint};
+  }
+#endif
+}
+
+// One of x, w and y: as it lies in our block, and as the primitive wants it.
+struct Operand {
+  int role = 0;
+  memory ours;
+  memory theirs;
+  dnnl::reorder reorder;
+};
+
+struct Prepared {
+  dnnl::primitive primitive;
+  std::array<Operand, 3> operands;
+  int result = 0;
+};
+
+memory::desc describe_view(const View& view, Index groups = 1) {
+  Sizes shape(view.shape.begin(), view.shape.end());
+  Sizes strides(view.strides.begin(), view.strides.end());
+  if (groups > 1) {
+    shape[0] /= groups;
+    strides.insert(strides.begin(), strides[0] * shape[0]);
+    shape.insert(shape.begin(), groups);
+  }
+  return {shape, memory::data_type::f32, strides};
+}
+
+memory::desc any_format(const memory::desc& ours) {
+#if DNNL_VERSION_MAJOR >= 3
+  return {ours.get_dims(), memory::data_type::f32, memory::format_tag::any};
+#else
+  return {ours.dims(), memory::data_type::f32, memory::format_tag::any};
+#endif
+}
+
+Prepared prepare(const dnnl::engine& engine, const ConvCall& call) {
+  Sizes strides;
+  Sizes gaps;
+  Sizes before;
+  Sizes after;
+  for (int d = 0; d < std::ssize(call.windows); ++d) {
+    strides.push_back(call.windows[d].stride);
+    gaps.push_back(call.windows[d].dilation - 1);
+    before.push_back(call.windows[d].before);
+    after.push_back(call.padding_after(d));
+  }
+  const std::array ours{describe_view(call.x), describe_view(call.w, call.groups),
+                        describe_view(call.y)};
+  const memory::desc x = any_format(ours[0]);
+  const memory::desc w = any_format(ours[1]);
+  const memory::desc y = any_format(ours[2]);
+  constexpr auto direct = dnnl::algorithm::convolution_direct;
+  const auto forward =
+      describe<dnnl::convolution_forward>(engine, nullptr, dnnl::prop_kind::forward_training,
+                                          direct, x, w, y, strides, gaps, before, after);
+
+  Prepared prepared;
+  std::array<memory::desc, 3> theirs;
+  std::array<int, 3> roles{};
+  if (call.pass == Pass::forward) {
+    prepared = {dnnl::convolution_forward(forward), {}, 2};
+    theirs = {forward.src_desc(), forward.weights_desc(), forward.dst_desc()};
+    roles = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
+  } else if (call.pass == Pass::backward_data) {
+    const auto data = describe<dnnl::convolution_backward_data>(engine, &forward, direct, x, w, y,
+                                                                strides, gaps, before, after);
+    prepared = {dnnl::convolution_backward_data(data), {}, 0};
+    theirs = {data.diff_src_desc(), data.weights_desc(), data.diff_dst_desc()};
+    roles = {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST};
+  } else {
+    const auto weights = describe<dnnl::convolution_backward_weights>(
+        engine, &forward, direct, x, w, y, strides, gaps, before, after);
+    prepared = {dnnl::convolution_backward_weights(weights), {}, 1};
+    theirs = {weights.src_desc(), weights.diff_weights_desc(), weights.diff_dst_desc()};
+    roles = {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST};
+  }
+  for (int i = 0; i < 3; ++i) {
+    Operand& operand = prepared.operands[i];
+    operand = {roles[i], memory(ours[i], engine, nullptr), memory(theirs[i], engine, nullptr), {}};
+    operand.reorder = i == prepared.result ? dnnl::reorder(operand.theirs, operand.ours)
+                                           : dnnl::reorder(operand.ours, operand.theirs);
+  }
+  return prepared;
+}
+
+std::vector<Index> key_of(const ConvCall& call) {
+  std::vector<Index> key{static_cast<Index>(call.pass), call.groups};
+  for (const View* view : {&call.x, &call.w, &call.y}) {
+    key.insert(key.end(), view->shape.begin(), view->shape.end());
+    key.insert(key.end(), view->strides.begin(), view->strides.end());
+  }
+  for (const Window& window : call.windows) {
+    key.insert(key.end(), {window.stride, window.dilation, window.before});
+  }
+  return key;
+}
+
+}  // namespace
+
+struct OneDnn::State {
+  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream{engine};
+  std::map<std::vector<Index>, Prepared> cache;
+};
+
+OneDnn::OneDnn() = default;
+OneDnn::~OneDnn() = default;
+
+bool OneDnn::conv(Backend& backend, const ConvCall& call) {
+  const Index products = call.y.size() * volume(call.w.shape.from(1));
+  if (call.y.dtype != DType::float32 || products < smallest_conv) return false;
+  if (!state_) state_ = std::make_unique<State>();
+  if (state_->cache.size() >= most_cached) state_->cache.clear();
+  const std::vector<Index> key = key_of(call);
+  auto found = state_->cache.find(key);
+  if (found == state_->cache.end()) {
+    found = state_->cache.emplace(key, prepare(state_->engine, call)).first;
+  }
+
+  Prepared& prepared = found->second;
+  const std::array views{&call.x, &call.w, &call.y};
+  std::array<Buffer, 3> buffers;
+  std::unordered_map<int, memory> arguments;
+  for (int i = 0; i < 3; ++i) {
+    Operand& operand = prepared.operands[i];
+    buffers[i] = backend.memory().take(static_cast<Index>(operand.theirs.get_desc().get_size()));
+    operand.ours.set_data_handle(views[i]->data);
+    operand.theirs.set_data_handle(buffers[i].get());
+    if (i != prepared.result) operand.reorder.execute(state_->stream, operand.ours, operand.theirs);
+    arguments.emplace(operand.role, operand.theirs);
+  }
+  prepared.primitive.execute(state_->stream, arguments);
+  Operand& result = prepared.operands[prepared.result];
+  result.reorder.execute(state_->stream, result.theirs, result.ours);
+  state_->stream.wait();
+  return true;
+}
+
+bool OneDnn::gemm(const GemmCall& call) {
+  if (call.dtype != DType::float32 || call.m * call.n * call.k < smallest_gemm) return false;
+  for (Index batch = 0; batch < call.batch; ++batch) {
+    const auto member = [&](const Matrix& matrix) {
+      return reinterpret_cast<float*>(matrix.data) + batch * matrix.batch_stride;
+    };
+    const dnnl_status_t status =
+        dnnl_sgemm(call.a.transposed ? 'T' : 'N', call.b.transposed ? 'T' : 'N', call.m, call.n,
+                   call.k, 1, member(call.a), call.a.leading, member(call.b), call.b.leading, 0,
+                   member(call.c), call.c.leading);
+    dnnl::error::wrap_c_api(status, "oneDNN's matrix product failed.");
+  }
+  return true;
+}
+
+std::string OneDnn::version() {
+  const dnnl_version_t* version = dnnl_version();
+  return fmt::format("oneDNN {}.{}.{}", version->major, version->minor, version->patch);
+}
+
+}  // namespace distop::cpu

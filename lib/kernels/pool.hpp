@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "core/dims.hpp"
+
+namespace distop {
+
+// Keeps memory for reuse: fresh pages cost more than the copies that fill them, and a device
+// allocation synchronises. It must outlive its buffers.
+class Pool {
+  struct GiveBack {
+    Pool* pool;
+    Index bytes;
+    void operator()(std::byte* memory) const { pool->spare_.emplace(bytes, memory); }
+  };
+
+ public:
+  using Buffer = std::unique_ptr<std::byte, GiveBack>;
+
+  // `acquire` returns null when there is no memory. `place` names the memory in messages.
+  Pool(const char* place, std::function<void*(Index)> acquire, std::function<void(void*)> release)
+      : place_(place), acquire_(std::move(acquire)), release_(std::move(release)) {}
+  ~Pool() { trim(0); }
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+
+  Buffer take(Index bytes);
+  // Releases spare memory, the largest pieces first, until at most `bytes` are left.
+  void trim(Index bytes);
+
+ private:
+  const char* place_;
+  std::function<void*(Index)> acquire_;
+  std::function<void(void*)> release_;
+  std::multimap<Index, std::byte*> spare_;
+};
+
+using Buffer = Pool::Buffer;
+
+}  // namespace distop

@@ -1,0 +1,56 @@
+#include "layout/mesh.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace distop {
+
+Mesh::Mesh(const Dims& shape, std::vector<Index> ranks) : shape_(shape), first_(ranks.at(0)) {
+  const auto gap = [](Index a, Index b) { return b != a + 1; };
+  if (std::ranges::adjacent_find(ranks, gap) == ranks.end()) return;
+  std::vector<Index> by_rank(ranks.size());
+  std::iota(by_rank.begin(), by_rank.end(), 0);
+  std::ranges::sort(by_rank, {}, [&](Index position) { return ranks[position]; });
+  listed_ = std::make_shared<Listed>(Listed{std::move(ranks), std::move(by_rank)});
+}
+
+std::optional<Index> Mesh::position_of(Index rank) const {
+  if (!listed_) {
+    if (rank < first_ || rank >= first_ + size()) return std::nullopt;
+    return rank - first_;
+  }
+  const auto found = std::ranges::lower_bound(listed_->by_rank, rank, {},
+                                              [&](Index position) { return rank_at(position); });
+  if (found == listed_->by_rank.end() || rank_at(*found) != rank) return std::nullopt;
+  return *found;
+}
+
+Index Mesh::extent(const Dims& axes) const {
+  Index product = 1;
+  for (const Index axis : axes) product *= shape_[axis];
+  return product;
+}
+
+Index Mesh::place(const Dims& axes, const Dims& coordinates) const {
+  Index flat = 0;
+  for (const Index axis : axes) flat = flat * shape_[axis] + coordinates[axis];
+  return flat;
+}
+
+bool operator==(const Mesh& a, const Mesh& b) {
+  if (a.shape_ != b.shape_ || a.first_ != b.first_) return false;
+  return a.listed_ == b.listed_ || (a.listed_ && b.listed_ && a.listed_->ranks == b.listed_->ranks);
+}
+
+Mesh thinned(const Mesh& mesh, int axis, Index step) {
+  Dims shape = mesh.shape();
+  shape[axis] = ceil_div(shape[axis], step);
+  std::vector<Index> ranks;
+  for_each_index(shape, [&](Dims coordinates) {
+    coordinates[axis] *= step;
+    ranks.push_back(mesh.rank_at(ravel(coordinates, mesh.shape())));
+  });
+  return {shape, std::move(ranks)};
+}
+
+}  // namespace distop

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "layout/layout.hpp"
+
+namespace distop {
+
+using LayoutPtr = std::shared_ptr<const Layout>;
+
+inline LayoutPtr share(Layout layout) { return std::make_shared<const Layout>(std::move(layout)); }
+
+// One box going from one rank's block to another's, or to its own. Offsets are within the blocks.
+struct Transfer {
+  Index from_rank = 0;
+  Index to_rank = 0;
+  Index summand = 0;  // which of those that meet in the receiving block
+  Dims from_offset;
+  Dims to_offset;
+  Dims shape;
+
+  friend bool operator==(const Transfer&, const Transfer&) = default;
+};
+
+struct Traffic {
+  Index messages = 0;
+  double bytes = 0;  // a sum over many ranks can pass 2^63
+
+  Traffic& operator+=(const Traffic& other) {
+    messages += other.messages;
+    bytes += other.bytes;
+    return *this;
+  }
+  friend bool operator==(const Traffic&, const Traffic&) = default;
+};
+
+// One round of a tree: one of the two meshes is the other, thinned along `axis` by `step`.
+struct Fan {
+  int axis = -1;
+  Index step = 1;
+};
+
+// The one way that data travels: each block of `to` receives its intersections with the blocks of
+// `from`. Summands and overlapping blocks all arrive, and one of the replicas does. Overlaps are
+// found per dimension, so the transfers of one rank cost its neighbours, not the world.
+class Move {
+ public:
+  Move(LayoutPtr from, LayoutPtr to, Fan fan = {});
+
+  const Layout& from() const { return *from_; }
+  const Layout& to() const { return *to_; }
+  const LayoutPtr& shared_to() const { return to_; }
+
+  // How many summands meet in a receiving block.
+  Index summands() const { return summands_; }
+  // Whether transfers can land on the same element, and so must be combined.
+  bool combines() const { return summands_ > 1 || overlaps_; }
+  // Whether every element of the block at `position` of `to` receives something.
+  bool covers(Index position) const;
+
+  using Visit = std::function<void(const Transfer&)>;
+  // The order is fixed by the layouts alone, and both functions give a pair of ranks the same one.
+  void for_each_incoming(Index to_position, const Visit& visit) const;
+  void for_each_outgoing(Index from_position, const Visit& visit) const;
+
+  // What passes between different ranks.
+  Traffic traffic(Index element_size) const;
+
+ private:
+  struct Piece {
+    Index partner;  // the other side's part of this dimension
+    Index from_offset;
+    Index to_offset;
+    Index length;
+  };
+  using Pieces = std::vector<std::vector<Piece>>;  // by part
+
+  void intersect(int dim);
+  bool keeps_summands(int axis) const;
+  bool receives(const Dims& to_coordinates) const;
+  Box sources(Index to_position, const Dims& to_coordinates) const;
+  template <typename Reach>
+  void for_each_box(const Layout& own, const Dims& coordinates, const Layout& other,
+                    const std::vector<Pieces>& pieces, Transfer& transfer, Reach reach) const;
+
+  LayoutPtr from_;
+  LayoutPtr to_;
+  Fan fan_;
+  bool aligned_;  // the meshes correspond axis by axis
+  Dims replica_axes_;
+  Index summands_ = 1;
+  bool overlaps_ = false;
+  bool gaps_ = false;
+  std::vector<Pieces> incoming_;  // by dimension
+  std::vector<Pieces> outgoing_;
+};
+
+}  // namespace distop

@@ -1,0 +1,212 @@
+#include "ops/families.hpp"
+#include "ops/groups.hpp"
+
+namespace distop {
+namespace {
+
+// One group of a collective, and the ways to see its members' tensors as one.
+struct Group {
+  const Tensor& x;
+  const Params& params;
+  const std::vector<Index>& ranks;
+
+  int axis(std::string_view name = "axis") const {
+    return axis_of(params, name, x.layout->shape.size());
+  }
+  Index root() const {
+    const Index root = params["root"].integer();
+    if (root >= std::ssize(ranks)) {
+      fail(Code::bad_value, "params.root", "root {} is out of range: a group has {}.", root,
+           counted(std::ssize(ranks), "member"));
+    }
+    return ranks[root];
+  }
+
+  Layout replicas(const Dims& shape) const { return replicated(mesh_of(ranks), shape); }
+  Layout summands(Reduce reduce = Reduce::sum) const {
+    Layout layout = replicas(common_shape(x, ranks));
+    layout.partial = {0};
+    layout.reduce = reduce;
+    return layout;
+  }
+  Layout joined_along(int dim) const {
+    Dims shape = common_shape(x, ranks, dim);
+    std::vector<Index> lengths;
+    shape[dim] = 0;
+    for (const Index rank : ranks) shape[dim] += lengths.emplace_back(local_shape(x, rank)[dim]);
+    Layout layout = replicas(shape);
+    layout.cuts[dim] = cut_by_sizes({0}, lengths);
+    return layout;
+  }
+  Layout parts(const Dims& shape, int dim) const {
+    Layout layout = replicas(shape);
+    layout.cuts[dim] = cut_further(layout.cuts[dim], layout.mesh, {0}, Split::balanced);
+    return layout;
+  }
+};
+
+Layout on_rank(Index rank, const Dims& shape) { return replicated(Mesh({}, rank), shape); }
+
+Exchange all_gather(const Group& group) {
+  const Layout from = group.joined_along(group.axis());
+  return {from, group.replicas(from.shape)};
+}
+
+Exchange gather(const Group& group) {
+  const Layout from = group.joined_along(group.axis());
+  return {from, on_rank(group.root(), from.shape)};
+}
+
+Exchange reduce_scatter(const Group& group) {
+  const Layout from = group.summands();
+  return {from, group.parts(from.shape, group.axis())};
+}
+
+Exchange scatter(const Group& group) {
+  const Dims shape = local_shape(group.x, group.root());
+  return {on_rank(group.root(), shape), group.parts(shape, group.axis())};
+}
+
+Exchange all_to_all(const Group& group) {
+  const int split = group.axis("split_axis");
+  const Layout from = group.joined_along(group.axis("concat_axis"));
+  if (split != group.axis("concat_axis")) return {from, group.parts(from.shape, split)};
+  // Along one axis, a member's part recurs once in each member's stretch of the joined tensor.
+  Layout to = group.parts(common_shape(group.x, group.ranks), split);
+  for (Span& span : to.cuts[split].spans) {
+    span = {span.start, span.length, std::ssize(group.ranks), to.shape[split]};
+  }
+  to.shape = from.shape;
+  return {from, to};
+}
+
+Exchange all_reduce(const Group& group) {
+  const auto* name = std::ranges::find(reduce_names, group.params["reduce"].word);
+  const Layout from = group.summands(static_cast<Reduce>(name - reduce_names.begin()));
+  return {from, group.replicas(from.shape)};
+}
+
+Backward lower_within_groups(const Site& site, Exchange (*exchange)(const Group&)) {
+  const Params& params = site.params();
+  const Mesh grid = site.input().grid.value_or(Mesh());
+  Dims over = params.has("over") ? Dims{} : counting(grid.shape().size());
+  for (int i = 0; params.has("over") && i < params["over"].count(); ++i) {
+    const int axis = axis_of(params, "over", grid.shape().size(), i);
+    if (over.contains(axis)) fail(Code::bad_value, "params.over", "axis {} is listed twice.", axis);
+    over.push_back(axis);
+  }
+  if (params.has("reduce") && params["reduce"].word == "avg" &&
+      is_integer(site.builder.plan().source->dtype)) {
+    fail(Code::unsupported, "params.reduce", "avg needs a floating-point dtype.");
+  }
+  std::vector<Exchange> exchanges;
+  for (const std::vector<Index>& ranks : groups_of(grid, over)) {
+    exchanges.push_back(exchange({site.input(), params, ranks}));
+  }
+  return lower_exchanges(site, grid, exchanges);
+}
+
+Mesh reversed_if(bool reverse, const Mesh& grid) {
+  const auto reversed = [](const Dims& dims) {
+    Dims result;
+    for (const Index value : dims) result.insert(0, value);
+    return result;
+  };
+  if (!reverse) return grid;
+  std::vector<Index> ranks;
+  for_each_index(reversed(grid.shape()), [&](const Dims& coordinates) {
+    ranks.push_back(grid.rank_at(ravel(reversed(coordinates), grid.shape())));
+  });
+  return {reversed(grid.shape()), ranks};
+}
+
+// Each rank of the smaller grid is the root of one group of the larger.
+Backward lower_between_grids(const Site& site, bool sums) {
+  const Tensor& x = site.input();
+  const Tensor& y = site.output();
+  if (y.request == nullptr || !y.request->layout) {
+    fail(Code::missing_key, y.path + ".partition", "{} needs a \"partition\": its grid of ranks.",
+         y.name);
+  }
+  const Mesh grid = y.request->layout->mesh;
+  const Mesh source = reversed_if(site.params()["transpose_src"].flag(), x.grid.value_or(Mesh()));
+  const Mesh target = reversed_if(site.params()["transpose_dest"].flag(), grid);
+  const Mesh& small = sums ? target : source;
+  const Mesh& large = sums ? source : target;
+  const int missing = large.shape().size() - small.shape().size();
+  Dims over;
+  bool fits = missing >= 0;
+  for (int axis = 0; fits && axis < large.shape().size(); ++axis) {
+    const Index extent = axis < missing ? 1 : small.shape()[axis - missing];
+    if (extent == 1) over.push_back(axis);
+    fits = extent == 1 || extent == large.shape()[axis];
+  }
+  if (!fits) {
+    fail(Code::bad_layout, y.path + ".partition",
+         "grid {} does not broadcast to grid {}. Padded on the left with 1s, each of its extents "
+         "must be 1 or equal the other's.",
+         to_text(small.shape()), to_text(large.shape()));
+  }
+  std::vector<Exchange> exchanges;
+  for (const std::vector<Index>& ranks : groups_of(large, over)) {
+    const Group group{x, site.params(), ranks};
+    const Index root = small.rank_at(std::ssize(exchanges));
+    const Layout from = sums ? group.summands() : on_rank(root, local_shape(x, root));
+    exchanges.push_back({from, sums ? on_rank(root, from.shape) : group.replicas(from.shape)});
+  }
+  return lower_exchanges(site, grid, exchanges);
+}
+
+OpInfo within_groups(std::string name, std::string summary, std::vector<ParamInfo> params,
+                     Exchange (*exchange)(const Group&)) {
+  params.push_back({"over", ParamKind::axes, "", "the grid axes within a group; by default all"});
+  return {std::move(name),
+          std::move(summary),
+          std::move(params),
+          always({"x"}),
+          nullptr,
+          R"("inputs": {"x": {"local_shape": [4, 5], "partition": [3]}})",
+          true,
+          [exchange](const Site& site) { return lower_within_groups(site, exchange); }};
+}
+
+OpInfo between_grids(std::string name, std::string summary, bool sums) {
+  return {std::move(name),
+          std::move(summary),
+          {{"transpose_src", ParamKind::flag, "false", "first reverse the axes of x's grid"},
+           {"transpose_dest", ParamKind::flag, "false", "first reverse the axes of y's grid"}},
+          always({"x"}),
+          nullptr,
+          fmt::format(R"("inputs": {{"x": {{"local_shape": [4, 5], "partition": {}}}}},
+                         "outputs": {{"y": {{"partition": {}}}}})",
+                      sums ? "[2, 3]" : "[3]", sums ? "[3]" : "[2, 3]"),
+          true,
+          [sums](const Site& site) { return lower_between_grids(site, sums); }};
+}
+
+}  // namespace
+
+Family collective_ops() {
+  const ParamInfo axis{"axis", ParamKind::axis, "0", "the dimension to join or cut"};
+  const ParamInfo root{"root", ParamKind::integer, "0", "which member is the root"};
+  return {within_groups("all_gather", "each member gets all tensors, joined", {axis}, all_gather),
+          within_groups("gather", "the root gets all tensors, joined", {axis, root}, gather),
+          within_groups("reduce_scatter", "each member gets its part of the sum", {axis},
+                        reduce_scatter),
+          within_groups("scatter", "each member gets its part of the root's tensor", {axis, root},
+                        scatter),
+          within_groups("all_to_all", "each member gets its part of every tensor, joined",
+                        {{"split_axis", ParamKind::axis, "0", "the dimension to cut"},
+                         {"concat_axis", ParamKind::axis, "0", "the dimension to join"}},
+                        all_to_all),
+          within_groups(
+              "all_reduce", "each member gets all tensors, combined",
+              {{"reduce", ParamKind::choice, "\"sum\"", "how", 0, {"sum", "avg", "max", "min"}}},
+              all_reduce),
+          between_grids("broadcast", "x's tensors are copied along the axes where its grid is 1",
+                        false),
+          between_grids("sum_reduce", "x's tensors are summed along the axes where y's grid is 1",
+                        true)};
+}
+
+}  // namespace distop

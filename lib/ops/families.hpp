@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/registry.hpp"
+
+namespace distop {
+
+using Family = std::vector<OpInfo>;
+using ParamKind = ParamInfo::Kind;
+
+Family repartition_ops();
+Family halo_ops();
+Family conv_ops();
+Family pool_ops();
+Family upsample_ops();
+Family product_ops();
+Family reduction_ops();
+Family elementwise_ops();
+Family rearranging_ops();
+Family normalization_ops();
+Family loss_ops();
+Family collective_ops();
+
+inline ParamInfo padding_mode_param() {
+  return {
+      "padding_mode",          ParamKind::choice, "\"zeros\"", "what lies outside the tensor", 0,
+      words_of(pad_mode_names)};
+}
+
+inline ParamInfo bias_param() { return {"bias", ParamKind::flag, "true", "whether b is added"}; }
+
+inline Signature weighted_signature(const Params& params, Index /*given*/) {
+  return {params["bias"].flag() ? Words{"x", "w", "b"} : Words{"x", "w"}};
+}
+
+}  // namespace distop

@@ -1,0 +1,145 @@
+#include "ops/groups.hpp"
+
+#include "ops/graph.hpp"
+#include "ops/registry.hpp"
+
+namespace distop {
+namespace {
+
+LayoutPtr output_layout(const Mesh& grid, const std::vector<Exchange>& exchanges) {
+  std::vector<std::optional<Box>> by_position(grid.size());
+  for (const Exchange& exchange : exchanges) {
+    for (Index member = 0; member < exchange.to.mesh.size(); ++member) {
+      const Index position = grid.position_of(exchange.to.mesh.rank_at(member)).value_or(0);
+      by_position[position] = whole_box(exchange.to.block(member).shape);
+    }
+  }
+  std::vector<Index> holders;
+  std::vector<Box> boxes;
+  for (Index position = 0; position < grid.size(); ++position) {
+    if (const std::optional<Box>& box = by_position[position]) {
+      holders.push_back(grid.rank_at(position));
+      boxes.push_back(*box);
+    }
+  }
+  return share(
+      rankwise_layout(std::ssize(holders) == grid.size() ? grid : mesh_of(holders), boxes));
+}
+
+void require_as_stated(const Tensor& y, const Mesh& grid) {
+  if (y.request == nullptr) return;
+  if (y.request->layout && !(y.request->layout->mesh == grid)) {
+    fail(Code::bad_layout, y.path, "{} lies on its input's grid {}. Leave its layout out.", y.name,
+         to_text(grid.shape()));
+  }
+  const std::optional<Dims>& stated = y.request->local_shape;
+  for (Index position = 0; stated && position < y.layout->mesh.size(); ++position) {
+    if (const Dims shape = y.layout->block(position).shape; shape != *stated) {
+      fail(Code::shape_mismatch, y.path + ".local_shape", "rank {} gets shape {}, not {}.",
+           y.layout->mesh.rank_at(position), to_text(shape), to_text(*stated));
+    }
+  }
+}
+
+// Each rank's copy is a variable of its own, so replicas have summands as their gradient, and
+// summands have replicas.
+LayoutPtr gradient_layout(Layout layout, Reduce reduce) {
+  layout.partial = layout.replica_axes();
+  layout.reduce = reduce == Reduce::avg && !layout.partial.empty() ? reduce : Reduce::sum;
+  return share(std::move(layout));
+}
+
+// The members that hold a maximum or a minimum share its gradient.
+void share_among_ties(Builder& builder, const Leg& forward, ValueId dy, ValueId dx) {
+  const LayoutPtr everywhere = builder.layout_of(dx);
+  const ValueId total = builder.move(dy, everywhere, "sum the members' gradients").to;
+  const ValueId is_tied = builder.value(builder.layout_of(dy), DType::float64);
+  builder.map("find ties", Formula::equal, is_tied, {forward.from, forward.to});
+  const ValueId ties = builder.move(is_tied, everywhere, "count ties").to;
+  builder.map("share the gradient among the ties", Formula::extreme_grad, dx,
+              {forward.from, forward.to, total, ties});
+}
+
+}  // namespace
+
+std::vector<std::vector<Index>> groups_of(const Mesh& grid, const Dims& over) {
+  Dims across;
+  for (int axis = 0; axis < grid.shape().size(); ++axis) {
+    if (!over.contains(axis)) across.push_back(axis);
+  }
+  std::vector<std::vector<Index>> groups(grid.extent(across));
+  for (Index position = 0; position < grid.size(); ++position) {
+    groups[grid.place(across, grid.coordinates(position))].push_back(grid.rank_at(position));
+  }
+  return groups;
+}
+
+Dims local_shape(const Tensor& tensor, Index rank) {
+  const auto position = tensor.layout->mesh.position_of(rank);
+  if (!position) {
+    fail(Code::shape_mismatch, tensor.path,
+         "rank {} holds no block of {}: after a gather, only the roots do.", rank, tensor.name);
+  }
+  return tensor.layout->block(*position).shape;
+}
+
+Dims common_shape(const Tensor& tensor, const std::vector<Index>& ranks, int free_axis) {
+  const Dims first = local_shape(tensor, ranks[0]);
+  for (const Index rank : ranks) {
+    Dims shape = local_shape(tensor, rank);
+    if (free_axis >= 0) shape[free_axis] = first[free_axis];
+    if (shape != first) {
+      fail(Code::shape_mismatch, tensor.path, "{} has shape {} on rank {}, but {} on rank {}.",
+           tensor.name, to_text(first), ranks[0], to_text(local_shape(tensor, rank)), rank);
+    }
+  }
+  return first;
+}
+
+Backward lower_exchanges(const Site& site, const Mesh& grid,
+                         const std::vector<Exchange>& exchanges) {
+  Builder& builder = site.builder;
+  const Tensor& x = site.input();
+  Tensor& y = site.output();
+  if (site.step.request->work) {
+    fail(Code::unsupported, site.step.request->work->path, "a collective takes no \"work\".");
+  }
+  y.grid = grid;
+  y.layout = output_layout(grid, exchanges);
+  require_fits(joined({grid.size()}, y.layout->shape), builder.plan().source->dtype, y.path);
+  require_as_stated(y, grid);
+  y.value = builder.value(y.layout);
+
+  const std::string name = site.step.request->op->name;
+  std::vector<Leg> legs;
+  Index senders = 0;
+  for (const Exchange& exchange : exchanges) {
+    const ValueId from = builder.view_of(x.value, share(exchange.from));
+    legs.push_back(builder.move_into(from, builder.view_of(y.value, share(exchange.to)), name));
+    senders += exchange.from.mesh.size();
+  }
+  site.step.outputs[0].early_roundings = builder.roundings(legs.back());
+
+  return [site, legs, name, senders, &x, &y] {
+    Builder& back = site.builder;
+    const ValueId gradient = back.value(x.gradient_layout);
+    if (senders < x.layout->mesh.size()) back.zero("ranks that sent nothing get zero", gradient);
+    for (const Leg& forward : legs) {
+      const Layout from = *back.layout_of(forward.from);
+      const ValueId dy =
+          back.view_of(y.gradient, gradient_layout(*back.layout_of(forward.to), from.reduce));
+      const ValueId dx = back.view_of(gradient, gradient_layout(from, from.reduce));
+      if (!adds(from.reduce)) {
+        share_among_ties(back, forward, dy, dx);
+        site.step.inputs[0].early_roundings = site.step.outputs[0].early_roundings + 1;
+        continue;
+      }
+      const Leg backward = back.move_into(dy, dx, "the adjoint of " + name);
+      back.pair(x.name, forward, backward);
+      site.step.inputs[0].early_roundings = back.roundings(backward);
+    }
+    return std::vector{gradient};
+  };
+}
+
+}  // namespace distop

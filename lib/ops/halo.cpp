@@ -1,0 +1,218 @@
+#include "ops/graph.hpp"
+#include "ops/infer.hpp"
+#include "ops/windows.hpp"
+
+// The two ops whose result is x with a rim: pad, and halo_exchange.
+namespace distop {
+namespace {
+
+// How many dimensions, counted from the last, the parameters cover.
+int covered_dims(const Params& params, const Words& names, int ndim) {
+  for (const std::string& name : names) {
+    if (!params.has(name) || !params[name].list) continue;
+    if (params[name].count() > ndim) {
+      fail(Code::ndim_mismatch, "params." + name, "has length {}, but the tensor has {}.",
+           params[name].count(), counted(ndim, "dimension"));
+    }
+    return params[name].count();
+  }
+  return ndim > 2 ? ndim - 2 : ndim;
+}
+
+Op describe_pad(const OpRequest& request) {
+  const Params& params = request.params;
+  const Dims& shape = request.shape(0);
+  const PadMode mode = pad_mode_of(params);
+  const Param& widths = params["padding"];
+  const int first = shape.size() - covered_dims(params, {"padding"}, shape.size());
+  const double value = params["value"].real();
+  if (value != 0 && mode != PadMode::zeros) {
+    fail(Code::bad_value, "params.value", "a value needs constant padding.");
+  }
+  Op op;
+  op.loops = shape;
+  Windows shifts;
+  Dims before = Dims::filled(shape.size(), 0);
+  for (int d = first; d < shape.size(); ++d) {
+    before[d] = widths.integer(d - first);
+    const Index after = widths.integer_after(d - first);
+    require_padding_fits(mode, std::max(before[d], after), shape[d], d);
+    if (std::min(before[d], after) < 0 && mode != PadMode::zeros) {
+      fail(Code::unsupported, "params.padding", "negative padding needs the constant mode.");
+    }
+    if (shape[d] + std::min<Index>(before[d], 0) + std::min<Index>(after, 0) < 0) {
+      request.mismatch(0, "the padding crops more than dimension {} (length {}) has.", d, shape[d]);
+    }
+    op.loops[d] += before[d] + after;
+    shifts.along.push_back({1, 1, 1, before[d]});
+    shifts.after.push_back(after);
+  }
+  op.operands.assign(2, Operand::along(op.loops, counting(shape.size())));
+  read_through(op.operands[0], shape, shifts, first, mode);
+
+  const auto stencils = [=](const Call& call, const View& x) {
+    Box box = call.loops;
+    for (int d = 0; d < shape.size(); ++d) box.start[d] -= before[d];
+    return padding_stencils(box, x, shape, mode);
+  };
+  op.forward = {{"pad", {0}, {1}, [=](const Call& call) {
+                   take(call.backend, call.reads[0], call.writes[0], stencils(call, call.reads[0]),
+                        value);
+                 }}};
+  op.backward = {{"fold the rim back", {grad(1)}, {grad(0)}, [=](const Call& call) {
+                    const View& dx = call.writes[0];
+                    resample(call.backend, call.reads[0], dx, transposed(stencils(call, dx), dx));
+                  }}};
+  return op;
+}
+
+// The loops are the outputs of the windows that the halos are for. Stated widths are a window that
+// keeps the length.
+Op describe_halo(const OpRequest& request) {
+  const Params& params = request.params;
+  const Dims& shape = request.shape(0);
+  if (params.has("halo") == params.has("kernel_size")) {
+    fail(params.has("halo") ? Code::bad_value : Code::missing_key, "params.halo",
+         "give either \"halo\" or \"kernel_size\".");
+  }
+  const int count =
+      covered_dims(params, {"halo", "kernel_size", "stride", "padding", "dilation"}, shape.size());
+  const int first = shape.size() - count;
+  Op op;
+  op.loops = shape;
+  Windows windows;
+  if (params.has("halo")) {
+    const Windows unused = read_windows(params, Dims::filled(count, 1));
+    for (int i = 0; i < count; ++i) {
+      const Window& window = unused.along[i];
+      if (window.stride > 1 || window.dilation > 1 || window.before > 0 || unused.after[i] > 0) {
+        fail(Code::bad_value, "params.halo",
+             "stride, padding and dilation go with \"kernel_size\", not with \"halo\".");
+      }
+      const Index before = params["halo"].integer(i);
+      windows.after.push_back(params["halo"].integer_after(i));
+      windows.along.push_back({before + 1 + windows.after[i], 1, 1, before});
+    }
+  } else {
+    windows = read_windows(params, read_integers(params, "kernel_size", count));
+    op.loops = joined(shape.slice(0, first), count_windows(request, windows));
+  }
+  op.operands.assign(1, Operand::along(op.loops, counting(shape.size())));
+  read_through(op.operands[0], shape, windows, first, pad_mode_of(params));
+  op.operands.push_back(op.operands[0]);
+  return op;
+}
+
+// Each block together with what it needs. Stated widths grow an empty block too.
+Layout grown_blocks(const Site& site, Layout blocks, const Layout& needs) {
+  for (int d = 0; d < blocks.shape.size(); ++d) {
+    const auto& reach = site.op->operands[0].dims[d].reach;
+    for (std::size_t part = 0; reach && part < blocks.cuts[d].spans.size(); ++part) {
+      Span& span = blocks.cuts[d].spans[part];
+      const Range need =
+          site.params().has("halo") ? reach(span.range()) : needs.cuts[d].spans[part].range();
+      if (need.empty()) continue;
+      span = Span::of({std::min(span.start, need.start), std::max(span.range().stop, need.stop)});
+    }
+  }
+  return blocks;
+}
+
+Backward lower_halo(const Site& site) {
+  Builder& builder = site.builder;
+  Tensor& x = site.input();
+  Tensor& y = site.output();
+  if (y.request != nullptr && (y.request->layout || y.request->shape)) {
+    fail(Code::bad_layout, y.path,
+         "{} is rank-wise: it lies where {} does, and takes no layout or shape.", y.name, x.name);
+  }
+  const Layout& work = *site.work;
+  const Layout blocks = completed(*x.layout);
+  const Layout needs = reached_layout(work, site.op->operands[0]);
+  const Layout grown = grown_blocks(site, blocks, needs);
+  const bool stated = site.params().has("halo");
+  std::vector<Box> boxes;
+  for (Index position = 0; position < work.mesh.size(); ++position) {
+    const bool idle = !stated && volume(work.block(position).shape) == 0;
+    boxes.push_back((idle ? blocks : grown).block(position));
+    require_fits(boxes.back().shape, builder.plan().source->dtype, y.path);
+  }
+  const PadMode mode = pad_mode_of(site.params());
+  Layout fetched = grown;
+  for (int d = 0; d < grown.shape.size(); ++d) {
+    for (Span& span : fetched.cuts[d].spans) {
+      if (span.length > 0) span = fetched_span(span.range(), grown.shape[d], mode);
+    }
+  }
+
+  const Leg forward = builder.move(x.value, share(fetched), x.name + ": halo exchange");
+  site.step.inputs[0].local = forward.to;
+  x.reach = {stated ? grown : needs, stated ? grown : work, forward.stages};
+  y.grid = work.mesh;
+  y.shape.reset();
+  y.in_op.reset();
+  y.layout = share(rankwise_layout(work.mesh, boxes));
+  y.value = builder.value(y.layout);
+  const auto stencils = [mode, shape = grown.shape](const View& rimmed, const View& block) {
+    return padding_stencils({rimmed.origin, rimmed.shape}, block, shape, mode);
+  };
+  builder.kernel("fill the rim", {{forward.to},
+                                  {y.value},
+                                  [=](const Blocks& on) {
+                                    take(on.backend, on.reads[0], on.writes[0],
+                                         stencils(on.writes[0], on.reads[0]), 0);
+                                  },
+                                  {}});
+
+  // Each replica's y is a variable of its own, so their gradients add up.
+  fetched.partial = fetched.replica_axes();
+  return [site, forward, stencils, fetched, &x, &y] {
+    const ValueId folded = site.builder.value(share(fetched));
+    site.builder.kernel("fold the rim back", {{y.gradient},
+                                              {folded},
+                                              [=](const Blocks& on) {
+                                                const View& dx = on.writes[0];
+                                                resample(on.backend, on.reads[0], dx,
+                                                         transposed(stencils(on.reads[0], dx), dx));
+                                              },
+                                              {}});
+    const Leg backward =
+        site.builder.move(folded, x.gradient_layout, "d" + x.name + ": halos back to their owners");
+    site.builder.pair(x.name, forward, backward);
+    site.step.inputs[0].early_roundings = site.builder.roundings(backward);
+    return std::vector{backward.to};
+  };
+}
+
+}  // namespace
+
+Family halo_ops() {
+  constexpr double any = -std::numeric_limits<double>::infinity();
+  return {
+      {"halo_exchange",
+       "y, rank-wise, is each block of x grown by its halo, corners included",
+       {{"halo", ParamKind::widths, "", "the halo's widths, for the last dimensions"},
+        {"kernel_size", ParamKind::integers, "", "in place of halo: the window that needs it", 1},
+        stride_param("1"),
+        {"padding", ParamKind::padding, "0", "the window's padding", 0, {"same", "valid"}},
+        dilation_param(),
+        padding_mode_param()},
+       always({"x"}),
+       describe_halo,
+       R"("params": {"halo": [[1, 1], [0, 2]]},
+          "inputs": {"x": {"shape": [6, 8], "partition": [2, 2]}})",
+       true,
+       lower_halo},
+      {"pad",
+       "x with a rim added, or cropped where a width is negative",
+       {{"padding", ParamKind::widths, "", "the rim's widths, for the last dimensions", any},
+        padding_mode_param(),
+        {"value", ParamKind::real, "0", "what a constant rim holds", any}},
+       always({"x"}),
+       describe_pad,
+       R"("params": {"padding": [[2, 1]], "padding_mode": "reflect"},
+          "inputs": {"x": {"shape": [3, 8], "partition": [1, 3]}})",
+       true}};
+}
+
+}  // namespace distop

@@ -1,0 +1,93 @@
+#include "ops/windows.hpp"
+
+namespace distop {
+namespace {
+
+struct Pooling {
+  Op op;
+  Windows windows;
+};
+
+Pooling describe_windows(const OpRequest& request) {
+  const Params& params = request.params;
+  const Dims& shape = request.shape(0, 3, 5);
+  Pooling pooling{{}, read_windows(params, read_integers(params, "kernel_size", shape.size() - 2))};
+  double taps = 1;
+  for (const Window& window : pooling.windows.along) {
+    if (window.before > window.kernel / 2) {
+      fail(Code::bad_value, "params.padding",
+           "{} is more than half of the kernel size {}, which PyTorch refuses too.", window.before,
+           window.kernel);
+    }
+    taps *= static_cast<double>(window.kernel);
+  }
+  if (taps > INT32_MAX)
+    fail(Code::too_large, "params.kernel_size", "the window exceeds 2^31 taps.");
+  Op& op = pooling.op;
+  op.loops = joined(shape.slice(0, 2),
+                    count_windows(request, pooling.windows, params["ceil_mode"].flag()));
+  op.operands.assign(2, Operand::along(op.loops, counting(shape.size())));
+  read_through(op.operands[0], shape, pooling.windows, 2);
+  return pooling;
+}
+
+Op describe_max(const OpRequest& request) {
+  Pooling pooling = describe_windows(request);
+  Op& op = pooling.op;
+  const int choice = op.add_statistic("choice", op.operands[1]);
+  op.operands[choice].dtype = DType::int32;
+  const auto forward = [windows = pooling.windows.along](const Call& call) {
+    max_pool(call.backend, Pass::forward, call.reads[0], call.writes[0], call.writes[1], windows);
+  };
+  const auto backward = [windows = pooling.windows.along](const Call& call) {
+    max_pool(call.backend, Pass::backward_data, call.writes[0], call.reads[0], call.reads[1],
+             windows);
+  };
+  const auto taps = static_cast<double>(volume(pooling.windows.kernel()));
+  op.forward = {{"max pool", {0}, {1, choice}, forward, false, taps}};
+  op.backward = {{"send dy to each maximum", {grad(1), choice}, {grad(0)}, backward}};
+  return op;
+}
+
+// A window's divisor is the product of its lengths, so the average is separable.
+Op describe_avg(const OpRequest& request) {
+  Pooling pooling = describe_windows(request);
+  if (std::ranges::any_of(pooling.windows.along, [](const Window& w) { return w.dilation > 1; })) {
+    fail(Code::unsupported, "params.dilation", "avg_pool has no dilation, as in PyTorch.");
+  }
+  const auto add_taps = [windows = pooling.windows.along, shape = request.shape(0),
+                         with_padding = request.params["count_include_pad"].flag()](
+                            int d, Index output, Index origin, Stencil& stencil) {
+    const Window& window = windows[d - 2];
+    const Range padded =
+        clip(window.inputs_of({output, output + 1}), {-window.before, shape[d] + window.before});
+    const Range inside = clip(padded, {0, shape[d]});
+    const auto divisor = static_cast<double>((with_padding ? padded : inside).length());
+    for (Index i = inside.start; i < inside.stop; ++i) stencil.add_tap(i - origin, 1 / divisor);
+  };
+  add_separable_kernels(pooling.op, "average", add_taps,
+                        static_cast<double>(volume(pooling.windows.kernel())));
+  return pooling.op;
+}
+
+}  // namespace
+
+Family pool_ops() {
+  const std::vector<ParamInfo> params = {
+      kernel_param(),
+      stride_param(""),
+      {"padding", ParamKind::integers, "0", "added to both sides; at most half the kernel"},
+      dilation_param(),
+      {"ceil_mode", ParamKind::flag, "false", "whether a last window may overhang"}};
+  std::vector<ParamInfo> avg_params = params;
+  avg_params.push_back(
+      {"count_include_pad", ParamKind::flag, "true", "whether padding counts in the divisor"});
+  constexpr const char* example =
+      R"("params": {"kernel_size": 3, "stride": 2, "padding": 1},
+         "inputs": {"x": {"shape": [1, 2, 9, 10], "partition": [1, 1, 2, 2]}})";
+  return {{"max_pool", "each window's maximum; a tie goes to its first element", params,
+           always({"x"}), describe_max, example},
+          {"avg_pool", "each window's average", avg_params, always({"x"}), describe_avg, example}};
+}
+
+}  // namespace distop

@@ -1,0 +1,86 @@
+#include "ops/families.hpp"
+
+namespace distop {
+namespace {
+
+constexpr int x = 0;
+constexpr int y = 1;
+
+Dims reduced_axes(const Params& params, int ndim) {
+  Dims axes;
+  for (int i = 0; params.has("axis") && i < params["axis"].count(); ++i) {
+    const int axis = axis_of(params, "axis", std::max(ndim, 1), i);
+    if (axes.contains(axis)) fail(Code::bad_value, "params.axis", "axis {} is listed twice.", axis);
+    axes.push_back(axis);
+  }
+  return axes.empty() || params["reduce_all"].flag() ? counting(ndim) : axes;
+}
+
+// The gradient of max, min and logsumexp needs the result over all ranks, not only this rank's.
+void add_backward(Op& op, Reduce reduce, double factor) {
+  if (reduce == Reduce::sum) {
+    op.backward = {map_kernel("spread dy", Formula::mul, grad(x), {grad(y)}, {factor})};
+    return;
+  }
+  const int whole = op.add_statistic(std::string(name_of(reduce)), op.operands[y], reduce);
+  op.backward = {map_kernel("reduce again", Formula::identity, whole, {x}, {}, reduce)};
+  if (reduce == Reduce::logsumexp) {
+    op.backward.push_back(
+        map_kernel("weigh dy", Formula::logsumexp_grad, grad(x), {x, whole, grad(y)}));
+    return;
+  }
+  const int ties = op.add_statistic("count of ties", op.operands[y]);
+  op.backward.push_back(map_kernel("count ties", Formula::equal, ties, {x, whole}));
+  op.backward.push_back(map_kernel("share dy among the ties", Formula::extreme_grad, grad(x),
+                                   {x, whole, grad(y), ties}));
+}
+
+Op describe(const OpRequest& request, Reduce reduce) {
+  Op op;
+  op.loops = request.shape(0);
+  const Dims axes = reduced_axes(request.params, op.loops.size());
+  Dims kept;
+  double count = 1;
+  for (int d = 0; d < op.loops.size(); ++d) {
+    if (axes.contains(d)) count *= static_cast<double>(op.loops[d]);
+    if (!axes.contains(d) || request.params["keep_dim"].flag()) {
+      kept.push_back(axes.contains(d) ? -1 : d);
+    }
+  }
+  if (count == 0 && reduce != Reduce::sum && reduce != Reduce::logsumexp) {
+    request.mismatch(0, "there is nothing to reduce in shape {}.", to_text(op.loops));
+  }
+  const double factor = reduce == Reduce::avg ? 1 / count : 1;
+  const Reduce combine = adds(reduce) ? Reduce::sum : reduce;
+  op.operands = {Operand::along(op.loops, counting(op.loops.size())),
+                 Operand::along(op.loops, kept)};
+  op.operands[y].reduce = combine;
+  op.forward = {map_kernel("reduce", Formula::mul, y, {x}, {factor}, combine)};
+  add_backward(op, combine, factor);
+  return op;
+}
+
+OpInfo reduction(std::string name, std::string summary, Reduce reduce) {
+  return {std::move(name),
+          std::move(summary),
+          {{"axis", ParamKind::axes, "", "the dimensions to reduce; by default all"},
+           {"keep_dim", ParamKind::flag, "false", "whether they stay, with length 1"},
+           {"reduce_all", ParamKind::flag, "false", "reduce all, whatever axis says"}},
+          always({"x"}),
+          [reduce](const OpRequest& request) { return describe(request, reduce); },
+          R"("params": {"axis": 1}, "inputs": {"x": {"shape": [4, 7], "partition": [1, 3]}})",
+          reduce == Reduce::sum};
+}
+
+}  // namespace
+
+Family reduction_ops() {
+  return {
+      reduction("sum", "the sum over axes", Reduce::sum),
+      reduction("mean", "the mean over axes", Reduce::avg),
+      reduction("max", "the maximum over axes; ties share the gradient", Reduce::max),
+      reduction("min", "the minimum over axes; ties share the gradient", Reduce::min),
+      reduction("logsumexp", "log(sum(exp(x))) over axes, without overflow", Reduce::logsumexp)};
+}
+
+}  // namespace distop

@@ -1,0 +1,37 @@
+#include "ops/registry.hpp"
+
+#include "ops/families.hpp"
+
+namespace distop {
+namespace {
+
+std::deque<OpInfo>& table() {
+  static std::deque<OpInfo> ops = [] {
+    std::deque<OpInfo> all;
+    for (const auto family :
+         {repartition_ops, halo_ops, conv_ops, pool_ops, upsample_ops, product_ops, reduction_ops,
+          elementwise_ops, rearranging_ops, normalization_ops, loss_ops, collective_ops}) {
+      for (OpInfo& op : family()) all.push_back(std::move(op));
+    }
+    return all;
+  }();
+  return ops;
+}
+
+}  // namespace
+
+const std::deque<OpInfo>& all_ops() { return table(); }
+
+const OpInfo* find_op(std::string_view name) {
+  const auto found = std::ranges::find(table(), name, &OpInfo::name);
+  return found == table().end() ? nullptr : &*found;
+}
+
+void register_op(OpInfo op) {
+  if (find_op(op.name) != nullptr) {
+    fail(Code::bad_value, "", "there is already an op named \"{}\".", op.name);
+  }
+  table().push_back(std::move(op));
+}
+
+}  // namespace distop

@@ -1,0 +1,109 @@
+#include "ops/windows.hpp"
+
+namespace distop {
+
+Dims Windows::kernel() const {
+  Dims shape;
+  for (const Window& window : along) shape.push_back(window.kernel);
+  return shape;
+}
+
+Dims read_integers(const Params& params, std::string_view name, int count) {
+  const Param& param = per_dim(params, name, count);
+  Dims values;
+  for (int d = 0; d < count; ++d) values.push_back(param.integer(d));
+  return values;
+}
+
+Windows read_windows(const Params& params, const Dims& kernel) {
+  const int count = kernel.size();
+  const Dims stride = params.has("stride") ? read_integers(params, "stride", count) : kernel;
+  const Dims dilation = read_integers(params, "dilation", count);
+  const Param& padding = per_dim(params, "padding", count);
+  Windows windows;
+  for (int d = 0; d < count; ++d) {
+    if (kernel[d] > (Index{1} << 60) / dilation[d]) {
+      fail(Code::too_large, "params.kernel_size", "the window is beyond the limit on a tensor.");
+    }
+    Window& window = windows.along.emplace_back(Window{kernel[d], stride[d], dilation[d]});
+    if (padding.word == "same" && stride[d] != 1) {
+      fail(Code::unsupported, "params.padding",
+           "\"same\" needs stride 1, as in PyTorch. Give the padding as numbers.");
+    }
+    const Index total = padding.word == "same" ? window.reach() - 1 : 0;
+    window.before = padding.word.empty() ? padding.integer(d) : total / 2;
+    windows.after.push_back(padding.word.empty() ? padding.integer_after(d) : total - total / 2);
+  }
+  return windows;
+}
+
+Dims count_windows(const OpRequest& request, const Windows& windows, bool ceil_mode) {
+  const Dims& shape = request.shape(0);
+  Dims counts;
+  for (int i = 0; i < windows.size(); ++i) {
+    const Window& window = windows.along[i];
+    const int d = shape.size() - windows.size() + i;
+    const Index slack = shape[d] + window.before + windows.after[i] - window.reach();
+    Index count =
+        (ceil_mode ? ceil_div(slack, window.stride) : floor_div(slack, window.stride)) + 1;
+    // A window may not start in the far padding.
+    if (ceil_mode && (count - 1) * window.stride >= shape[d] + window.before) --count;
+    if (count < 1 || shape[d] == 0) {
+      request.mismatch(0,
+                       "the output would be empty: dimension {} of {} has length {} with padding "
+                       "[{}, {}], and the window spans {}.",
+                       d, request.inputs[0].name, shape[d], window.before, windows.after[i],
+                       window.reach());
+    }
+    counts.push_back(count);
+  }
+  return counts;
+}
+
+void read_through(Operand& operand, const Dims& shape, const Windows& windows, int first_loop,
+                  PadMode mode) {
+  operand.shape = shape;
+  operand.dims.resize(shape.size());
+  for (int i = 0; i < windows.size(); ++i) {
+    const auto reach = [window = windows.along[i]](Range range) { return window.inputs_of(range); };
+    operand.dims[shape.size() - windows.size() + i] = {first_loop + i, -1, reach, mode};
+  }
+}
+
+void add_separable_kernels(Op& op, const std::string& name, const AddTaps& add_taps, double flops) {
+  const auto stencils = [add_taps](const View& x, const View& y) {
+    std::vector<Stencil> all(y.shape.size());
+    for (int d = 2; d < y.shape.size(); ++d) {
+      for (Index output = y.origin[d]; output < y.range(d).stop; ++output) {
+        all[d].add_row();
+        add_taps(d, output, x.origin[d], all[d]);
+      }
+    }
+    return all;
+  };
+  const auto forward = [stencils](const Call& call) {
+    resample(call.backend, call.reads[0], call.writes[0], stencils(call.reads[0], call.writes[0]));
+  };
+  const auto backward = [stencils](const Call& call) {
+    const View& dx = call.writes[0];
+    resample(call.backend, call.reads[0], dx, transposed(stencils(dx, call.reads[0]), dx));
+  };
+  op.forward = {{name, {0}, {1}, forward, false, flops}};
+  op.backward = {{"spread dy back", {grad(1)}, {grad(0)}, backward, false, flops}};
+}
+
+ParamInfo kernel_param() {
+  return {"kernel_size", ParamKind::integers, "", "the window's size", 1};
+}
+
+ParamInfo stride_param(std::string fallback) {
+  const char* help =
+      fallback.empty() ? "the window's step; by default its size" : "the window's step";
+  return {"stride", ParamKind::integers, std::move(fallback), help, 1};
+}
+
+ParamInfo dilation_param() {
+  return {"dilation", ParamKind::integers, "1", "the distance between the window's taps", 1};
+}
+
+}  // namespace distop

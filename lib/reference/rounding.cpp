@@ -1,0 +1,46 @@
+#include "reference/rounding.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace distop::reference {
+
+Texture texture_of(std::span<const double> values) {
+  // Short stretches from all over the data stand for the whole. Zeros add nothing to a sum.
+  constexpr Index stretch = 32;
+  const Index size = std::ssize(values);
+  const Index step = std::max(stretch, size / 16);
+  Index pairs = 0;
+  Index flips = 0;
+  Index repeats = 0;
+  for (Index start = 0; start < size; start += step) {
+    std::array<double, 2> before{};
+    for (const double value : values.subspan(start, std::min(stretch, size - start))) {
+      if (value == 0) continue;
+      if (before[1] != 0) {
+        const double change = value - before[1];
+        const double bend = std::abs(change - (before[1] - before[0]));
+        ++pairs;
+        flips += (value < 0) != (before[1] < 0) ? 1 : 0;
+        repeats += change == 0 || bend < 1e-3 * std::abs(change) ? 1 : 0;
+      }
+      before = {before[1], value};
+    }
+  }
+  if (pairs < 8 || 3 * repeats > pairs) return Texture::regular;
+  return 4 * flips > pairs ? Texture::signed_noise : Texture::varied;
+}
+
+Precision Precision::of(DType dtype, int early_roundings, Index ranks) {
+  const FloatFormat stored = format_of(dtype);
+  const FloatFormat computed = format_of(accumulator_of(dtype));
+  // The reference rounds too, and in float64 as much as the op does.
+  const double arithmetic = computed.unit * (dtype == DType::float64 ? 2 : 1);
+  const double stores = 1 + (early_roundings > 0 ? static_cast<double>(ranks) : 0);
+  // Libraries may flush subnormal numbers to zero.
+  const double smallest_normal = is_integer(dtype) ? 0 : computed.smallest / computed.unit;
+  return {arithmetic, stored.unit, is_16_bit(dtype) ? static_cast<double>(early_roundings) : 0,
+          std::max(stores * stored.smallest, smallest_normal)};
+}
+
+}  // namespace distop::reference

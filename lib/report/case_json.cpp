@@ -1,0 +1,232 @@
+#include "report/case_json.hpp"
+
+#include <map>
+#include <set>
+
+#include "ops/registry.hpp"
+
+namespace distop {
+namespace {
+
+Json json_of(const Dims& dims) { return std::vector<Index>(dims.begin(), dims.end()); }
+Json json_of(const Box& box) {
+  return {{"start", json_of(box.start)}, {"shape", json_of(box.shape)}};
+}
+Json count_of(double count) { return count < 9e18 ? Json(static_cast<Index>(count)) : Json(count); }
+Json json_of(const Traffic& traffic) {
+  return {{"messages", traffic.messages}, {"bytes", count_of(traffic.bytes)}};
+}
+
+// JSON has no number for these.
+Json number_of(double value) {
+  if (std::isfinite(value)) return value;
+  return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
+}
+
+Json pairs_of(const Dims& before, const Dims& after) {
+  Json pairs = Json::array();
+  for (int d = 0; d < before.size(); ++d) pairs.push_back({before[d], after[d]});
+  return pairs;
+}
+
+void add_mapping(Json& json, const Layout& layout) {
+  Json& mapping = json["dims_mapping"] = Json::array();
+  for (const Cut& cut : layout.cuts) {
+    mapping.push_back(cut.axes.size() > 1 ? json_of(cut.axes)
+                                          : Json(cut.axes.empty() ? -1 : cut.axes[0]));
+  }
+  json["partial"] = json_of(layout.partial);
+  if (!layout.partial.empty()) json["reduce"] = name_of(layout.reduce);
+}
+
+Json block_json(const Plan& plan, const Tensor& tensor, const Layout& layout, Index position) {
+  const Box box = layout.block(position);
+  Json block{{"rank", layout.mesh.rank_at(position)}};
+  if (!tensor.rankwise() || !plan.steps[0].request->op->is_collective())
+    block["start"] = json_of(box.start);
+  block["shape"] = json_of(box.shape);
+  if (!tensor.rankwise()) block["part"] = layout.summand_at(position);
+  if (!tensor.reach || &layout != tensor.layout.get()) return block;
+  const Halo halo = halo_at(layout, *tensor.reach, position);
+  block["needs"] = json_of(halo.needs);
+  block["halo"] = pairs_of(halo.before, halo.after);
+  block["padding"] = pairs_of(halo.padding_before, halo.padding_after);
+  Json& sends = block["sends"] = Json::array();
+  for (const Send& send : sends_at(plan, tensor, position)) {
+    sends.push_back(
+        {{"to", send.to}, {"start", json_of(send.box.start)}, {"shape", json_of(send.box.shape)}});
+  }
+  return block;
+}
+
+Json layout_json(const Plan& plan, const Tensor& tensor, const Layout& layout,
+                 const Detail& detail) {
+  Json json = Json::object();
+  if (tensor.grid) {
+    json = {{"rankwise", true}, {"mesh", json_of(tensor.grid->shape())}};
+  } else {
+    json = {{"shape", json_of(layout.shape)}, {"mesh", json_of(layout.mesh.shape())}};
+    add_mapping(json, layout);
+  }
+  if (!plan.source->chain && tensor.in_op && &layout == tensor.layout.get())
+    add_mapping(json["in_op"], *tensor.in_op);
+  const Mesh& mesh = layout.mesh;
+  std::set<Index> ranks(detail.also_ranks.begin(), detail.also_ranks.end());
+  const bool all = !detail.only_rank && plan.world_size <= detail.most_ranks;
+  if (detail.only_rank) ranks.insert(*detail.only_rank);
+  if (!detail.blocks || (!all && ranks.empty())) return json;
+  Json blocks = Json::array();
+  for (Index n = 0; all && n < mesh.size(); ++n)
+    blocks.push_back(block_json(plan, tensor, layout, mesh.position_by_rank(n)));
+  for (const Index rank : all ? std::set<Index>() : ranks) {
+    if (const auto position = mesh.position_of(rank))
+      blocks.push_back(block_json(plan, tensor, layout, *position));
+  }
+  json["blocks"] = std::move(blocks);
+  return json;
+}
+
+Json check_json(const Outcome& outcome, const Check& check, const Detail& detail) {
+  Json json{{"kind", name_of(check.kind)},
+            {"tensor", check.tensor},
+            {"passed", check.passed},
+            {"elements", check.elements}};
+  if (!check.subject.empty()) json["subject"] = check.subject;
+  if (outcome.source->chain) json["step"] = check.step;
+  if (!check.note.empty()) json["note"] = check.note;
+  if (check.kind == Check::Kind::adjoint) {
+    json["residual"] = number_of(check.residual);
+    json["tolerance"] = number_of(check.tolerance);
+    return json;
+  }
+  json["max_abs_error"] = check.max_abs_error;
+  if (!check.worst) return json;
+  json["mismatches"] = check.mismatches;
+  json["region"] = json_of(check.region);
+  json["worst"] = {{"rank", check.worst->rank},
+                   {"index", json_of(check.worst->index)},
+                   {"got", number_of(check.worst->got)},
+                   {"want", number_of(check.worst->want)},
+                   {"tolerance", number_of(check.worst->tolerance)}};
+  for (const Dims& index : detail.pictures ? check.samples : std::vector<Dims>())
+    json["samples"].push_back(json_of(index));
+  return json;
+}
+
+Json stage_json(const Plan& plan, const Stage& stage) {
+  const bool moves = std::holds_alternative<MoveStage>(stage.action);
+  Json json{{"kind", moves ? "move" : "kernel"}, {"why", stage.why}, {"step", stage.step}};
+  if (moves) json.update(json_of(traffic_of(plan, stage)));
+  return json;
+}
+
+Json timing_json(const Plan& plan, const Timing& timing) {
+  Json stages = Json::array();
+  for (const StageCost& cost : timing.stages) {
+    const bool forward = cost.direction == Direction::forward;
+    const Stage& stage = (forward ? plan.forward : plan.backward)[cost.stage];
+    Json json = stage_json(plan, stage);
+    json["pass"] = forward ? "forward" : "backward";
+    json[json["kind"] == "move" ? "pack_ms" : "compute_ms"] = 1e3 * cost.busy;
+    json["wait_ms"] = 1e3 * cost.waiting;
+    stages.push_back(std::move(json));
+  }
+  return {{"forward_ms", timing.forward_ms},
+          {"backward_ms", timing.backward_ms},
+          {"step_ms", timing.step_ms},
+          {"repeats", timing.repeats},
+          {"peak_gflops", timing.peak_flops / 1e9},
+          {"peak_gb_per_s", timing.peak_bytes / 1e9},
+          {"stages", stages}};
+}
+
+void add_planning(Json& json, const Plan& plan, const Rates& rates) {
+  Json stages{{"forward", Json::array()}, {"backward", Json::array()}};
+  for (const Stage& stage : plan.forward) stages["forward"].push_back(stage_json(plan, stage));
+  for (const Stage& stage : plan.backward) stages["backward"].push_back(stage_json(plan, stage));
+  json["stages"] = std::move(stages);
+  const Load load = load_of(plan);
+  const auto spread = [](const Spread& s) {
+    return Json{{"max", s.most}, {"mean", s.mean}, {"imbalance", s.imbalance()}};
+  };
+  json["load"] = {{"bytes", spread(load.memory)},
+                  {"flops", spread(load.flops)},
+                  {"idle_ranks", load.idle_ranks}};
+  json["estimate"] = {{"forward_ms", 1e3 * estimated_seconds(plan, plan.forward, rates)},
+                      {"backward_ms", 1e3 * estimated_seconds(plan, plan.backward, rates)}};
+  json["warnings"] = warnings_of(plan, load);
+}
+
+// [from, to, bytes] for each pair of ranks, over both passes.
+Json traffic_matrix(const Plan& plan) {
+  std::map<std::pair<Index, Index>, Index> bytes;
+  for (const auto* pass : {&plan.forward, &plan.backward}) {
+    for (const Stage& stage : *pass) {
+      const auto* moving = std::get_if<MoveStage>(&stage.action);
+      for (Index position = 0; moving != nullptr && position < moving->move.to().mesh.size();
+           ++position) {
+        moving->move.for_each_incoming(position, [&](const Transfer& t) {
+          if (t.from_rank != t.to_rank)
+            bytes[{t.from_rank, t.to_rank}] +=
+                volume(t.shape) * size_of(plan.values[moving->from].dtype);
+        });
+      }
+    }
+  }
+  Json cells = Json::array();
+  for (const auto& [pair, count] : bytes) cells.push_back({pair.first, pair.second, count});
+  return cells;
+}
+
+}  // namespace
+
+Json case_json(const Outcome& outcome, const Detail& detail) {
+  Json json{{"name", outcome.entry.name}, {"op", outcome.op_name()}};
+  if (!outcome.entry.file.empty()) json["file"] = outcome.entry.file;
+  if (outcome.source) json["dtype"] = name_of(outcome.source->dtype);
+  if (outcome.plan) json["world_size"] = outcome.plan->world_size;
+  const bool ran = outcome.verdict && outcome.verdict->skipped.empty();
+  if (ran) json["reference"] = outcome.verdict->reference;
+  json["status"] = status_names[static_cast<int>(outcome.status)];
+  json["failed"] = outcome.failed_kinds();
+  if (outcome.error) {
+    json["error"] = {{"code", name_of(outcome.error->code())},
+                     {"path", outcome.error->path()},
+                     {"message", outcome.error_text()}};
+  }
+  if (!outcome.skipped.empty()) json["reason"] = outcome.skipped;
+  if (!outcome.unmet.empty()) json["unmet"] = outcome.unmet;
+  if (!outcome.repro.empty()) json["repro"] = outcome.repro;
+  if (!outcome.dump.empty()) json["dump"] = outcome.dump;
+  if (!outcome.plan) return json;
+
+  const Plan& plan = *outcome.plan;
+  Json tensors = Json::object();
+  for (const Tensor& tensor : plan.tensors) {
+    Json entry = layout_json(plan, tensor, *tensor.layout, detail);
+    if (tensor.differentiable && tensor.request != nullptr && tensor.request->grad) {
+      entry["grad"] = layout_json(plan, tensor, *tensor.gradient_layout, detail);
+    }
+    tensors[tensor.name] = std::move(entry);
+  }
+  json["tensors"] = std::move(tensors);
+  json["traffic"] = {{"forward", json_of(traffic_of(plan, plan.forward))},
+                     {"backward", json_of(traffic_of(plan, plan.backward))}};
+  if (detail.planning) add_planning(json, plan, detail.rates);
+  if (detail.pictures && plan.world_size <= detail.most_ranks)
+    json["matrix"] = traffic_matrix(plan);
+  if (!ran) return json;
+
+  Json checks = Json::array();
+  for (const Check& check : outcome.verdict->checks) {
+    checks.push_back(check_json(outcome, check, detail));
+    if (!check.passed && outcome.source->chain && !json.contains("first_failed_step"))
+      json["first_failed_step"] = check.step;
+  }
+  json["checks"] = std::move(checks);
+  if (outcome.verdict->in_place) json["checked_in_place"] = true;
+  if (const auto& timing = outcome.verdict->timing) json["timing"] = timing_json(plan, *timing);
+  return json;
+}
+
+}  // namespace distop

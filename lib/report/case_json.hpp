@@ -1,0 +1,21 @@
+#pragma once
+
+#include "report/outcome.hpp"
+
+namespace distop {
+
+// How much of a case's report to make.
+struct Detail {
+  bool blocks = true;
+  std::optional<Index> only_rank;
+  std::vector<Index> also_ranks;  // listed even above the limit
+  Index most_ranks = 4096;
+  bool planning = false;  // adds the stages, the load and the warnings
+  bool pictures = false;  // adds what only the HTML page draws
+  Rates rates;
+};
+
+// The one place that knows the report's format.
+Json case_json(const Outcome& outcome, const Detail& detail);
+
+}  // namespace distop

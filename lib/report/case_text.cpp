@@ -1,0 +1,119 @@
+#include "report/case_text.hpp"
+
+#include "ops/registry.hpp"
+
+namespace distop {
+namespace {
+
+void add_check(const Check& check, Words& lines) {
+  const std::string what = fmt::format("{} {}{}", name_of(check.kind), check.tensor,
+                                       check.subject.empty() ? "" : " (" + check.subject + ")");
+  if (check.kind == Check::Kind::adjoint) {
+    lines.push_back(fmt::format("{}: residual {:.2e}, tolerance {:.2e}", what, check.residual,
+                                check.tolerance));
+  } else if (const auto& worst = check.worst) {
+    lines.push_back(fmt::format("{}: {} of {} wrong, in the region {}", what, check.mismatches,
+                                counted(check.elements, "element"), to_text(check.region)));
+    lines.push_back(
+        fmt::format("  worst on rank {} at {}: got {:.9g}, want {:.9g} (tolerance {:.2g})",
+                    worst->rank, to_text(worst->index), worst->got, worst->want, worst->tolerance));
+  } else {
+    lines.push_back(what + ":");
+  }
+  if (!check.note.empty()) lines.push_back("  " + printable(check.note));
+}
+
+}  // namespace
+
+std::string summary_text(const Outcome& outcome) {
+  if (!outcome.skipped.empty()) return printable(outcome.skipped);
+  if (outcome.error) {
+    return fmt::format("{}{}", name_of(outcome.error->code()),
+                       outcome.status == Status::passed ? ", as expected" : "");
+  }
+  if (!outcome.plan) return "";
+  std::string text =
+      fmt::format("{:<14} {:<8} {:>8}", outcome.op_name(), name_of(outcome.source->dtype),
+                  counted(outcome.plan->world_size, "rank"));
+  if (!outcome.verdict) return text;
+  double error = 0;
+  std::optional<double> residual;
+  for (const Check& check : outcome.verdict->checks) {
+    error = std::max(error, check.max_abs_error);
+    if (check.kind == Check::Kind::adjoint && !std::isnan(residual.value_or(0)) &&
+        !(check.residual < residual.value_or(0))) {
+      residual = check.residual;
+    }
+  }
+  text += fmt::format("  error {:.0e}", error);
+  if (residual) text += fmt::format("  adjoint {:.0e}", *residual);
+  if (outcome.status == Status::passed && !outcome.failed_kinds().empty())
+    text += "  fails as expected";
+  return text;
+}
+
+Words failure_lines(const Outcome& outcome) {
+  Words lines;
+  for (const Check& check : outcome.verdict ? outcome.verdict->checks : std::vector<Check>()) {
+    if (check.passed) continue;
+    if (lines.empty() && outcome.source->chain) {
+      const StepRequest& step = outcome.source->steps[check.step];
+      lines.push_back(fmt::format("first wrong at step {}: {} = {}({})", check.step, join(step.out),
+                                  step.op->name, join(step.in)));
+    }
+    add_check(check, lines);
+  }
+  for (const std::string& unmet : outcome.unmet) lines.push_back("expect " + printable(unmet));
+  return lines;
+}
+
+std::string timing_text(const Plan& plan, const Timing& timing) {
+  std::string text =
+      fmt::format("      step {:.4g} ms = forward {:.4g} + backward {:.4g} (median of {})\n",
+                  timing.step_ms, timing.forward_ms, timing.backward_ms, timing.repeats);
+  text += fmt::format("      {:>10} {:>9} {:>9} {:>14} {:>7}  stage\n", "compute ms", "pack ms",
+                      "wait ms", "rate", "of peak");
+  for (const StageCost& cost : timing.stages) {
+    const Stage& stage =
+        (cost.direction == Direction::forward ? plan.forward : plan.backward)[cost.stage];
+    const bool moves = std::holds_alternative<MoveStage>(stage.action);
+    const double seconds = std::max(cost.busy + cost.waiting, 1e-9);
+    const double flops = most_flops(plan, stage) / seconds;
+    const double bytes = most_bytes(plan, stage) / seconds;
+    // A stage is measured against the ceiling that it comes closer to.
+    const bool computes = flops / timing.peak_flops > bytes / timing.peak_bytes;
+    const auto ms = [](bool applies, double value) {
+      return applies ? fmt::format("{:.3f}", 1e3 * value) : "";
+    };
+    text += fmt::format("      {:>10} {:>9} {:>9} {:>6.1f} {:<7} {:>6.0f}%  {}\n",
+                        ms(!moves, cost.busy), ms(moves, cost.busy), ms(moves, cost.waiting),
+                        (computes ? flops : bytes) / 1e9, computes ? "GFLOP/s" : "GB/s",
+                        100 * (computes ? flops / timing.peak_flops : bytes / timing.peak_bytes),
+                        stage.why);
+  }
+  return text + fmt::format("      peak per process: sgemm {:.0f} GFLOP/s, copy {:.1f} GB/s\n",
+                            timing.peak_flops / 1e9, timing.peak_bytes / 1e9);
+}
+
+std::string blocks_text(const Snapshot& snapshot, std::optional<Index> only_rank) {
+  const Mesh& mesh = snapshot.layout->mesh;
+  std::string text;
+  for (Index n = 0; n < mesh.size(); ++n) {
+    const Index position = mesh.position_by_rank(n);
+    if (only_rank && *only_rank != mesh.rank_at(position)) continue;
+    const Array& block = (*snapshot.blocks)[position];
+    text += fmt::format("{} on rank {}: {}\n", snapshot.name, mesh.rank_at(position),
+                        to_text(snapshot.layout->block(position)));
+    const Index row = block.shape.empty() ? 1 : block.shape.back();
+    for (Index i = 0; i < block.size(); ++i) {
+      const double value = block.values[i];
+      text += value == std::floor(value) && std::abs(value) < 1e16
+                  ? fmt::format(" {:>10.0f}", value)
+                  : fmt::format(" {:>10.5g}", value);
+      if ((i + 1) % row == 0) text += '\n';
+    }
+  }
+  return text;
+}
+
+}  // namespace distop

@@ -1,0 +1,76 @@
+#include "report/dump.hpp"
+
+#include <filesystem>
+
+#include "check/against.hpp"
+#include "core/files.hpp"
+#include "core/npy.hpp"
+#include "report/case_json.hpp"
+
+namespace distop {
+
+namespace fs = std::filesystem;
+
+std::string dump_folder(const std::string& dumps, const std::string& case_name) {
+  constexpr std::size_t longest = 80;
+  std::string plain = case_name.substr(0, longest);
+  for (char& c : plain) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+  if (plain != case_name) plain += fmt::format("-{:012x}", stable_hash(case_name) >> 16);
+  return fs::path(dumps) / plain;
+}
+
+void begin_dump(const std::string& folder) {
+  if (fs::is_symlink(folder))
+    fail(Code::runtime, "", "cannot dump into {}: it is a link, and may lead outside.", folder);
+  make_folder(folder + "/results");
+  if (!fs::exists(folder + "/case.json")) return;
+  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
+    if (glob_matches("*.rank*.npy", file.path().filename().string())) fs::remove(file);
+  }
+}
+
+void dump_tensor(const std::string& folder, const Snapshot& snapshot, DType dtype) {
+  const Mesh& mesh = snapshot.layout->mesh;
+  for (Index position = 0; position < mesh.size(); ++position) {
+    write_npy(folder + "/" + block_file(snapshot.name, mesh.rank_at(position)),
+              (*snapshot.blocks)[position], dtype);
+  }
+  if (snapshot.whole != nullptr)
+    write_npy(folder + "/" + snapshot.name + ".npy", *snapshot.whole, dtype);
+}
+
+void dump_report(const Outcome& outcome) {
+  Detail detail;
+  detail.most_ranks = max_ranks;
+  Json report = case_json(outcome, detail);
+  Json scenario = outcome.entry.json;
+  scenario["name"] = outcome.entry.name;
+  scenario["seed"] = outcome.source->seed;
+  // It must run from any folder.
+  for (const auto* tensors : {&outcome.source->inputs, &outcome.source->outputs}) {
+    for (const TensorRequest& tensor : *tensors) {
+      if (tensor.fill && tensor.fill->kind == FillKind::file)
+        set_path(scenario, tensor.path + ".file", fs::absolute(tensor.fill->file).string());
+    }
+  }
+  report["scenario"] = std::move(scenario);
+  report["version"] = 1;
+  write_file(outcome.dump + "/case.json", to_text(report, 1) + "\n");
+}
+
+std::vector<Document> dumped_cases(const std::string& dumps) {
+  std::vector<Document> documents;
+  for (Document& document : read_documents({dumps})) {
+    if (!document.failure && fs::path(document.file).filename() != "case.json") continue;
+    try {
+      if (!document.failure)
+        document.bytes = to_text(Node(parse_json(document.bytes), "").at("scenario").json());
+    } catch (const Error& error) {
+      document = {document.file, error.what(), error.code()};
+    }
+    documents.push_back(std::move(document));
+  }
+  return documents;
+}
+
+}  // namespace distop

@@ -1,0 +1,158 @@
+#include "report/formats.hpp"
+
+#include "report/case_text.hpp"
+#include "report_page.hpp"
+
+namespace distop {
+namespace {
+
+// Without its closing brace, so that the cases can follow.
+std::string open_report(const Totals& totals) {
+  Json head{{"version", 1},
+            {"command", totals.command},
+            {"backend", totals.backend},
+            {"device", totals.device},
+            {"processes", totals.processes},
+            {"complete", totals.incomplete.empty()},
+            {"seconds", totals.seconds},
+            {"summary",
+             {{"passed", totals.count(Status::passed)},
+              {"failed", totals.count(Status::failed)},
+              {"errors", totals.count(Status::error)},
+              {"skipped", totals.count(Status::skipped)}}}};
+  if (!totals.incomplete.empty()) head["incomplete"] = totals.incomplete;
+  std::string text = to_text(head);
+  text.pop_back();
+  return text + ",\"cases\":[";
+}
+
+std::string separator(const Totals& before) { return before.cases() == 0 ? "\n" : ",\n"; }
+
+// JSON that cannot end the script element that holds it.
+std::string inert(const std::string& json) {
+  std::string text;
+  for (const char c : json) {
+    text += c == '<' || c == '>' || c == '&' ? fmt::format("\\u{:04x}", static_cast<int>(c))
+                                             : std::string(1, c);
+  }
+  return text;
+}
+
+std::string junit_case(const Outcome& outcome) {
+  std::string text = fmt::format(
+      R"(    <testcase name="{}" classname="distop.{}" time="{:.3f}")",
+      markup_escaped(outcome.entry.name),
+      markup_escaped(outcome.op_name().empty() ? "scenario" : outcome.op_name()), outcome.seconds);
+  if (outcome.status == Status::passed) return text + "/>\n";
+  if (outcome.status == Status::skipped) {
+    return text +
+           fmt::format("><skipped message=\"{}\"/></testcase>\n", markup_escaped(outcome.skipped));
+  }
+  Words lines = failure_lines(outcome);
+  if (outcome.error) lines.insert(lines.begin(), outcome.error_text());
+  if (!outcome.repro.empty()) lines.push_back("rerun: " + outcome.repro);
+  for (std::string& line : lines) line = markup_escaped(line);
+  const Words kinds = outcome.failed_kinds();
+  const std::string type = outcome.error ? std::string(name_of(outcome.error->code()))
+                                         : (kinds.empty() ? "expect" : join(kinds, ","));
+  return text + fmt::format("><{0} type=\"{1}\" message=\"{2}\">{3}</{0}></testcase>\n",
+                            outcome.status == Status::error ? "error" : "failure", type,
+                            lines.at(0), join(lines, "\n"));
+}
+
+std::string trace_events(const Outcome& outcome, const Totals& before) {
+  if (!outcome.verdict || !outcome.plan) return "";
+  std::string text;
+  for (const StageTime& time : outcome.verdict->trace) {
+    const bool forward = time.direction == Direction::forward;
+    // A process runs its ranks' shares of a stage together, so they all show that time.
+    for (Index rank = time.process; rank < std::min<Index>(outcome.plan->world_size, 1024);
+         rank += before.processes) {
+      const auto event = [&](const std::string& name, const char* category, double start,
+                             double stop) {
+        text += ",\n" + to_text(Json{{"name", name},
+                                     {"cat", category},
+                                     {"ph", "X"},
+                                     {"pid", time.process},
+                                     {"tid", rank},
+                                     {"ts", 1e6 * (before.seconds + start)},
+                                     {"dur", 1e6 * (stop - start)},
+                                     {"args", {{"case", outcome.entry.name}}}});
+      };
+      event((forward ? outcome.plan->forward : outcome.plan->backward)[time.stage].why,
+            forward ? "forward" : "backward", time.start, time.stop);
+      if (time.wait_stop > time.wait_start) event("wait", "wait", time.wait_start, time.wait_stop);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+Format json_format(const Detail& detail, bool brief) {
+  const auto piece = [=](const Outcome& outcome, const Totals& before) {
+    Detail own = detail;
+    own.blocks = !brief || outcome.status != Status::passed;
+    return separator(before) + to_text(case_json(outcome, own));
+  };
+  return {open_report, piece, [](const Totals&) { return "\n]}\n"; }};
+}
+
+// A run that was cut short gets a test case of its own, so that CI cannot take it for green.
+Format junit_format() {
+  const auto head = [](const Totals& totals) {
+    const Index extra = totals.incomplete.empty() ? 0 : 1;
+    const std::string counts = fmt::format(
+        R"(name="distop" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}")",
+        totals.cases() + extra, totals.count(Status::failed), totals.count(Status::error) + extra,
+        totals.count(Status::skipped), totals.seconds);
+    return fmt::format(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0}>\n",
+        counts);
+  };
+  const auto tail = [](const Totals& totals) {
+    const std::string unfinished = fmt::format(
+        "    <testcase name=\"the run is incomplete\" classname=\"distop\"><error "
+        "type=\"incomplete\" message=\"{}\"/></testcase>\n",
+        markup_escaped(totals.incomplete));
+    return (totals.incomplete.empty() ? "" : unfinished) + "  </testsuite>\n</testsuites>\n";
+  };
+  return {head, [](const Outcome& outcome, const Totals&) { return junit_case(outcome); }, tail};
+}
+
+Format html_format(const Detail& detail) {
+  constexpr std::string_view mark = "@REPORT@";
+  const std::size_t at = report_page.find(mark);
+  const auto head = [=](const Totals& totals) {
+    return std::string(report_page.substr(0, at)) + inert(open_report(totals));
+  };
+  const auto piece = [=](const Outcome& outcome, const Totals& before) {
+    Detail own = detail;
+    own.pictures = true;
+    own.most_ranks = 512;
+    Json json = case_json(outcome, own);
+    json["lines"] = failure_lines(outcome);
+    return separator(before) + inert(to_text(json));
+  };
+  return {head, piece, [=](const Totals&) {
+            return "\n]}" + std::string(report_page.substr(at + mark.size()));
+          }};
+}
+
+Format trace_format() {
+  const auto head = [](const Totals& totals) {
+    Words names;
+    for (int process = 0; process < totals.processes; ++process) {
+      names.push_back(to_text(
+          Json{{"name", "process_name"},
+               {"ph", "M"},
+               {"pid", process},
+               {"tid", process},
+               {"args", {{"name", fmt::format("process {}; its threads are ranks", process)}}}}));
+    }
+    return "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n" + join(names, ",\n");
+  };
+  return {head, trace_events, [](const Totals&) { return "\n]}\n"; }};
+}
+
+}  // namespace distop

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+
+#include "report/case_json.hpp"
+
+namespace distop {
+
+// A run as a whole, so far.
+struct Totals {
+  std::string command;
+  std::string backend;
+  std::string device;
+  int processes = 1;
+  std::array<Index, 4> counts{};  // by status
+  double seconds = 0;
+  std::string incomplete;  // why, until the run has ended well
+
+  Index count(Status status) const { return counts[static_cast<int>(status)]; }
+  Index cases() const { return counts[0] + counts[1] + counts[2] + counts[3]; }
+};
+
+// A report is a head, one piece for each case and a tail. So it can be written again at any moment
+// without keeping the cases in memory.
+struct Format {
+  std::function<std::string(const Totals&)> head;
+  std::function<std::string(const Outcome&, const Totals& before)> piece;
+  std::function<std::string(const Totals&)> tail;
+};
+
+Format json_format(const Detail& detail, bool brief);
+Format junit_format();
+Format html_format(const Detail& detail);
+// Chrome's trace format, which Perfetto opens.
+Format trace_format();
+
+}  // namespace distop

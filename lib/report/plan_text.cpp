@@ -1,0 +1,148 @@
+#include <map>
+
+#include "report/case_text.hpp"
+
+namespace distop {
+namespace {
+
+constexpr Index most_ranks_listed = 16;
+constexpr std::size_t most_groups = 32;
+
+std::string widths_text(const char* label, const Dims& before, const Dims& after) {
+  Words widths;
+  for (int d = 0; d < before.size(); ++d) {
+    if (before[d] + after[d] > 0)
+      widths.push_back(fmt::format("dim {}: {}+{}", d, before[d], after[d]));
+  }
+  return widths.empty() ? "" : fmt::format("  {} ({})", label, join(widths));
+}
+
+std::string rank_text(const Plan& plan, const Tensor& tensor, Index position) {
+  const Layout& layout = *tensor.layout;
+  const Box block = layout.block(position);
+  std::string text = fmt::format("    rank {}: {} shape {}", layout.mesh.rank_at(position),
+                                 to_text(block), to_text(block.shape));
+  if (layout.summands() > 1) text += fmt::format("  summand {}", layout.summand_at(position));
+  if (!tensor.reach) return text + "\n";
+  const Halo halo = halo_at(layout, *tensor.reach, position);
+  text += volume(halo.needs.shape) == 0 ? "  needs nothing" : "  needs " + to_text(halo.needs);
+  text += widths_text("halo", halo.before, halo.after) +
+          widths_text("of it padding", halo.padding_before, halo.padding_after) + "\n";
+  for (const Send& send : sends_at(plan, tensor, position)) {
+    text += fmt::format("      sends {} to rank {}\n", to_text(send.box), send.to);
+  }
+  return text;
+}
+
+// Ranks whose blocks have the same shape and the same halos make one line.
+std::string groups_text(const Tensor& tensor) {
+  const Layout& layout = *tensor.layout;
+  std::map<std::vector<Index>, std::pair<Index, Index>> groups;  // to their size and first position
+  std::vector<Index> key;
+  for (Index n = 0; n < layout.mesh.size(); ++n) {
+    const Index position = layout.mesh.position_by_rank(n);
+    const Dims shape = layout.block(position).shape;
+    key.assign(shape.begin(), shape.end());
+    if (tensor.reach) {
+      const Halo halo = halo_at(layout, *tensor.reach, position);
+      for (const Dims& widths : {halo.before, halo.after})
+        key.insert(key.end(), widths.begin(), widths.end());
+    }
+    ++groups.try_emplace(key, 0, position).first->second.first;
+  }
+  std::vector<std::pair<Index, Index>> sorted;
+  sorted.reserve(groups.size());
+  for (const auto& group : groups) sorted.push_back(group.second);
+  std::ranges::sort(sorted, {},
+                    [](const auto& group) { return std::pair(-group.first, group.second); });
+  std::string text;
+  for (std::size_t i = 0; i < std::min(sorted.size(), most_groups); ++i) {
+    const auto [count, position] = sorted[i];
+    text += fmt::format("    {} like rank {}: shape {}", counted(count, "rank"),
+                        layout.mesh.rank_at(position), to_text(layout.block(position).shape));
+    if (tensor.reach) {
+      const Halo halo = halo_at(layout, *tensor.reach, position);
+      text += widths_text("halo", halo.before, halo.after);
+    }
+    text += "\n";
+  }
+  if (sorted.size() > most_groups)
+    text +=
+        fmt::format("    and {} more kinds; --rank shows any one\n", sorted.size() - most_groups);
+  return text;
+}
+
+std::string tensor_text(const Plan& plan, const Tensor& tensor, std::optional<Index> only_rank) {
+  const Layout& layout = *tensor.layout;
+  std::string text =
+      tensor.grid
+          ? fmt::format("  {}: rank-wise on grid {}\n", tensor.name, to_text(tensor.grid->shape()))
+          : fmt::format("  {} {} on {}\n", tensor.name, to_text(layout.shape), to_text(layout));
+  if (only_rank) {
+    const auto position = layout.mesh.position_of(*only_rank);
+    return text + (position ? rank_text(plan, tensor, *position)
+                            : fmt::format("    rank {} holds none of it\n", *only_rank));
+  }
+  if (layout.mesh.size() > most_ranks_listed) return text + groups_text(tensor);
+  if (!tensor.rankwise() && !tensor.reach &&
+      same_blocks(layout, replicated(layout.mesh, layout.shape)))
+    return text;
+  for (Index n = 0; n < layout.mesh.size(); ++n)
+    text += rank_text(plan, tensor, layout.mesh.position_by_rank(n));
+  return text + diagram_text(tensor);
+}
+
+std::string traffic_text(const Traffic& traffic) {
+  return traffic.messages == 0
+             ? "nothing travels"
+             : counted(traffic.messages, "message") + ", " + bytes_text(traffic.bytes);
+}
+
+// The groups of a collective each have a stage, and are shown as one.
+std::string pass_text(const Plan& plan, const char* name, const std::vector<Stage>& pass) {
+  std::vector<std::pair<std::string, std::optional<Traffic>>> lines;
+  Traffic total;
+  std::size_t step_start = 0;
+  for (std::size_t i = 0; i < pass.size(); ++i) {
+    const Stage& stage = pass[i];
+    if (i > 0 && stage.step != pass[i - 1].step) step_start = lines.size();
+    const std::string why =
+        (plan.source->chain ? fmt::format("step {}: ", stage.step) : "") + stage.why;
+    auto line = std::find_if(lines.begin() + static_cast<Index>(step_start), lines.end(),
+                             [&](const auto& l) { return l.first == why; });
+    if (line == lines.end() || !plan.tensors[0].rankwise())
+      line = lines.insert(lines.end(), {why, std::nullopt});
+    if (!std::holds_alternative<MoveStage>(stage.action)) continue;
+    const Traffic traffic = traffic_of(plan, stage);
+    line->second = line->second.value_or(Traffic{}) += traffic;
+    total += traffic;
+  }
+  std::string text = fmt::format("  {}: {}\n", name, traffic_text(total));
+  for (const auto& [why, traffic] : lines) {
+    text += traffic ? fmt::format("    move    {}: {}\n", why, traffic_text(*traffic))
+                    : fmt::format("    kernel  {}\n", why);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string plan_text(const Plan& plan, const Detail& detail) {
+  std::string text;
+  for (const Tensor& tensor : plan.tensors) text += tensor_text(plan, tensor, detail.only_rank);
+  text += pass_text(plan, "forward", plan.forward);
+  if (!plan.backward.empty()) text += pass_text(plan, "backward", plan.backward);
+  const Load load = load_of(plan);
+  text += fmt::format("  per rank: at most {} of tensors and gradients ({:.2f} times the mean)",
+                      bytes_text(load.memory.most), load.memory.imbalance());
+  if (load.flops.most > 0)
+    text += fmt::format(", {:.3g} operations ({:.2f} times the mean)", load.flops.most,
+                        load.flops.imbalance());
+  text += fmt::format("\n  estimated step: {:.3g} ms\n",
+                      1e3 * (estimated_seconds(plan, plan.forward, detail.rates) +
+                             estimated_seconds(plan, plan.backward, detail.rates)));
+  for (const std::string& warning : warnings_of(plan, load)) text += "  warning: " + warning + "\n";
+  return text;
+}
+
+}  // namespace distop

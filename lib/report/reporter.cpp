@@ -1,0 +1,203 @@
+#include "report/reporter.hpp"
+
+#include <filesystem>
+
+#include "core/files.hpp"
+#include "report/case_text.hpp"
+#include "runtime/launcher.hpp"
+
+namespace distop {
+namespace {
+
+constexpr std::array<std::string_view, 4> labels = {"PASS ", "FAIL ", "ERROR", "SKIP "};
+constexpr std::size_t most_recapped = 50;
+
+void complain(const std::string& message) {
+  std::fflush(stdout);
+  std::fputs((printable(message) + "\n").c_str(), stderr);
+}
+
+}  // namespace
+
+Reporter::Reporter(ReportSettings settings, Totals totals, Index planned_cases)
+    : settings_(std::move(settings)),
+      totals_(std::move(totals)),
+      planned_cases_(planned_cases),
+      start_(now_in_seconds()),
+      next_progress_(start_ + 2) {
+  totals_.incomplete = "the run has not finished";
+  for (auto& [path, format] :
+       {std::pair{settings_.json, json_format(settings_.detail, settings_.brief)},
+        {settings_.junit, junit_format()},
+        {settings_.html, html_format(settings_.detail)},
+        {settings_.trace, trace_format()}}) {
+    if (path.empty()) continue;
+    if (std::ranges::count(files_, path, &File::path) > 0)
+      fail(Code::bad_value, "", "two reports cannot both go to {}.", path);
+    if (path == "-" || path == "/dev/stdout") terminal_ = stderr;
+    const File& file = files_.emplace_back(File{path, format, {std::tmpfile(), std::fclose}});
+    if (!file.pieces) fail(Code::runtime, "", "cannot make a temporary file for {}.", path);
+    if (is_replaceable(path)) {
+      save(file);
+    } else if (!std::filesystem::is_fifo(path)) {  // closing a pipe would end its reader
+      const OutputFile probe(path);
+    }
+  }
+  const bool interactive = reaches_terminal(fileno(terminal_)) && environment("TERM") != "dumb";
+  colors_ = settings_.color == "always" ||
+            (settings_.color == "auto" && interactive && environment("NO_COLOR").empty());
+  shows_progress_ = interactive && !settings_.quiet;
+  if (!settings_.quiet && totals_.command != "plan") {
+    write(fmt::format("{} on {}, {} ({})\n", counted(planned_cases, "case"),
+                      counted(totals_.processes, "process"), totals_.backend, totals_.device));
+  }
+}
+
+std::string Reporter::painted(Status status, std::string_view text) const {
+  constexpr std::array codes = {32, 31, 35, 33};
+  return colors_ ? fmt::format("\x1b[{}m{}\x1b[0m", codes[static_cast<int>(status)], text)
+                 : std::string(text);
+}
+
+void Reporter::write(const std::string& text) {
+  if (std::exchange(progress_is_up_, false))
+    std::fputs(fmt::format("\r{:60}\r", "").c_str(), terminal_);
+  std::fputs(text.c_str(), terminal_);
+}
+
+void Reporter::begin(const std::string& case_name) {
+  const std::lock_guard held(mutex_);
+  current_ = case_name;
+}
+
+void Reporter::print(const std::string& text) {
+  const std::lock_guard held(mutex_);
+  write(text);
+}
+
+void Reporter::show(const Outcome& outcome) {
+  const bool bad = outcome.status == Status::failed || outcome.status == Status::error;
+  const bool timed = outcome.verdict && outcome.verdict->timing;
+  if (!bad && (settings_.quiet || (settings_.brief && !timed))) return;
+  const std::string label = painted(outcome.status, labels[static_cast<int>(outcome.status)]);
+  const std::string name = printable(outcome.entry.name);
+  std::string text = fmt::format("{} {:<36} {}\n", label, name, summary_text(outcome));
+  if (outcome.plan && settings_.detail.planning && !settings_.brief)
+    text += plan_text(*outcome.plan, settings_.detail);
+  if (timed && outcome.plan) text += timing_text(*outcome.plan, *outcome.verdict->timing);
+  const Words lines = bad ? failure_lines(outcome) : Words();
+  for (const std::string& line : lines) text += "      " + line + "\n";
+  write(text);
+  if (bad && outcome.error) complain(outcome.error_text());
+  if (bad && recap_.size() < most_recapped) {
+    recap_.push_back(
+        fmt::format("{} {}\n", label, name) +
+        (outcome.repro.empty() ? "" : fmt::format("      rerun: {}\n", printable(outcome.repro))));
+  }
+}
+
+void Reporter::show_progress() {
+  const double now = now_in_seconds();
+  if (!shows_progress_ || now < next_progress_ || totals_.cases() == 0) return;
+  next_progress_ = now + 0.2;
+  const auto done = static_cast<double>(totals_.cases());
+  write(fmt::format("{} of {} cases, about {:.0f} s left", totals_.cases(), planned_cases_,
+                    (now - start_) / done * (static_cast<double>(planned_cases_) - done)));
+  progress_is_up_ = true;
+}
+
+void Reporter::add(const Outcome& outcome) {
+  const std::lock_guard held(mutex_);
+  if (finished_) return;
+  for (const File& file : files_) {
+    const std::string piece = file.format.piece(outcome, totals_);
+    std::fseek(file.pieces.get(), 0, SEEK_END);
+    std::fwrite(piece.data(), 1, piece.size(), file.pieces.get());  // save() finds a failure
+  }
+  ++totals_.counts[static_cast<int>(outcome.status)];
+  totals_.seconds = now_in_seconds() - start_;
+  exit_status_ = std::max(exit_status_, outcome.exit_status());
+  current_.reset();
+  show(outcome);
+}
+
+void Reporter::save(const File& file) const {
+  std::FILE* pieces = file.pieces.get();
+  if (std::fflush(pieces) != 0 || std::ferror(pieces) != 0) {
+    fail(Code::runtime, "", "cannot write {}: there is no room for its temporary file.", file.path);
+  }
+  OutputFile output(file.path);
+  output.write(file.format.head(totals_));
+  std::rewind(pieces);
+  std::string buffer(1 << 16, '\0');
+  while (const std::size_t count = std::fread(buffer.data(), 1, buffer.size(), pieces))
+    output.write({buffer.data(), count});
+  output.write(file.format.tail(totals_));
+  output.commit();
+}
+
+void Reporter::checkpoint() {
+  const std::lock_guard held(mutex_);
+  if (finished_) return;
+  show_progress();
+  std::fflush(terminal_);
+  const double now = now_in_seconds();
+  if (saved_cases_ == totals_.cases() || now < next_checkpoint_) return;
+  for (const File& file : files_) {
+    try {
+      if (is_replaceable(file.path)) save(file);
+    } catch (const Error&) {
+      continue;  // finish() tries again, and reports it
+    }
+  }
+  saved_cases_ = totals_.cases();
+  next_checkpoint_ = now + 30 * (now_in_seconds() - now);  // at most 3% of the run
+}
+
+void Reporter::interrupt(const Error& reason) {
+  const std::lock_guard held(mutex_);
+  if (current_ && reason.code() == Code::timeout) {
+    Outcome outcome;
+    outcome.entry = {*current_, "", Json::object(), {}};
+    outcome.error = reason;
+    outcome.status = Status::error;
+    add(outcome);
+    finish("a case timed out");
+  } else {
+    finish(reason.what());
+  }
+}
+
+int Reporter::finish(const std::string& incomplete) {
+  const std::lock_guard held(mutex_);
+  if (std::exchange(finished_, true)) return exit_status_;
+  totals_.incomplete = incomplete;
+  totals_.seconds = now_in_seconds() - start_;
+  if (!recap_.empty()) write("\n" + join(recap_, ""));
+  const Index bad = totals_.count(Status::failed) + totals_.count(Status::error);
+  if (bad > std::ssize(recap_)) write(fmt::format("and {} more\n", bad - std::ssize(recap_)));
+  const std::string summary =
+      fmt::format("{} passed, {} failed, {}, {} skipped in {:.1f} s", totals_.count(Status::passed),
+                  totals_.count(Status::failed), counted(totals_.count(Status::error), "error"),
+                  totals_.count(Status::skipped), totals_.seconds);
+  if (!settings_.quiet || bad > 0)
+    write(painted(bad > 0 ? Status::failed : Status::passed, summary) + "\n");
+  if (!incomplete.empty()) complain("distop: the run is incomplete: " + incomplete);
+  if (totals_.cases() > 0 && totals_.cases() == totals_.count(Status::skipped) &&
+      incomplete.empty()) {
+    complain("distop: every case was skipped, so nothing was checked.");
+    exit_status_ = 2;
+  }
+  if (std::fflush(terminal_) != 0 || std::ferror(terminal_) != 0) exit_status_ = 3;
+  for (const File& file : files_) {
+    try {
+      save(file);
+    } catch (const Error& error) {
+      complain(std::string("distop: ") + error.what());
+      exit_status_ = 3;
+    }
+  }
+  return exit_status_;
+}
+
+}  // namespace distop

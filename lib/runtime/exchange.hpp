@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "runtime/fault.hpp"
+#include "runtime/storage.hpp"
+
+namespace distop {
+
+// One process's part of a move, worked out once so that running it allocates and searches nothing.
+// Each pair of processes exchanges at most one message.
+struct BoundMove {
+  struct Copy {
+    View from;
+    View to;
+    Index offset = 0;  // in the mailbox, of the view that has no data yet
+  };
+  struct Message {
+    int peer;
+    Index bytes;
+    Index offset;       // in the mailbox
+    std::byte* direct;  // if the block itself is the message
+  };
+
+  std::vector<View> fills;
+  double fill_value = 0;
+  std::vector<Copy> packs;
+  std::vector<Message> sends;
+  std::vector<Message> receives;
+  std::vector<Copy> early;  // between our own ranks, while the messages travel
+  std::vector<Copy> late;   // in an order that only the layouts decide
+  bool adds = false;
+  std::optional<View> spoiled;
+
+  Index sent_bytes = 0;
+  Index mailbox_bytes = 0;                        // what is sent comes first
+  Traffic arrivals;                               // at our ranks, from other ranks
+  std::vector<std::pair<Index, Index>> partners;  // a rank of ours and one of each peer's
+};
+
+// `direct` allows messages straight from and to the blocks.
+BoundMove bind_move(const Plan& plan, const Stage& stage, const Storage& storage,
+                    const World& world, const std::optional<Fault>& fault, bool direct);
+
+// Points the copies that pack and unpack at the mailbox.
+void attach_mailbox(BoundMove& move, std::byte* mailbox);
+
+}  // namespace distop

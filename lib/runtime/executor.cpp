@@ -1,0 +1,129 @@
+#include "runtime/executor.hpp"
+
+#include <chrono>
+#include <thread>
+
+#include "kernels/compute.hpp"
+
+namespace distop {
+
+double now_in_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Executor::Executor(const Plan& plan, Backend& backend, World& world, std::optional<Fault> fault)
+    : plan_(&plan),
+      backend_(&backend),
+      world_(&world),
+      fault_(fault),
+      direct_(backend.on_host() || world.takes_device_memory()),
+      storage_(plan, backend, world) {
+  Index largest = 0;
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const Stage& stage : pass == 0 ? plan.forward : plan.backward) {
+      const BoundStage& bound = passes_[pass].emplace_back(bind(stage));
+      if (const auto* move = std::get_if<BoundMove>(&bound))
+        largest = std::max(largest, move->mailbox_bytes);
+    }
+  }
+  mailbox_ = backend.memory().take(largest);
+  if (!direct_) host_mailbox_ = backend.staging().take(largest);
+  for (std::vector<BoundStage>& pass : passes_) {
+    for (BoundStage& bound : pass) {
+      if (auto* move = std::get_if<BoundMove>(&bound)) attach_mailbox(*move, mailbox_.get());
+    }
+  }
+}
+
+Executor::BoundStage Executor::bind(const Stage& stage) const {
+  const auto* kernel = std::get_if<KernelStage>(&stage.action);
+  if (kernel == nullptr) return bind_move(*plan_, stage, storage_, *world_, fault_, direct_);
+  std::vector<Blocks> calls;
+  for (const LocalBlock& block : storage_.blocks(kernel->writes[0])) {
+    Blocks& call = calls.emplace_back(Blocks{*backend_, block.position, {}, {}});
+    for (const ValueId value : kernel->reads)
+      call.reads.push_back(storage_.find(value, block.rank)->view);
+    for (const ValueId value : kernel->writes)
+      call.writes.push_back(storage_.find(value, block.rank)->view);
+  }
+  return calls;
+}
+
+void Executor::exchange(const BoundMove& move, StageTime& time) {
+  Backend& backend = *backend_;
+  std::byte* const mailbox = direct_ ? mailbox_.get() : host_mailbox_.get();
+  const bool travels = !move.sends.empty() || !move.receives.empty();
+  attempt([&] {
+    for (const View& view : move.fills) fill(backend, view, move.fill_value);
+    for (const BoundMove::Copy& pack : move.packs) backend.copy(pack.from, pack.to);
+    if (!direct_ && move.sent_bytes > 0) backend.download(mailbox, mailbox_.get(), move.sent_bytes);
+    // MPI knows nothing of the stream: what it reads must be written, and what it writes be read.
+    if (travels) backend.synchronize();
+  });
+  for (const BoundMove::Message& message : move.receives) {
+    world_->receive(message.peer,
+                    message.direct != nullptr ? message.direct : mailbox + message.offset,
+                    message.bytes);
+  }
+  for (const BoundMove::Message& message : move.sends) {
+    world_->send(message.peer,
+                 message.direct != nullptr ? message.direct : mailbox + message.offset,
+                 message.bytes);
+  }
+  attempt([&] {
+    for (const BoundMove::Copy& own : move.early) backend.copy(own.from, own.to);
+  });
+  if (times_ != nullptr) time.wait_start = now_in_seconds();
+  world_->wait();
+  if (times_ != nullptr) time.wait_stop = now_in_seconds();
+  attempt([&] {
+    if (const Index bytes = move.mailbox_bytes - move.sent_bytes; !direct_ && bytes > 0) {
+      backend.upload(mailbox_.get() + move.sent_bytes, mailbox + move.sent_bytes, bytes);
+    }
+    for (const BoundMove::Copy& landing : move.late) {
+      move.adds ? backend.add(landing.from, landing.to) : backend.copy(landing.from, landing.to);
+    }
+    if (move.spoiled) backend.fill(*move.spoiled, NAN);
+  });
+}
+
+void Executor::run(Direction direction, std::optional<Range> stages) {
+  const std::vector<Stage>& pass =
+      direction == Direction::forward ? plan_->forward : plan_->backward;
+  const Range range = stages.value_or(Range{0, std::ssize(pass)});
+  for (Index i = range.start; i < range.stop; ++i) {
+    const Stage& stage = pass[i];
+    const BoundStage& bound = passes_[static_cast<int>(direction)][i];
+    const auto* move = std::get_if<BoundMove>(&bound);
+    world_->note_activity(
+        &stage.why, move == nullptr ? std::span<const std::pair<Index, Index>>() : move->partners);
+    while (fault_ && fault_->kind == FaultKind::stall && fault_->stage == &stage &&
+           world_->owns(fault_->transfer.from_rank)) {
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+    }
+    const double start = times_ == nullptr ? 0 : now_in_seconds();
+    StageTime time{direction, i, world_->process(), start, start, start, start};
+    if (move != nullptr) {
+      exchange(*move, time);
+      arrived_[static_cast<int>(direction)] += move->arrivals;
+    } else {
+      attempt([&] {
+        for (const Blocks& call : std::get<std::vector<Blocks>>(bound)) {
+          std::get<KernelStage>(stage.action).run(call);
+        }
+      });
+    }
+    if (times_ == nullptr) continue;
+    attempt([&] { backend_->synchronize(); });
+    time.stop = now_in_seconds();
+    times_->push_back(time);
+  }
+  attempt([&] { backend_->synchronize(); });
+  world_->note_activity(nullptr);
+}
+
+void Executor::throw_if_failed() {
+  if (failure_) throw Error(*failure_);
+}
+
+}  // namespace distop

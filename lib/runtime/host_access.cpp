@@ -1,0 +1,137 @@
+#include "runtime/host_access.hpp"
+
+#include "kernels/compute.hpp"
+
+namespace distop {
+namespace {
+
+constexpr Index slab_elements = 1 << 15;
+constexpr Index device_slab_elements = 1 << 22;
+
+// Calls `visit(slab, within, staged, host)`: a slab of the block, and room for it as float64 in the
+// backend's memory and on the host, which may be one and the same.
+template <typename Visit>
+void for_each_slab(Backend& backend, View block, Visit visit) {
+  if (block.size() == 0) return;
+  coalesce(&block, 1);
+  const Index most =
+      std::min(block.size(), backend.on_host() ? slab_elements : device_slab_elements);
+  const Scratch staged(backend, DType::float64, {most});
+  const Buffer pinned = backend.on_host() ? Buffer() : backend.staging().take(staged.view.bytes());
+  auto* host = reinterpret_cast<double*>(pinned ? pinned.get() : staged.view.data);
+
+  const Dims strides = row_major_strides(block.shape);
+  int cut = 0;
+  while (strides[cut] > most) ++cut;
+  for (Index at = 0; at < block.size();) {
+    const Dims index = unravel(at, block.shape);
+    Dims shape = joined(Dims::filled(cut, 1), block.shape.from(cut));
+    shape[cut] = std::min(most / strides[cut], shape[cut] - index[cut]);
+    visit(block.part(index, shape), Range{at, at + volume(shape)},
+          View::dense(staged.view.data, DType::float64, shape), host);
+    at += volume(shape);
+  }
+}
+
+Array copied_out(Backend& backend, const View& block) {
+  Array array{block.shape, {}};
+  array.values.reserve(block.size());
+  read_block(backend, block, [&](Range within, const double* values) {
+    array.values.insert(array.values.end(), values, values + within.length());
+  });
+  return array;
+}
+
+Index bytes_of(const Array& array) { return array.size() * Index{sizeof(double)}; }
+
+}  // namespace
+
+void write_block(Backend& backend, const View& block,
+                 const std::function<void(Range, double*)>& produce) {
+  for_each_slab(backend, block,
+                [&](const View& slab, Range within, const View& staged, double* host) {
+                  produce(within, host);
+                  if (!backend.on_host())
+                    backend.upload(staged.data, reinterpret_cast<std::byte*>(host), staged.bytes());
+                  backend.copy(staged, slab);
+                  backend.synchronize();
+                });
+}
+
+void read_block(Backend& backend, const View& block,
+                const std::function<void(Range, const double*)>& consume) {
+  for_each_slab(
+      backend, block, [&](const View& slab, Range within, const View& staged, double* host) {
+        backend.copy(slab, staged);
+        if (!backend.on_host())
+          backend.download(reinterpret_cast<std::byte*>(host), staged.data, staged.bytes());
+        backend.synchronize();
+        consume(within, host);
+      });
+}
+
+std::map<ValueId, BlockList> gather_blocks(Executor& executor, const std::vector<ValueId>& values) {
+  World& world = executor.world();
+  std::map<ValueId, BlockList> all;
+  world.together([&] {
+    executor.throw_if_failed();
+    for (const ValueId id : values) {
+      const Value& value = executor.plan().values[id];
+      const Mesh& mesh = value.layout->mesh;
+      BlockList& blocks = all[id] = BlockList(mesh.size());
+      for (const LocalBlock& block : executor.storage().blocks(id)) {
+        blocks[block.position] = copied_out(executor.backend(), block.view);
+      }
+      for (Index position = 0; world.is_root() && position < mesh.size(); ++position) {
+        if (!world.owns(mesh.rank_at(position)))
+          blocks[position] = Array::zeros(value.shape_at(position));
+      }
+    }
+  });
+  for (auto& [id, blocks] : all) {
+    const Mesh& mesh = executor.plan().values[id].layout->mesh;
+    for (Index position = 0; position < mesh.size(); ++position) {
+      const int owner = world.owner(mesh.rank_at(position));
+      Array& block = blocks[position];
+      if (owner != 0 && world.is_root()) world.receive(owner, block.values.data(), bytes_of(block));
+      if (owner != 0 && owner == world.process())
+        world.send(0, block.values.data(), bytes_of(block));
+    }
+  }
+  world.wait();
+  if (!world.is_root()) all.clear();
+  return all;
+}
+
+void scatter_blocks(Executor& executor, ValueId value,
+                    const std::function<Array(Index)>& block_at) {
+  World& world = executor.world();
+  const Mesh& mesh = executor.plan().values[value].layout->mesh;
+  BlockList blocks;
+  world.together([&] {
+    blocks.resize(mesh.size());
+    for (Index position = 0; world.is_root() && position < mesh.size(); ++position) {
+      blocks[position] = block_at(position);
+    }
+    for (const LocalBlock& block : executor.storage().blocks(value)) {
+      if (!world.is_root()) blocks[block.position] = Array::zeros(block.view.shape);
+    }
+  });
+  for (Index position = 0; position < mesh.size(); ++position) {
+    const int owner = world.owner(mesh.rank_at(position));
+    Array& block = blocks[position];
+    if (owner != 0 && world.is_root()) world.send(owner, block.values.data(), bytes_of(block));
+    if (owner != 0 && owner == world.process())
+      world.receive(0, block.values.data(), bytes_of(block));
+  }
+  world.wait();
+  world.together([&] {
+    for (const LocalBlock& block : executor.storage().blocks(value)) {
+      write_block(executor.backend(), block.view, [&](Range within, double* values) {
+        std::copy_n(blocks[block.position].values.begin() + within.start, within.length(), values);
+      });
+    }
+  });
+}
+
+}  // namespace distop

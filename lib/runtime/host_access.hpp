@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "core/array.hpp"
+#include "runtime/executor.hpp"
+
+// How the checks get data into and out of blocks. None of it uses a plan's moves.
+namespace distop {
+
+// Both go slab by slab, so that a large block needs no second copy. `within` is the slab's range of
+// row-major offsets in the block.
+void write_block(Backend& backend, const View& block,
+                 const std::function<void(Range within, double* values)>& produce);
+void read_block(Backend& backend, const View& block,
+                const std::function<void(Range within, const double* values)>& consume);
+
+// By mesh position.
+using BlockList = std::vector<Array>;
+
+// All processes call these two. Only the root gets, or gives, the blocks.
+std::map<ValueId, BlockList> gather_blocks(Executor& executor, const std::vector<ValueId>& values);
+void scatter_blocks(Executor& executor, ValueId value,
+                    const std::function<Array(Index position)>& block_at);
+
+}  // namespace distop

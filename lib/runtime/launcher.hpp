@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// What the environment says about how this process was started, and about its machine.
+namespace distop {
+
+std::string environment(const char* name);
+
+// Whether mpirun, srun or the like started this process.
+bool has_launcher();
+
+// Refuses a run in which a launcher started several tasks that cannot see each other.
+void require_connected(int world_size);
+// The same, where that is plain before MPI starts.
+void require_connectable();
+
+std::vector<int> usable_cores();
+
+// In bytes: the machine's memory, or its control group's limit.
+double machine_memory();
+
+// Under a launcher a stream is always a terminal, so this looks at the launcher's own.
+bool reaches_terminal(int stream);
+
+}  // namespace distop

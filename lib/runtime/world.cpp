@@ -1,0 +1,293 @@
+#include "runtime/world.hpp"
+
+#include <mpi.h>
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#endif
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+#include "core/text.hpp"
+#include "runtime/launcher.hpp"
+
+namespace distop {
+namespace {
+
+constexpr int data_tag = 0;
+constexpr int question_tag = 1;
+constexpr int answer_tag = 2;
+// MPI counts in int, so a longer message goes in pieces.
+constexpr Index longest_piece = Index{1} << 30;
+
+std::string encoded(const Error& error) {
+  return static_cast<char>(error.code()) + std::to_string(error.path().size()) + ':' +
+         error.path() + error.what();
+}
+
+Error decoded(const std::string& bytes) {
+  const std::size_t start = bytes.find(':', 1) + 1;
+  const std::size_t length = std::stoul(bytes.substr(1, start - 2));
+  return {static_cast<Code>(bytes[0]), bytes.substr(start, length), bytes.substr(start + length)};
+}
+
+}  // namespace
+
+// MPI is used by one thread at a time: the watchdog's thread borrows it between two polls.
+struct World::Mpi {
+  std::mutex mutex;
+  std::atomic<bool> watchdog_waits{false};
+  bool started = false;
+  std::vector<MPI_Request> requests;
+  std::vector<int> peers;
+  const std::string* activity = nullptr;
+  std::span<const std::pair<Index, Index>> waits;
+
+  std::unique_lock<std::mutex> lock() {
+    while (watchdog_waits.load(std::memory_order_relaxed)) std::this_thread::yield();
+    return std::unique_lock(mutex);
+  }
+  std::unique_lock<std::mutex> lock_for_watchdog() {
+    watchdog_waits = true;
+    std::unique_lock held(mutex);
+    watchdog_waits = false;
+    return held;
+  }
+  template <typename Post>
+  void post(int peer, Index bytes, Post post_piece) {
+    const auto held = lock();
+    for (Index at = 0; at < bytes; at += longest_piece) {
+      peers.push_back(peer);
+      post_piece(at, static_cast<int>(std::min(longest_piece, bytes - at)),
+                 &requests.emplace_back());
+    }
+  }
+};
+
+World::World()
+    : mpi_(std::make_unique<Mpi>()), fair_threads_(static_cast<int>(usable_cores().size())) {}
+
+std::unique_ptr<World> World::launch() {
+  require_connectable();
+  if (!has_launcher()) {
+    // A lone process needs no daemon and no network, and looking for them takes 300 ms.
+    // NOLINTBEGIN(concurrency-mt-unsafe): no thread of ours runs yet
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    setenv("OMPI_MCA_pml", "ob1", 0);
+    setenv("OMPI_MCA_btl", "self", 0);
+    setenv("OMPI_MCA_plm_rsh_agent", "sh", 0);
+    // NOLINTEND(concurrency-mt-unsafe)
+  }
+  auto world = std::make_unique<World>();
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  world->mpi_->started = true;
+  MPI_Comm_rank(MPI_COMM_WORLD, &world->process_);
+  MPI_Comm_size(MPI_COMM_WORLD, &world->size_);
+  require_connected(world->size_);
+
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  MPI_Comm_size(node, &world->on_node_);
+  MPI_Comm_rank(node, &world->index_on_node_);
+  // Each core is shared evenly by the processes that may run on it.
+  std::vector<int> users(CPU_SETSIZE);
+  for (const int core : usable_cores()) users[core] = 1;
+  MPI_Allreduce(MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, node);
+  MPI_Comm_free(&node);
+  double share = 1e-6;
+  for (const int core : usable_cores()) share += 1.0 / users[core];
+  world->fair_threads_ = std::max(1, static_cast<int>(share));
+  return world;
+}
+
+World::~World() {
+  if (mpi_->started) MPI_Finalize();
+}
+
+bool World::takes_device_memory() const {
+#ifdef MPIX_CUDA_AWARE_SUPPORT
+  // The macro says only how the library was built.
+  return mpi_->started && MPIX_Query_cuda_support() == 1;
+#else
+  return false;
+#endif
+}
+
+std::string World::library_version() {
+  std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  return text.substr(0, text.find_first_of(std::string(",\n\0", 3)));
+}
+
+void World::send(int to, const void* data, Index bytes) {
+  mpi_->post(to, bytes, [&](Index at, int count, MPI_Request* request) {
+    MPI_Isend(static_cast<const char*>(data) + at, count, MPI_BYTE, to, data_tag, MPI_COMM_WORLD,
+              request);
+  });
+}
+
+void World::receive(int from, void* data, Index bytes) {
+  mpi_->post(from, bytes, [&](Index at, int count, MPI_Request* request) {
+    MPI_Irecv(static_cast<char*>(data) + at, count, MPI_BYTE, from, data_tag, MPI_COMM_WORLD,
+              request);
+  });
+}
+
+void World::wait(bool patient) {
+  constexpr Index polls_before_yielding = 200;
+  constexpr Index polls_before_sleeping = 5000;
+  std::vector<MPI_Request>& requests = mpi_->requests;
+  for (Index polls = 0; !requests.empty(); ++polls) {
+    if (patient && polls > polls_before_sleeping) {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    } else if (polls > polls_before_yielding) {
+      std::this_thread::yield();
+    }
+    const auto held = mpi_->lock();
+    int done = 0;
+    MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE);
+    if (done != 0) {
+      requests.clear();
+      mpi_->peers.clear();
+    }
+  }
+}
+
+void World::broadcast(std::string& bytes) {
+  Index length = std::ssize(bytes);
+  for (int peer = 1; is_root() && peer < size_; ++peer) {
+    send(peer, &length, sizeof length);
+    send(peer, bytes.data(), length);
+  }
+  if (!is_root()) {
+    receive(0, &length, sizeof length);
+    wait(true);
+    bytes.resize(length);
+    receive(0, bytes.data(), length);
+  }
+  wait();
+}
+
+std::vector<std::string> World::gather(const std::string& bytes) {
+  std::vector<Index> lengths(is_root() ? size_ : 1, std::ssize(bytes));
+  if (!is_root()) {
+    send(0, lengths.data(), sizeof(Index));
+    send(0, bytes.data(), lengths[0]);
+    wait();
+    return {};
+  }
+  for (int peer = 1; peer < size_; ++peer) receive(peer, &lengths[peer], sizeof(Index));
+  wait();
+  std::vector<std::string> all(size_);
+  all[0] = bytes;
+  for (int peer = 1; peer < size_; ++peer) {
+    all[peer].resize(lengths[peer]);
+    receive(peer, all[peer].data(), lengths[peer]);
+  }
+  wait();
+  return all;
+}
+
+void World::together(const std::function<void()>& action) {
+  std::string failure;
+  try {
+    action();
+  } catch (...) {
+    const Error error = current_error();
+    const std::string where = is_root() ? "" : fmt::format("process {}: ", process_);
+    failure = encoded({error.code(), error.path(), where + error.what()});
+  }
+  for (const std::string& other : gather(failure)) {
+    if (failure.empty()) failure = other;
+  }
+  broadcast(failure);
+  if (!failure.empty()) throw decoded(failure);
+}
+
+void World::note_activity(const std::string* activity,
+                          std::span<const std::pair<Index, Index>> waits) {
+  const auto held = mpi_->lock();
+  mpi_->activity = activity;
+  mpi_->waits = waits;
+}
+
+std::string World::activity() {
+  constexpr std::size_t most_listed = 4;
+  const bool in_stage = mpi_->activity != nullptr;
+  Words waiting;
+  for (std::size_t i = 0; i < mpi_->requests.size() && waiting.size() < most_listed; ++i) {
+    int done = 0;
+    MPI_Request_get_status(mpi_->requests[i], &done, MPI_STATUS_IGNORE);
+    if (done != 0) continue;
+    const auto pair = std::ranges::find(mpi_->waits, mpi_->peers[i],
+                                        [&](const auto& wait) { return owner(wait.second); });
+    const std::string text =
+        pair == mpi_->waits.end()
+            ? fmt::format("waits for process {}", mpi_->peers[i])
+            : fmt::format("rank {} waits for rank {}", pair->first, pair->second);
+    if (std::ranges::find(waiting, text) == waiting.end()) waiting.push_back(text);
+  }
+  return fmt::format("process {} is in {} and {}", process_,
+                     in_stage ? "stage \"" + *mpi_->activity + "\"" : "the checks",
+                     waiting.empty() ? "waits for no one" : join(waiting));
+}
+
+std::vector<std::string> World::ask_activities() {
+  const auto held = mpi_->lock_for_watchdog();
+  std::vector<std::string> answers(size_);
+  answers[0] = activity();
+  for (int peer = 1; peer < size_; ++peer) {
+    answers[peer] = fmt::format("process {} does not answer", peer);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(nullptr, 0, MPI_BYTE, peer, question_tag, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request);
+  }
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  for (int missing = size_ - 1; missing > 0 && std::chrono::steady_clock::now() < deadline;) {
+    int arrived = 0;
+    MPI_Status status;
+    MPI_Iprobe(MPI_ANY_SOURCE, answer_tag, MPI_COMM_WORLD, &arrived, &status);
+    std::this_thread::yield();
+    if (arrived == 0) continue;
+    int length = 0;
+    MPI_Get_count(&status, MPI_BYTE, &length);
+    std::string& answer = answers[status.MPI_SOURCE];
+    answer.resize(length);
+    MPI_Recv(answer.data(), length, MPI_BYTE, status.MPI_SOURCE, answer_tag, MPI_COMM_WORLD,
+             MPI_STATUS_IGNORE);
+    --missing;
+  }
+  return answers;
+}
+
+void World::answer_if_asked() {
+  const auto held = mpi_->lock_for_watchdog();
+  int asked = 0;
+  // The first probe may only drive the message in.
+  for (int i = 0; i < 2; ++i)
+    MPI_Iprobe(0, question_tag, MPI_COMM_WORLD, &asked, MPI_STATUS_IGNORE);
+  if (asked == 0) return;
+  MPI_Recv(nullptr, 0, MPI_BYTE, 0, question_tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  const std::string answer = activity();
+  MPI_Send(answer.data(), static_cast<int>(answer.size()), MPI_BYTE, 0, answer_tag, MPI_COMM_WORLD);
+}
+
+void World::abort(int status) {
+  std::fflush(nullptr);
+  if (size_ > 1) {
+    // The launcher must pass our output on before it hears of the end.
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    const auto held = mpi_->lock_for_watchdog();
+    MPI_Abort(MPI_COMM_WORLD, status);
+  }
+  _exit(status);
+}
+
+}  // namespace distop

@@ -1,0 +1,239 @@
+#include "scenario/catalogue.hpp"
+
+#include <filesystem>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/files.hpp"
+#include "ops/plan.hpp"
+#include "scenario/read.hpp"
+
+namespace distop {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index most_cases = 1000000;
+
+Words files_under(const std::string& path) {
+  std::error_code failed;
+  if (!fs::is_directory(path, failed)) return {path};
+  Words files;
+  for (fs::recursive_directory_iterator at(path, failed), end; !failed && at != end;
+       at.increment(failed)) {
+    std::error_code ignored;
+    const bool hidden = at->path().filename().string().starts_with('.');
+    if (hidden) at.disable_recursion_pending();
+    if (!hidden && lower_case(at->path().extension().string()) == ".json" &&
+        !at->is_directory(ignored)) {
+      files.push_back(at->path());
+    }
+  }
+  if (failed) fail(Code::io, "", "cannot read the folder {}: {}.", path, failed.message());
+  std::ranges::sort(files);
+  return files;
+}
+
+// The end of a path, with as much before it as tells it from the sweep's other paths.
+std::string short_label(const std::string& path, const Words& all) {
+  const std::string last = path.substr(path.rfind('.') + 1);
+  const auto same_end = [&](const std::string& other) {
+    return other == last || other.ends_with("." + last);
+  };
+  return std::ranges::count_if(all, same_end) == 1 &&
+                 last.find_first_not_of("0123456789") != std::string::npos
+             ? last
+             : path;
+}
+
+void make_unique(Words& names) {
+  std::unordered_set<std::string_view> taken;
+  std::unordered_map<std::string, Index> repeats;
+  for (std::string& name : names) {
+    const std::string stated = taken.contains(name) ? name : "";
+    while (!taken.insert(name).second) name = fmt::format("{} ({})", stated, 1 + ++repeats[stated]);
+  }
+}
+
+}  // namespace
+
+std::vector<Document> read_documents(const Words& paths) {
+  std::vector<Document> documents;
+  const auto attempt = [&](const std::string& file, auto action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      documents.push_back({file, error.what(), error.code()});
+    }
+  };
+  for (const std::string& path : paths) {
+    attempt(path, [&] {
+      for (const std::string& file : files_under(path)) {
+        attempt(file, [&] { documents.push_back({file, read_file(file, largest_file), {}}); });
+      }
+    });
+  }
+  return documents;
+}
+
+std::string Entry::folder() const { return fs::path(file).parent_path(); }
+
+Catalogue::Catalogue(const std::vector<Document>& documents, Overrides overrides)
+    : overrides_(std::move(overrides)) {
+  for (const Document& document : documents) {
+    try {
+      add_document(document);
+    } catch (const Error& error) {
+      add_case({fs::path(document.file).filename(), document.file, Json::object(), error});
+    }
+  }
+  make_unique(names_);
+}
+
+void Catalogue::add_document(const Document& document) {
+  if (document.failure) throw Error(*document.failure, "", document.bytes);
+  const Json json = parse_json(document.bytes);
+  const Node root(json, "");
+  Json defaults = Json::object();
+  const bool has_cases = json.is_object() && (json.contains("cases") || json.contains("defaults"));
+  if (has_cases) {
+    root.allow_keys({"cases", "defaults", "description", "version", "$schema"});
+    require_known_version(root);
+    if (const auto stated = root.find("defaults")) {
+      stated->members();
+      defaults = stated->json();
+    }
+  } else if (!json.is_object() && !json.is_array()) {
+    root.refuse(R"(a case, a list of cases, or an object with "cases")");
+  }
+  const std::string stem = document.file == "-" ? "stdin" : fs::path(document.file).stem().string();
+  const std::vector<Node> cases = has_cases
+                                      ? root.at("cases").elements()
+                                      : (json.is_array() ? root.elements() : std::vector{root});
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    Entry entry{fmt::format("{} #{}", stem, i + 1), document.file, defaults, {}};
+    try {
+      cases[i].members();
+      entry.json.merge_patch(cases[i].json());
+      apply_overrides(entry.json);
+    } catch (const Error& error) {
+      entry.error = error;
+    }
+    add_case(std::move(entry));
+  }
+}
+
+void Catalogue::apply_overrides(Json& json) const {
+  for (const auto& [path, value] : overrides_) set_path(json, path, value);
+}
+
+void Catalogue::read_sweep(Template& sweep) const {
+  const Node node(sweep.base.json, "");
+  if (const auto skip = node.find("skip_invalid")) sweep.skip_invalid = skip->flag();
+  const auto stated = node.find("sweep");
+  if (!stated) return;
+  for (const auto& [key, values] : stated->members()) {
+    Axis axis{split(key, ','), values.json()};
+    for (std::string& path : axis.paths) std::erase(path, ' ');
+    if (values.elements().empty()) values.refuse("a list of at least one value");
+    for (const Node& value : axis.paths.size() > 1 ? values.elements() : std::vector<Node>()) {
+      if (!value.json().is_array() || value.json().size() != axis.paths.size()) {
+        value.refuse(fmt::format("a list of {} values, one for each path", axis.paths.size()));
+      }
+    }
+    sweep.count *= std::ssize(axis.values);
+    if (sweep.count > most_cases - size()) {
+      fail(Code::too_large, "sweep", "the sweeps make more than the limit of {} cases.",
+           most_cases);
+    }
+    sweep.axes.push_back(std::move(axis));
+  }
+}
+
+// The last axis varies fastest.
+template <typename Visit>
+void Catalogue::for_each_value(const Template& sweep, Index index, Visit visit) {
+  Index period = sweep.count;
+  for (const Axis& axis : sweep.axes) {
+    period /= std::ssize(axis.values);
+    const Json& value = axis.values[index / period % std::ssize(axis.values)];
+    for (std::size_t i = 0; i < axis.paths.size(); ++i)
+      visit(axis.paths[i], axis.paths.size() > 1 ? value[i] : value);
+  }
+}
+
+void Catalogue::add_case(Entry entry) {
+  if (const auto name = entry.json.find("name");
+      name != entry.json.end() && name->is_string() && *name != "") {
+    entry.name = name->get<std::string>();
+  }
+  Template& sweep = templates_.emplace_back(Template{std::move(entry), size(), 1, {}, false, {}});
+  try {
+    if (!sweep.base.error) read_sweep(sweep);
+  } catch (const Error& error) {
+    sweep.base.error = error;
+    sweep.count = 1;
+    sweep.axes.clear();
+  }
+  sweep.base.json.erase("sweep");
+  sweep.base.json.erase("skip_invalid");
+  Words paths;
+  for (const Axis& axis : sweep.axes)
+    paths.insert(paths.end(), axis.paths.begin(), axis.paths.end());
+  Words labels;
+  for (const std::string& path : paths) labels.push_back(short_label(path, paths));
+  for (Index index = 0; index < sweep.count; ++index) {
+    Words values;
+    for_each_value(sweep, index, [&](const std::string&, const Json& value) {
+      std::string text = to_text(value).substr(0, 200);
+      std::erase(text, '"');
+      values.push_back(labels[values.size()] + "=" + text);
+    });
+    names_.push_back(values.empty() ? sweep.base.name
+                                    : fmt::format("{} [{}]", sweep.base.name, join(values)));
+  }
+}
+
+std::size_t Catalogue::template_of(Index index) const {
+  return std::ranges::upper_bound(templates_, index, {}, &Template::first) - templates_.begin() - 1;
+}
+
+Entry Catalogue::entry(Index index) const {
+  const Template& sweep = templates_[template_of(index)];
+  Entry entry = sweep.base;
+  entry.name = names_[index];
+  try {
+    for_each_value(sweep, index - sweep.first, [&](const std::string& path, const Json& value) {
+      set_path(entry.json, path, value);
+    });
+    if (!sweep.axes.empty()) apply_overrides(entry.json);
+    entry.json.erase("sweep");
+  } catch (const Error& error) {
+    entry.error = error;
+  }
+  return entry;
+}
+
+bool Catalogue::may_skip(Index index, const Error& refusal) {
+  Template& sweep = templates_[template_of(index)];
+  const auto is_skippable = [](Code code) {
+    return code == Code::shape_mismatch || code == Code::empty_block || code == Code::bad_layout ||
+           code == Code::unsupported;
+  };
+  if (!sweep.skip_invalid || !is_skippable(refusal.code())) return false;
+  // The whole sweep is looked at, so that a filter or a shard does not change the answer.
+  for (Index other = sweep.first; !sweep.has_valid_case && other < sweep.first + sweep.count;
+       ++other) {
+    try {
+      const Entry candidate = entry(other);
+      make_plan(read_case(candidate.json, candidate.folder(), 0));
+      sweep.has_valid_case = true;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  sweep.has_valid_case = sweep.has_valid_case.value_or(false);
+  return *sweep.has_valid_case;
+}
+
+}  // namespace distop

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scenario/json.hpp"
+
+namespace distop {
+
+// A scenario file's bytes, or why they could not be read.
+struct Document {
+  std::string file;
+  std::string bytes;
+  std::optional<Code> failure;  // `bytes` is then the message
+};
+
+// A folder gives its *.json, recursively and sorted; "-" is stdin.
+std::vector<Document> read_documents(const Words& paths);
+
+using Overrides = std::vector<std::pair<std::string, Json>>;
+
+// One case, with its defaults, its sweep's values and the overrides filled in.
+struct Entry {
+  std::string name;
+  std::string file;
+  Json json;
+  std::optional<Error> error;
+
+  std::string folder() const;
+};
+
+// All cases of some documents, each with a name of its own. A sweep's cases are made on demand.
+class Catalogue {
+ public:
+  Catalogue(const std::vector<Document>& documents, Overrides overrides);
+
+  Index size() const { return std::ssize(names_); }
+  const std::string& name(Index index) const { return names_[index]; }
+  Entry entry(Index index) const;
+  // Whether the case stands for a file or a sweep that could not be read.
+  bool is_unreadable(Index index) const {
+    return templates_[template_of(index)].base.error.has_value();
+  }
+
+  // Whether `skip_invalid` turns this refusal of the case into a skip.
+  bool may_skip(Index index, const Error& refusal);
+
+ private:
+  struct Axis {
+    Words paths;
+    Json values;
+  };
+  struct Template {
+    Entry base;
+    Index first = 0;
+    Index count = 1;
+    std::vector<Axis> axes;
+    bool skip_invalid = false;
+    std::optional<bool> has_valid_case;
+  };
+
+  void add_document(const Document& document);
+  void add_case(Entry entry);
+  void read_sweep(Template& sweep) const;
+  void apply_overrides(Json& json) const;
+  std::size_t template_of(Index index) const;
+  template <typename Visit>
+  static void for_each_value(const Template& sweep, Index index, Visit visit);
+
+  Overrides overrides_;
+  std::deque<Template> templates_;
+  Words names_;
+};
+
+}  // namespace distop

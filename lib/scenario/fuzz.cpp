@@ -1,0 +1,352 @@
+#include "scenario/fuzz.hpp"
+
+#include <numeric>
+#include <random>
+
+#include "scenario/read.hpp"
+
+// Parameters are drawn from their descriptions, and the planner says which draws are valid. So a
+// new op needs no code here.
+namespace distop {
+namespace {
+
+using Kind = ParamInfo::Kind;
+
+Json json_of(const Dims& dims) { return std::vector<Index>(dims.begin(), dims.end()); }
+
+struct Planned {
+  Case source;
+  Plan plan;
+
+  explicit Planned(const Json& json) : source(read_case(json, "", 0)), plan(make_plan(source)) {}
+};
+
+// Null if the case is refused, or too large to be quick.
+std::unique_ptr<Planned> try_plan(const Json& json, Index most_elements) {
+  try {
+    auto planned = std::make_unique<Planned>(json);
+    const auto is_small = [&](const Tensor& t) { return volume(t.layout->shape) <= most_elements; };
+    return std::ranges::all_of(planned->plan.tensors, is_small) ? std::move(planned) : nullptr;
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+class Drawer {
+ public:
+  explicit Drawer(std::uint64_t seed) : random_(seed) {}
+
+  std::optional<Json> draw(const OpInfo& op, bool chain) {
+    // A few cases are large enough for the libraries' kernels and the vectorised loops.
+    large_ = !chain && chance(1);
+    json_ = Json::object();
+    if (!add_step(op, chain)) return std::nullopt;
+    for (Index more = chain ? between(1, 3) : 0, tries = 0; more > 0 && tries < 30; ++tries) {
+      const OpInfo& next = pick(all_ops());
+      if (next.is_collective() == op.is_collective() && add_step(next, true)) --more;
+    }
+    const bool integers = !chain && op.takes_integers && chance(12);
+    json_["dtype"] = integers ? pick(Words{"int32", "int64"})
+                              : pick(Words{"float32", "float32", "float32", "float32", "float64",
+                                           "float16", "bfloat16"});
+    json_["seed"] = between(0, 1 << 20);
+    if (!op.is_collective()) add_layouts();
+    return plan() ? std::optional(json_) : std::nullopt;
+  }
+
+  bool chance(int percent) { return between(0, 99) < percent; }
+  template <typename List>
+  typename List::const_reference pick(const List& list) {
+    return list[between(0, std::ssize(list) - 1)];
+  }
+
+ private:
+  // Not the standard distributions, which differ between standard libraries.
+  Index between(Index least, Index most) {
+    return least + static_cast<Index>(random_() % (most - least + 1));
+  }
+  std::unique_ptr<Planned> plan() const { return try_plan(json_, large_ ? 200000 : 1500); }
+
+  std::vector<Index> shuffled(Index count) {
+    std::vector<Index> values(count);
+    std::iota(values.begin(), values.end(), 0);
+    for (Index i = count - 1; i > 0; --i) std::swap(values[i], values[between(0, i)]);
+    return values;
+  }
+
+  Dims draw_shape() {
+    Dims shape;
+    const Index ndim = chance(3) ? 0 : between(1, 5);
+    constexpr std::array<Index, 6> large_extents = {0, 5000, 200, 70, 26, 13};
+    while (shape.size() < ndim) {
+      const bool leading = shape.size() < 2 && ndim > 2;
+      shape.push_back(large_ ? between(shape.empty() ? 1 : 6, large_extents[ndim])
+                             : between(1, leading ? 4 : 15 - 2 * ndim + 2));
+    }
+    return shape;
+  }
+
+  Json draw_entry(const ParamInfo& param, int ndim) {
+    const auto least = static_cast<Index>(std::max(param.least, -1.0));
+    const auto small = [&] { return least + (chance(40) ? 0 : between(0, chance(15) ? 5 : 2)); };
+    switch (param.kind) {
+      case Kind::flag: return chance(50);
+      case Kind::integer:
+        return param.least < 0 ? between(-6, 8)
+                               : (large_ && param.fallback.empty() ? between(8, 40) : small());
+      case Kind::real: return pick(std::array{0.001, 0.1, 0.5});
+      case Kind::reals: return pick(std::array{0.4, 0.75, 1.0, 1.1, 1.3, 1.5, 2.0, 2.0, 2.1, 3.0});
+      case Kind::axis:
+      case Kind::axes: return between(-ndim, std::max(ndim - 1, 0));
+      case Kind::choice: return pick(param.choices);
+      case Kind::widths: return {small(), small()};
+      case Kind::padding: return chance(30) ? Json{small(), small()} : Json(small());
+      default: return small();
+    }
+  }
+
+  Json draw_param(const ParamInfo& param, int ndim) {
+    if (param.kind == Kind::padding && chance(12)) return pick(param.choices);
+    if (param.kind == Kind::axes && chance(60)) {
+      std::vector<Index> axes = shuffled(ndim);
+      if (chance(60)) axes.resize(between(std::min(ndim, 1), ndim));
+      return axes;
+    }
+    const bool per_dim =
+        param.kind == Kind::integers || param.kind == Kind::reals || param.kind == Kind::padding;
+    if (param.kind != Kind::widths && !(per_dim && chance(50))) {
+      const Json entry = draw_entry(param, ndim);
+      return entry.is_array() ? entry[0] : entry;
+    }
+    Json list = Json::array();
+    for (Index count = per_dim ? ndim - 2 : between(0, ndim); count > 0; --count)
+      list.push_back(draw_entry(param, ndim));
+    return list;
+  }
+
+  // Something that may fit `shape`: broadcast against it, join it, or multiply it.
+  Dims related(Dims shape) {
+    if (!shape.empty() && chance(50)) shape[between(0, shape.size() - 1)] = between(1, 5);
+    if (shape.size() >= 2 && chance(40))
+      std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
+    if (chance(30)) shape = shape.from(static_cast<int>(between(0, shape.size())));
+    for (int d = 0; d < shape.size(); ++d) shape[d] = chance(12) ? 1 : shape[d];
+    return shape;
+  }
+
+  Json draw_grid(Index axes) {
+    Dims shape;
+    while (shape.size() < axes)
+      shape.push_back(between(1, std::clamp<Index>(12 / volume(shape), 1, chance(45) ? 1 : 4)));
+    const std::vector<Index> order = shuffled(axes);
+    Dims mixed;
+    for (const Index axis : order) mixed.push_back(shape[axis]);
+    return json_of(mixed);
+  }
+
+  void maybe_move_ranks(Json& layout, const Json& grid) {
+    Index size = 1;
+    for (const Json& extent : grid) size *= extent.get<Index>();
+    if (chance(70)) return;
+    std::vector<Index> ranks =
+        shuffled(std::min<Index>(size + between(0, 3), std::max<Index>(size, 12)));
+    ranks.resize(size);
+    layout["ranks"] = ranks;
+  }
+
+  Json draw_rank_grid() {
+    Json grid{{"partition", draw_grid(between(1, 3))}};
+    maybe_move_ranks(grid, grid["partition"]);
+    return grid;
+  }
+
+  // Adds the step if it gives a valid case. A chain's step reads the newest result.
+  bool add_step(const OpInfo& op, bool chain) {
+    const Json before = json_;
+    const std::unique_ptr<Planned> so_far = json_.empty() ? nullptr : plan();
+    const Tensor* newest =
+        so_far ? &so_far->plan.tensors[so_far->plan.steps.back().outputs[0].tensor] : nullptr;
+    const Dims shape = newest != nullptr ? newest->layout->shape : draw_shape();
+    Json step{{"op", op.name}, {"params", Json::object()}};
+    for (const ParamInfo& param : op.params) {
+      if (chance(param.fallback.empty() ? 75 : 50))
+        step["params"][param.name] = draw_param(param, shape.size());
+    }
+    Signature names;
+    try {
+      names = op.signature(read_params(op, Node(step["params"], "")), between(1, 3));
+    } catch (const Error&) {
+      return false;
+    }
+    const std::string suffix = chain ? "_" + std::to_string(json_["steps"].size()) : "";
+    for (std::size_t i = 0; i < names.inputs.size(); ++i) {
+      std::string& name = names.inputs[i];
+      if (so_far && (i == 0 || chance(25))) {
+        name = i == 0 ? newest->name : pick(so_far->plan.tensors).name;
+        continue;
+      }
+      Json& input = json_["inputs"][name += suffix] =
+          op.is_collective() ? draw_rank_grid() : Json::object();
+      if (i == 0 || chance(50))
+        input[op.is_collective() ? "local_shape" : "shape"] =
+            json_of(i == 0 ? shape : related(shape));
+    }
+    for (std::string& name : names.outputs) name += suffix;
+    if (op.is_collective() && chance(30))
+      json_[chain ? "tensors" : "outputs"][names.outputs[0]] = draw_rank_grid();
+    step["in"] = names.inputs;
+    step["out"] = names.outputs;
+    if (chain) {
+      json_["steps"].push_back(step);
+    } else {
+      json_["op"] = op.name;
+      json_["params"] = step["params"];
+    }
+    if (plan()) return true;
+    json_ = before;
+    return false;
+  }
+
+  Json draw_partition(const Dims& shape) {
+    Json layout{{"partition", draw_grid(shape.size())}, {"allow_empty", true}};
+    maybe_move_ranks(layout, layout["partition"]);
+    if (chance(20)) layout["split"] = "chunk";
+    if (chance(80)) return layout;
+    layout["sizes"] = Json::array();
+    for (int d = 0; d < shape.size(); ++d) {
+      std::vector<Index> sizes(layout["partition"][d].get<Index>());
+      Index left = shape[d];
+      for (Index& size : sizes) left -= size = &size == &sizes.back() ? left : between(0, left);
+      layout["sizes"].push_back(sizes);
+    }
+    return layout;
+  }
+
+  Json draw_layout(const Dims& shape, const Words& reductions) {
+    if (chance(45)) return draw_partition(shape);
+    Json layout = Json::object();
+    if (chance(20)) maybe_move_ranks(layout, layout["mesh"] = draw_grid(between(1, 3)));
+    const std::size_t axes = (layout.contains("mesh") ? layout : json_)["mesh"].size();
+    for (std::size_t axis = 0; axis < axes; ++axis) {
+      const bool partial = !reductions.empty() && chance(20);
+      const bool cuts = !shape.empty() && chance(70);
+      layout["placements"].push_back(
+          partial ? "P" : (cuts ? "S" + std::to_string(between(0, shape.size() - 1)) : "R"));
+      if (partial) layout["reduce"] = chance(70) ? "sum" : pick(reductions);
+    }
+    return layout;
+  }
+
+  // Each addition stays only if the case is still valid with it.
+  void offer(const std::string& path, const Json& addition) {
+    const Json before = json_;
+    for (const auto& member : addition.items())
+      set_path(json_, path + "." + member.key(), member.value());
+    if (!plan()) json_ = before;
+  }
+
+  void add_layouts() {
+    const std::unique_ptr<Planned> planned = plan();
+    if (!planned) return;
+    json_["mesh"] = draw_grid(between(1, 3));
+    const bool backwards = chance(8);
+    for (const Tensor& tensor : planned->plan.tensors) {
+      const Dims& shape = tensor.layout->shape;
+      const bool is_input = tensor.role == Tensor::Role::input;
+      const bool is_first = &tensor == planned->plan.tensors.data();
+      // A loss's inputs keep to its domain; other reductions' summands would leave it by rounding.
+      const Words reductions =
+          tensor.fill.kind == FillKind::normal ? words_of(reduce_names) : Words{"sum"};
+      Json addition = Json::object();
+      if (is_input ? !backwards && (is_first || chance(45)) : backwards || chance(35))
+        addition = draw_layout(shape, reductions);
+      if (is_input && chance(6)) addition["grad"] = draw_layout(shape, {"sum", "avg"});
+      if (is_input && !is_first && chance(5)) addition["requires_grad"] = false;
+      if (tensor.role != Tensor::Role::intermediate && tensor.fill.kind == FillKind::normal &&
+          !planned->source.chain && chance(15)) {
+        addition["fill"] = pick(Json{"integer", "integer", "uniform", "rank", 1, 0.1});
+      }
+      if (!addition.empty())
+        offer((is_input ? "inputs." : (planned->source.chain ? "tensors." : "outputs.")) +
+                  tensor.name,
+              addition);
+    }
+    if (!planned->source.chain && chance(30)) {
+      Json work = draw_partition(joined(planned->plan.tensors[0].layout->shape, {1}));
+      work.erase("sizes");
+      offer("work", work);
+    }
+  }
+
+  std::mt19937_64 random_;
+  Json json_;
+  bool large_ = false;
+};
+
+// Every document that differs from `root` by one simplification at or below `at`, boldest first.
+void simplify(const Json& root, const Json::json_pointer& at, std::vector<Json>& candidates) {
+  const Json& node = root[at];
+  const auto change = [&](auto edit) { edit(candidates.emplace_back(root)[at]); };
+  if (node.is_number_integer()) {
+    const auto value = node.get<Index>();
+    for (const Index smaller : {Index{1}, value / 2, value - 1}) {
+      if (smaller < value && smaller >= 0) change([&](Json& json) { json = smaller; });
+    }
+  } else if (node.is_object()) {
+    for (const auto& member : node.items()) change([&](Json& json) { json.erase(member.key()); });
+    for (const auto& member : node.items()) simplify(root, at / member.key(), candidates);
+  } else if (node.is_array()) {
+    if (at.to_string() == "/steps" && node.size() > 1)
+      change([&](Json& json) { json.erase(json.size() - 1); });
+    for (std::size_t i = 0; i < node.size(); ++i) simplify(root, at / i, candidates);
+  }
+}
+
+// Takes one dimension, counted from the end, out of every list that has an entry per dimension.
+void drop_dimension(Json& json, std::size_t from_end) {
+  static const Words lists = {"shape",       "local_shape",  "partition", "sizes",
+                              "kernel_size", "stride",       "padding",   "dilation",
+                              "halo",        "scale_factor", "size",      "output_padding"};
+  for (auto member = json.begin(); json.is_structured() && member != json.end(); ++member) {
+    const bool per_dim =
+        json.is_object() && std::ranges::count(lists, member.key()) > 0 && member->is_array();
+    if (per_dim && member->size() > from_end) member->erase(member->size() - 1 - from_end);
+    if (!per_dim) drop_dimension(*member, from_end);
+  }
+}
+
+}  // namespace
+
+Json draw_case(std::uint64_t seed, Index number, const OpInfo* op) {
+  Drawer drawer(stable_hash(fmt::format("{}:{}", seed, number)));
+  // The ops with halos and layouts of their own get more than an even share.
+  const Words favourites = {"conv",     "conv",          "repartition", "max_pool",
+                            "upsample", "halo_exchange", "matmul"};
+  const bool chain = op == nullptr && drawer.chance(15);
+  if (op == nullptr)
+    op = drawer.chance(25) ? find_op(drawer.pick(favourites)) : &drawer.pick(all_ops());
+  for (int attempt = 0; attempt < 100000; ++attempt) {
+    if (std::optional<Json> json = drawer.draw(*op, chain)) return *json;
+  }
+  fail(Code::unsupported, "", "no valid case of {} was found by chance.", op->name);
+}
+
+Json shrink_case(Json failing, const std::function<bool(const Json&)>& fails) {
+  const auto weight = [](const Json& json) { return to_text(json).size(); };
+  for (bool progress = true; progress;) {
+    std::vector<Json> candidates;
+    for (std::size_t from_end = 0; from_end < max_tensor_dims; ++from_end) {
+      drop_dimension(candidates.emplace_back(failing), from_end);
+      if (weight(candidates.back()) == weight(failing)) candidates.pop_back();
+    }
+    simplify(failing, Json::json_pointer(), candidates);
+    const auto smaller = std::ranges::find_if(candidates, [&](const Json& candidate) {
+      return try_plan(candidate, Index{1} << 24) && fails(candidate);
+    });
+    progress = smaller != candidates.end();
+    if (progress) failing = *smaller;
+  }
+  return failing;
+}
+
+}  // namespace distop

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ops/registry.hpp"
+#include "scenario/json.hpp"
+
+// From JSON to the plain values of a case.
+namespace distop {
+
+// `folder` is what `file` paths count from, and `seed` the one to use if the case has none.
+Case read_case(const Json& json, const std::string& folder, std::uint64_t seed);
+
+// By its name or a common spelling of it. `params` tells DistDL's transpose from PyTorch's.
+const OpInfo& read_op(const Node& name, const std::optional<Node>& params = {});
+Words other_spellings(const ParamInfo& param);
+Params read_params(const OpInfo& op, const std::optional<Node>& params);
+
+// The layout that `node`'s keys state, if they state one. `outer` is the case, for its mesh.
+std::optional<LayoutRequest> read_layout(const Node& node, const Node& outer);
+
+// The keys that each kind of object may have.
+extern const Words case_keys;
+extern const Words step_keys;
+extern const Words layout_keys;
+extern const Words input_keys;
+extern const Words output_keys;
+extern const Words tolerance_keys;
+
+void require_known_version(const Node& object);
+
+}  // namespace distop

@@ -1,0 +1,156 @@
+#include <map>
+
+#include "ops/registry.hpp"
+#include "scenario/read.hpp"
+
+namespace distop {
+namespace {
+
+using Kind = ParamInfo::Kind;
+
+// Params are held as float64, and a window's arithmetic multiplies two of them.
+constexpr Index largest_param = Index{1} << 53;
+constexpr Index largest_window_param = Index{1} << 40;
+constexpr std::size_t longest_list = Dims::capacity;
+
+// "MaxPool3d" and "max_pool" are both "maxpool".
+std::string plain(std::string_view name) {
+  std::string text = lower_case(name);
+  std::erase_if(text, [](char c) { return c == '_' || c == '-'; });
+  if (text.ends_with("1d") || text.ends_with("2d") || text.ends_with("3d"))
+    text.resize(text.size() - 2);
+  return text;
+}
+
+const ParamInfo* find_param(const OpInfo& op, const std::string& key) {
+  auto found = std::ranges::find(op.params, key, &ParamInfo::name);
+  if (found == op.params.end()) {
+    found = std::ranges::find_if(op.params, [&](const ParamInfo& param) {
+      return std::ranges::count(other_spellings(param), key) > 0;
+    });
+  }
+  return found == op.params.end() ? nullptr : &*found;
+}
+
+double read_number(const Node& node, const ParamInfo& info) {
+  if (info.kind == Kind::real || info.kind == Kind::reals)
+    return info.least < 0 ? node.real() : node.non_negative();
+  const bool is_axis = info.kind == Kind::axis || info.kind == Kind::axes;
+  const Index most = info.kind == Kind::integer ? largest_param : largest_window_param;
+  // Python's way to say "to the end" is a huge number.
+  if (info.least < 0 && info.kind == Kind::integer && node.json().is_number() &&
+      node.real() > 0x1p53)
+    return 0x1p53;
+  return static_cast<double>(
+      node.integer(is_axis || info.least < 0 ? -most : static_cast<Index>(info.least), most));
+}
+
+[[noreturn]] void refuse_flat_widths(const Node& node) {
+  const Json& flat = node.json();
+  if (flat.size() % 2 != 0 || flat.size() > 2 * longest_list)
+    node.refuse("a list of [before, after] pairs");
+  Json pairs = Json::array();
+  for (std::size_t i = flat.size(); i > 0; i -= 2)
+    pairs.push_back(Json::array({flat[i - 2], flat[i - 1]}));
+  fail(Code::bad_value, node.path(),
+       "takes one [before, after] pair per dimension, in the dimensions' order. F.pad's flat list "
+       "{} is written {}.",
+       join(split(to_text(flat), ',')), join(split(to_text(pairs), ',')));
+}
+
+Param read_param(const Node& node, const ParamInfo& info) {
+  Param param;
+  if (info.kind == Kind::flag) {
+    param.numbers = {node.flag() ? 1.0 : 0.0};
+    return param;
+  }
+  if (info.kind == Kind::choice || (node.json().is_string() && !info.choices.empty())) {
+    param.word = info.choices[node.choice(info.choices)];
+    return param;
+  }
+  const bool takes_pairs = info.kind == Kind::widths || info.kind == Kind::padding;
+  const bool takes_list =
+      info.kind != Kind::integer && info.kind != Kind::real && info.kind != Kind::axis;
+  param.list = takes_list && node.json().is_array();
+  if (param.list && info.kind == Kind::widths && !node.json().empty() &&
+      std::ranges::none_of(node.json(), &Json::is_array)) {
+    refuse_flat_widths(node);
+  }
+  if (param.list && node.json().size() > longest_list) {
+    fail(Code::ndim_mismatch, node.path(), "has {} entries, more than any tensor has dimensions.",
+         node.json().size());
+  }
+  for (const Node& entry : param.list ? node.elements() : std::vector{node}) {
+    const bool is_pair = takes_pairs && param.list && entry.json().is_array();
+    if (is_pair && entry.json().size() != 2) entry.refuse("a [before, after] pair");
+    param.numbers.push_back(read_number(is_pair ? entry.elements()[0] : entry, info));
+    param.after.push_back(is_pair ? read_number(entry.elements()[1], info) : param.numbers.back());
+  }
+  return param;
+}
+
+}  // namespace
+
+Words other_spellings(const ParamInfo& param) {
+  static const std::map<std::string, Words> spellings = {{"keep_dim", {"keepdim", "keepdims"}},
+                                                         {"axis", {"dim", "dims", "axes"}},
+                                                         {"perm", {"dims"}},
+                                                         {"stop", {"end"}},
+                                                         {"padding_mode", {"mode"}},
+                                                         {"affine", {"elementwise_affine"}},
+                                                         {"transpose_a", {"transpose_x"}},
+                                                         {"transpose_b", {"transpose_y"}}};
+  const auto found = spellings.find(param.name);
+  return found == spellings.end() ? Words() : found->second;
+}
+
+const OpInfo& read_op(const Node& name, const std::optional<Node>& params) {
+  if (const OpInfo* exact = find_op(name.text())) return *exact;
+  static const std::map<std::string, std::string> spellings = {
+      {"reshard", "repartition"},
+      {"redistribute", "repartition"},
+      {"transpose", "repartition"},
+      {"amax", "max"},
+      {"amin", "min"},
+      {"allsumreduce", "allreduce"},
+      {"reducescattersum", "reducescatter"},
+      {"interpolate", "upsample"},
+      {"convolution", "conv"},
+      {"cat", "concat"},
+      {"mm", "matmul"},
+      {"bmm", "matmul"}};
+  std::string wanted = plain(name.text());
+  if (wanted == "transpose" && params && params->find("perm")) wanted = "permute";
+  if (spellings.contains(wanted)) wanted = spellings.at(wanted);
+  Words names;
+  for (const OpInfo& op : all_ops()) {
+    if (plain(op.name) == wanted) return op;
+    names.push_back(op.name);
+  }
+  fail(Code::unknown_op, name.path(), "unknown op \"{}\". {} `distop ops` lists them all.",
+       name.text(), suggestion(name.text(), names));
+}
+
+Params read_params(const OpInfo& op, const std::optional<Node>& params) {
+  Params result;
+  for (const auto& [key, node] :
+       params ? params->members() : std::vector<std::pair<std::string, Node>>()) {
+    const ParamInfo* info = find_param(op, key);
+    if (info == nullptr) {
+      Words names;
+      for (const ParamInfo& param : op.params) names.push_back(param.name);
+      fail(Code::unknown_key, node.path(), "{} has no parameter \"{}\". {}", op.name, key,
+           suggestion(key, names));
+    }
+    if (result.has(info->name))
+      fail(Code::bad_value, node.path(), "\"{}\" is given twice, in two spellings.", info->name);
+    result.set(info->name, read_param(node, *info));
+  }
+  for (const ParamInfo& info : op.params) {
+    if (result.has(info.name) || info.fallback.empty()) continue;
+    result.set(info.name, read_param(Node(Json::parse(info.fallback), info.name), info));
+  }
+  return result;
+}
+
+}  // namespace distop
