@@ -34,7 +34,9 @@ Closeness::Closeness(DType dtype, const Tolerance& stated)
 
 bool Closeness::accepts_special(double got, double want, double bound) const {
   if (std::isnan(want)) return std::isnan(got);
-  if (is_integer(dtype_)) return got == rounded_to(dtype_, want);  // sums wrap
+  // Integer sums wrap, and a constant such as a pad's value is stored as the dtype can.
+if (got == rounded_to(dtype_, want)) return true;
+if (is_integer(dtype_)) return false;
   if (std::isfinite(got) || !std::isfinite(want)) return false;
   // The right value overflows the dtype, or the sums on the way to it may.
   const FloatFormat format = format_of(dtype_);

@@ -20,8 +20,7 @@ class Binder {
         stacks_(plan.values[stage_.to].depth > 0),
         dtype_(plan.values[stage_.from].dtype) {
     bound_.adds = stage_.move.combines() && !stacks_;
-    const Layout& neutral = stacks_ ? stage_.move.from() : stage_.move.to();
-    bound_.fill_value = neutral.summands() > 1 ? neutral_of(neutral.reduce) : 0;
+    
   }
 
   BoundMove bind() && {
@@ -127,7 +126,10 @@ class Binder {
       const bool needs_fill = stage_.move.combines() || !stage_.move.covers(block.position);
       if (needs_fill &&
           std::ranges::none_of(arriving, [&](const Transfer& t) { return is_in_place(t); })) {
-        bound_.fills.push_back(block.view);
+        // What arrives is added to zero. A summand that gets nothing must leave the others as they are.
+const Layout& layout = stacks_ ? stage_.move.from() : stage_.move.to();
+const bool is_summand = stacks_ || !stage_.move.covers(block.position);
+bound_.fills.emplace_back(block.view, is_summand ? neutral_of(layout.reduce) : 0);
       }
       count_arrivals(arriving);
     }

@@ -23,8 +23,7 @@ struct BoundMove {
     std::byte* direct;  // if the block itself is the message
   };
 
-  std::vector<View> fills;
-  double fill_value = 0;
+  std::vector<std::pair<View, double>> fills;
   std::vector<Copy> packs;
   std::vector<Message> sends;
   std::vector<Message> receives;

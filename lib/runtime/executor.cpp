@@ -54,7 +54,7 @@ void Executor::exchange(const BoundMove& move, StageTime& time) {
   std::byte* const mailbox = direct_ ? mailbox_.get() : host_mailbox_.get();
   const bool travels = !move.sends.empty() || !move.receives.empty();
   attempt([&] {
-    for (const View& view : move.fills) fill(backend, view, move.fill_value);
+    for (const auto& [view, value] : move.fills) fill(backend, view, value);
     for (const BoundMove::Copy& pack : move.packs) backend.copy(pack.from, pack.to);
     if (!direct_ && move.sent_bytes > 0) backend.download(mailbox, mailbox_.get(), move.sent_bytes);
     // MPI knows nothing of the stream: what it reads must be written, and what it writes be read.
