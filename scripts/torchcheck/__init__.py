@@ -1,0 +1,1 @@
+"""Checks distop from the outside against PyTorch, through its command line and dumps alone."""

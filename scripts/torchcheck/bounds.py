@@ -1,0 +1,144 @@
+"""How far rounding may move a result.
+
+A result's *magnitude* is what it would be if none of its terms cancelled. Rounding moves it by a
+few units in the last place of that, however small the result itself is.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from . import ops
+from .dump import Key
+from .layout import Json
+from .program import Step
+
+Magnitudes = tuple[list[Tensor], list[Tensor]]  # of a step's outputs, of its operands' gradients
+
+_COPIES = {"repartition", "permute", "concat", "slice", "relu", "gather", "scatter", "all_to_all"}
+_SELECTIONS = {"pad", "halo_exchange", "max_pool", "max", "min", "all_gather", "broadcast"}
+_POINTWISE = {"mul", "gelu", "tanh"}
+
+
+def unit(dtype: torch.dtype) -> float:
+    """The unit roundoff."""
+    return float(torch.finfo(dtype).eps / 2) if dtype.is_floating_point else 0.0
+
+
+def underflow(dtype: torch.dtype) -> float:
+    return 2 * unit(dtype) * float(torch.finfo(dtype).tiny) if dtype.is_floating_point else 0.0
+
+
+def relative(step: Step, dtype: torch.dtype, ranks: int, terms: int) -> float:
+    """The error allowed per unit of magnitude.
+
+    A few roundings to the dtype, one per rank whose share is added, and those of a sum of `terms`
+    values in float32 or better. Independent roundings grow as the root of their number.
+    """
+    inner = min(unit(dtype), unit(torch.float32))
+    count = 1 if step.op in _POINTWISE else terms
+    return (3 + math.sqrt(ranks)) * unit(dtype) + (8 + math.sqrt(count)) * inner
+
+
+def _picks_extreme(step: Step) -> bool:
+    return step.op == "all_reduce" and step.params.get("reduce") in ("max", "min")
+
+
+def exact_forward(step: Step) -> bool:
+    nearest = step.op == "upsample" and step.params.get("mode", "nearest") == "nearest"
+    return step.op in _COPIES | _SELECTIONS or nearest or _picks_extreme(step)
+
+
+def exact_backward(step: Step) -> bool:
+    return step.op in _COPIES or step.op in ("sum", "sum_reduce", "reduce_scatter")
+
+
+def _norm(op: str, p: Json, operands: list[Tensor], dy: Tensor) -> Magnitudes:
+    x = operands[0]
+    if op == "layer_norm":
+        axes = list(range(x.ndim))[p.get("begin_norm_axis", -1) :]
+        shape = [n if d in axes else 1 for d, n in enumerate(x.shape)]
+    else:
+        axes = [d for d in range(x.ndim) if d != 1]
+        shape = [n if d == 1 else 1 for d, n in enumerate(x.shape)]
+    rest = [t.reshape(shape).abs() for t in operands[1:]]
+    w, b = rest[:2] if p.get("affine", True) else (1.0, 0.0)
+    training = p.get("training", True)
+    level = x.abs().mean(axes, True) if training else rest[-2]
+    var = x.var(axes, correction=0, keepdim=True) if training else rest[-1]
+    scale = (var + p.get("eps", 1e-5)).rsqrt()
+    spread = (x.abs() + level) * scale
+    dx = dy * w
+    if training:
+        normal = (x - x.mean(axes, True)).abs() * scale
+        along = normal * (dx * spread).mean(axes, True) + spread * (dx * normal).mean(axes, True)
+        dx = dx + dx.mean(axes, True) + along
+    affine = [t.sum_to_size(shape) for t in (dy * spread, dy)] if p.get("affine", True) else []
+    gradients = [dx * scale, *affine, *([] if training else rest[-2:])]
+    running = [level.flatten(), (1 + 2 * var + 2 * level * var.sqrt()).flatten()]
+    shaped = [g.reshape(t.shape) for g, t in zip(gradients, operands, strict=True)]
+    return [spread * w + b, *running], shaped
+
+
+def _loss(op: str, p: Json, x: Tensor, target: Tensor, dy: Tensor) -> Magnitudes:
+    a, t = x.abs(), target.abs()
+    if op == "l1_loss":
+        each, slope = (x - target).abs(), torch.ones_like(x)
+    elif op == "mse_loss":
+        each, slope = (x - target) ** 2, 2 * (x - target).abs()
+    elif op == "poisson_nll_loss":
+        each, slope = x.exp() + t * a, x.exp() + t
+    elif op == "bce_loss":
+        each = 1 - t * x.log().clamp(min=-100) - (1 - t) * (-x).log1p().clamp(min=-100)
+        slope = (a + t) / (x * (1 - x)).clamp(min=1e-12)
+    elif op == "bce_with_logits_loss":
+        each, slope = a * (1 + t) + 1, 1 + t
+    else:
+        each, slope = torch.xlogy(t, t).abs() + t * a, t
+    reduction = p.get("reduction", "mean")
+    count = {"mean": x.numel(), "batchmean": x.shape[0] if x.ndim else 1}.get(reduction, 1)
+    y = each if reduction == "none" else each.sum() / count
+    return [y], [slope * dy / count, torch.zeros_like(target)]
+
+
+def _smooth(op: str, p: Json, x: Tensor, dy: Tensor) -> Magnitudes:
+    if op == "gelu":
+        return [x.abs()], [dy]
+    if op == "tanh":
+        return [x.tanh().abs()], [dy]
+    # An absolute error in an exponent is a relative error in its power.
+    axes = [p.get("axis", -1)] if op == "softmax" else ops.reduced_axes(p, x.ndim) or [0]
+    total = x.logsumexp(axes, True)
+    share = (x - total).exp()
+    if op == "softmax":
+        y = share * (1 + (x - total).abs())
+        return [y], [y * (dy + (y * dy).sum(axes, True))]
+    size = 1 + total.abs() + (share * x.abs()).sum(axes, True)
+    return [size.reshape(dy.shape)], [share * (size + x.abs()) * dy.reshape(total.shape)]
+
+
+def magnitudes(
+    step: Step, keys: list[Key], operands: list[Tensor], incoming: list[Tensor]
+) -> Magnitudes:
+    op, p = step.op, step.params
+    sizes = [dy.abs() for dy in incoming]
+    if op in ("layer_norm", "batch_norm"):
+        return _norm(op, p, operands, sizes[0])
+    if op in ops.LOSSES:
+        return _loss(op, p, operands[0], operands[1], sizes[0])
+    if op in ("gelu", "tanh", "softmax", "logsumexp"):
+        return _smooth(op, p, operands[0], sizes[0])
+    # The rest either select elements or are sums of products with weights that are not negative.
+    leaves = [(t.clone() if exact_forward(step) else t.abs()).requires_grad_() for t in operands]
+    outputs = list(step.run(keys, leaves).values())
+    gradients = ops.pull_back(outputs, list(sizes), leaves)
+    return [y.detach().abs() for y in outputs], gradients
+
+
+def coordinate_error(step: Step, dtype: torch.dtype, x: Tensor, y: Tensor) -> float:
+    """How far linear resizing's weights may be off: they are fractions of rounded coordinates."""
+    if step.op != "upsample" or exact_forward(step):
+        return 0.0
+    extent = sum(max(n, m) for n, m in zip(x.shape[2:], y.shape[2:], strict=True))
+    return float(4 * extent * min(unit(dtype), unit(torch.float32)))

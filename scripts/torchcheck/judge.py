@@ -1,0 +1,193 @@
+"""Recomputes a dumped case in float64 and compares every rank's files with the result."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from . import bounds, ops
+from .dump import WHOLE, Dump, Key, combine
+from .layout import Box, layout_faults
+from .program import Program, Step
+
+_RANDOM_PROBES = 6
+
+
+@dataclass
+class Estimate:
+    value: Tensor
+    error: Tensor
+
+
+def _largest(t: Tensor) -> float:
+    return float(t.abs().max()) if t.numel() else 0.0
+
+
+class Judge:
+    def __init__(self, dump: Dump) -> None:
+        self.dump = dump
+        self.program = Program(dump)
+        self.unit = bounds.unit(dump.dtype)
+        self.faults: list[str] = []
+        self._gradients: dict[Key, Estimate] = {}
+
+    def run(self) -> list[str]:
+        self._check_layouts()
+        self._check_given()
+        for step in self.program.steps if not self.faults else []:
+            self._check_step(step)
+        self._check_gradients()
+        return self.faults
+
+    def _check_layouts(self) -> None:
+        dump = self.dump
+        for name, entry in dump.tensors.items():
+            if entry.get("rankwise"):
+                continue
+            self.faults += [f"{name}: {f}" for f in layout_faults(entry, dump.layout(name))]
+            if "grad" in entry:
+                layout = dump.layout(name, gradient=True)
+                self.faults += [f"d{name}: {f}" for f in layout_faults(entry["grad"], layout)]
+        for step in self.program.steps:
+            blocks = dump.tensors[step.outputs[0]]["blocks"]
+            if step.boxes and {b["rank"]: Box.of(b) for b in blocks} != step.boxes:
+                self.faults.append(f"halo boxes are {blocks}, the rules give {step.boxes}")
+
+    def _check_given(self) -> None:
+        """Blocks of inputs and of incoming gradients are slices of the whole tensors."""
+        given = [(name, False) for name in self.program.inputs]
+        leaves = (name for name in self.program.outputs if name not in self.program.used)
+        given += [(name, True) for name in leaves if self.dump.has_gradient(name)]
+        for name, gradient in given:
+            if not self.dump.tensors[name].get("rankwise"):
+                whole = self.dump.load((name, WHOLE), gradient)
+                self._compare((name, WHOLE), gradient, Estimate(whole, torch.zeros_like(whole)))
+
+    def _held(self, key: Key, gradient: bool, replica: int = 0) -> Estimate:
+        """What the ranks hold, and how far combining its summands in the dtype may move it."""
+        stack = self.dump.summands(key, gradient, replica)
+        reduce = self.dump.entry(key[0], gradient).get("reduce", "sum")
+        if len(stack) == 1:
+            return Estimate(stack[0], torch.zeros_like(stack[0]))
+        value = combine(stack, reduce)
+        if reduce in ("max", "min"):
+            return Estimate(value, torch.zeros_like(value))
+        if reduce == "logsumexp":
+            size = (1 + value.abs()).nan_to_num(0, 0, 0)
+        elif reduce == "avg":
+            size = stack.abs().mean(0)
+        else:
+            size = stack.abs().sum(0) * ((stack != 0).sum(0) > 1)
+        return Estimate(value, len(stack) * (self.unit * size + (size > 0) * self._floor()))
+
+    def _floor(self) -> Tensor:
+        return torch.tensor(bounds.underflow(self.dump.dtype), dtype=torch.float64)
+
+    def _operand(self, key: Key) -> Estimate:
+        held = self._held(key, gradient=False)
+        if key[0] in self.program.inputs and key[1] == WHOLE:
+            whole = self.dump.load(key)
+            if torch.equal(whole, held.value):  # the summands add up exactly
+                return Estimate(whole, torch.zeros_like(whole))
+        return held
+
+    def _compare(self, key: Key, gradient: bool, want: Estimate) -> None:
+        label = self.dump.path(key, gradient).stem
+        rounded = want.value.to(self.dump.dtype).double()
+        for replica in range(self.dump.replicas(key, gradient)):
+            got = self._held(key, gradient, replica)
+            if got.value.shape != want.value.shape:
+                self.faults.append(f"{label}: shape {got.value.shape}, not {want.value.shape}")
+                return
+            allowed = want.error + got.error
+            good = ((got.value - want.value).abs() <= allowed) & want.value.isfinite()
+            good |= got.value == want.value
+            good |= rounded.isinf() & (got.value == rounded)
+            good |= got.value.isnan() & want.value.isnan()
+            if not good.all():
+                at = tuple((~good).nonzero()[0].tolist())
+                self.faults.append(
+                    f"{label}{list(at)}, replica {replica}: got {got.value[at]:.9g}, PyTorch has "
+                    f"{want.value[at]:.9g} ± {allowed[at]:.3g} "
+                    f"({int((~good).sum())} of {good.numel()} differ)"
+                )
+                return
+
+    def _incoming(self, key: Key, y: Tensor) -> Tensor:
+        if not self.dump.has_gradient(key[0]):
+            return torch.zeros_like(y)
+        return self._held(key, gradient=True).value
+
+    def _evaluate(self, step: Step, values: list[Tensor]) -> tuple[list[Key], list[Tensor]]:
+        """A step's output keys, and its outputs followed by its operands' gradients."""
+        leaves = [value.clone().requires_grad_() for value in values]
+        outputs = step.run(self.program.operand_keys(step), leaves)
+        incoming: list[Tensor | None] = [self._incoming(k, y) for k, y in outputs.items()]
+        gradients = ops.pull_back(list(outputs.values()), incoming, leaves)
+        return list(outputs), [*(y.detach() for y in outputs.values()), *gradients]
+
+    def _inherited(self, step: Step, operands: list[Estimate], exact: list[Tensor]) -> list[Tensor]:
+        """How far the results move when partial operands move within their own error."""
+        moved = [torch.zeros_like(t) for t in exact]
+        if not any(operand.error.any() for operand in operands):
+            return moved
+        generator = torch.Generator().manual_seed(0)
+
+        def shaken(operand: Estimate) -> Tensor:
+            sign = torch.randint(2, operand.value.shape, generator=generator) * 2 - 1
+            return operand.value + sign * operand.error
+
+        probes = [[o.value + sign * o.error for o in operands] for sign in (1, -1)]
+        probes.append([o.value.to(self.dump.dtype).double() for o in operands])
+        probes += [[shaken(o) for o in operands] for _ in range(_RANDOM_PROBES)]
+        for probe in probes:
+            if step.op == "bce_loss":
+                probe = [t.clamp(0, 1) for t in probe]
+            results = self._evaluate(step, probe)[1]
+            moved = [m.fmax((r - e).abs()) for m, r, e in zip(moved, results, exact, strict=True)]
+        return moved
+
+    def _check_step(self, step: Step) -> None:
+        dump = self.dump
+        keys = self.program.operand_keys(step)
+        operands = [self._operand(key) for key in keys]
+        values = [operand.value for operand in operands]
+        made, results = self._evaluate(step, values)
+        if set(made) != {key for name in step.outputs for key in dump.keys(name)}:
+            self.faults.append(f"{step.op}: the ranks that hold its output should be {made}")
+            return
+        inherited = self._inherited(step, operands, results)
+        incoming = [self._incoming(key, y) for key, y in zip(made, results, strict=False)]
+        forward, backward = bounds.magnitudes(step, keys, values, incoming)
+        terms = max(t.numel() for t in results)
+        relative = bounds.relative(step, dump.dtype, dump.report["world_size"], terms)
+        floor = self._floor() * (1 + dump.report["world_size"])
+        weights = bounds.coordinate_error(step, dump.dtype, values[0], results[0])
+
+        for i, key in enumerate(made):
+            error = inherited[i]
+            if not bounds.exact_forward(step):
+                error = error + relative * forward[i] + floor + weights * _largest(values[0])
+            self._compare(key, False, Estimate(results[i], error))
+        for i, key in enumerate(keys):
+            value, error = results[len(made) + i], inherited[len(made) + i]
+            if not bounds.exact_backward(step):
+                error = error + relative * backward[i] + floor + weights * _largest(incoming[0])
+            self._accumulate(key, Estimate(value, error))
+
+    def _accumulate(self, key: Key, term: Estimate) -> None:
+        if (known := self._gradients.get(key)) is not None:
+            rounding = 2 * self.unit * (known.value.abs() + term.value.abs())
+            term = Estimate(known.value + term.value, known.error + term.error + rounding)
+        self._gradients[key] = term
+
+    def _check_gradients(self) -> None:
+        for name in self.program.inputs_with_gradient():
+            if not self.dump.has_gradient(name):
+                self.faults.append(f"d{name} is missing")
+        for key in list(self._gradients):
+            if self.dump.has_gradient(key[0]):
+                if key[0] in self.program.outputs:
+                    sent = self.dump.load(key, gradient=True)
+                    self._accumulate(key, Estimate(sent, torch.zeros_like(sent)))
+                self._compare(key, True, self._gradients[key])

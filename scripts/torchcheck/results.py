@@ -1,0 +1,93 @@
+"""Plays the other program of `distop check`: writes PyTorch's own results, and spoils them."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import ops
+from .dump import WHOLE, Dump, Key
+from .layout import Box, Json
+from .program import Program
+
+_NEUTRAL = {"sum": 0.0, "max": -torch.inf, "min": torch.inf, "logsumexp": -torch.inf}
+
+
+@dataclass(frozen=True)
+class Written:
+    """A result file that holds real values, not a neutral summand."""
+
+    path: Path
+    tensor: str
+    ranks: list[int]  # those to blame: its own, or for a partial tensor every holder of its box
+    start: tuple[int, ...]
+    rms: float
+    weight: int = 1  # the number of summands that it is averaged with
+
+
+def compute(dump: Dump) -> dict[tuple[Key, bool], Tensor]:
+    """The outputs and the inputs' gradients, computed end to end in the case's dtype."""
+    program = Program(dump)
+    keys = [key for name in program.inputs for key in dump.keys(name)]
+    values = {key: dump.load(key).to(dump.dtype).clone().requires_grad_() for key in keys}
+    for step in program.steps:
+        operands = program.operand_keys(step)
+        values.update(step.run(operands, [values[key] for key in operands]))
+    outputs = [key for name in program.outputs for key in dump.keys(name)]
+    results = {(key, False): values[key].detach() for key in outputs}
+    wanted = [key for key in keys if dump.has_gradient(key[0])]
+    if wanted:
+        incoming = [
+            dump.load(key, gradient=True).to(dump.dtype) if dump.has_gradient(key[0]) else None
+            for key in outputs
+        ]
+        leaves = [values[key] for key in wanted]
+        gradients = ops.pull_back([values[key] for key in outputs], incoming, leaves)
+        results.update({(key, True): g for key, g in zip(wanted, gradients, strict=True)})
+    return results
+
+
+def write(dump: Dump, results: dict[tuple[Key, bool], Tensor]) -> list[Written]:
+    written = []
+    for ((name, rank), gradient), result in results.items():
+        value = result.float() if result.dtype == torch.bfloat16 else result
+        entry = dump.entry(name, gradient)
+        reduce = entry.get("reduce", "sum")
+        rms = float(value.double().square().mean().sqrt())
+        blocks = [block for block in entry["blocks"] if rank in (WHOLE, block["rank"])]
+        parts = len({block.get("part", 0) for block in blocks})
+        for block in blocks:
+            box = Box.of(block) if rank == WHOLE else Box((0,) * value.ndim, tuple(value.shape))
+            path = dump.folder / "results" / dump.path((name, block["rank"]), gradient).name
+            data = value[box.slices]
+            neutral = block.get("part", 0) != 0 and reduce != "avg"
+            held = torch.full_like(data, _NEUTRAL[reduce]) if neutral else data
+            np.save(path, held.contiguous().numpy())
+            if not neutral and data.numel() and 0 < rms < torch.inf:
+                sharers = [b for b in blocks if Box.of(b) == box] if parts > 1 else [block]
+                ranks = [b["rank"] for b in sharers]
+                weight = parts if reduce == "avg" else 1
+                written.append(Written(path, "d" * gradient + name, ranks, box.start, rms, weight))
+    return written
+
+
+def spoil(target: Written, rng: random.Random) -> list[int]:
+    """Moves one element by 0.1% of its tensor's rms, and returns its index in the tensor."""
+    data = np.load(target.path)
+    local = tuple(rng.randrange(n) for n in data.shape)
+    data[local] += 1e-3 * target.rms * target.weight
+    np.save(target.path, data)
+    return [start + i for start, i in zip(target.start, local, strict=True)]
+
+
+def located(report: Json, target: Written, index: list[int]) -> bool:
+    return any(
+        check["tensor"] == target.tensor
+        and check["worst"]["rank"] in target.ranks
+        and check["worst"]["index"] == index
+        for check in report.get("checks", [])
+        if "worst" in check
+    )
