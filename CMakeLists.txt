@@ -21,6 +21,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/distop)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Layers.cmake)
 
 # g++ leaves signedness out of -Wconversion in C++; this makes clang agree.
@@ -34,3 +35,10 @@ endif()
 
 add_subdirectory(lib)
 add_subdirectory(apps/distop)
+include(cmake/Install.cmake)
+
+find_package(GTest QUIET)
+if(DISTOP_TESTS AND GTest_FOUND)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -45,3 +45,7 @@ file(READ report/page.html PAGE)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page.html)
 configure_file(report/report_page.hpp.in generated/report_page.hpp @ONLY)
 target_include_directories(distop_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+if(DISTOP_CUDA_LIBRARIES)
+  add_subdirectory(kernels/cuda)
+endif()

@@ -48,8 +48,9 @@ Batch::Batch(const Settings& settings, World& world, Backend* backend, Index pla
     if (!world.is_root()) return;
     if (!settings.dump.empty() && backend != nullptr) {
       make_folder(settings.dump);
-      const OutputFile probe(settings.dump + "/probe");
+      const OutputFile probe(settings.dump + "/.probe");
     }
+    if (!settings.out.empty()) const OutputFile probe(settings.out);
     Totals totals;
     totals.command = settings.command;
     totals.backend = backend != nullptr ? backend->name() : "none";
@@ -73,10 +74,19 @@ void Batch::observe_into(Outcome& outcome, RunOptions& options) {
   };
 }
 
-Outcome Batch::attempt(Entry entry, bool observed) {
+Outcome Batch::attempt(Entry entry, const Words& source, bool observed) {
   const double start = now_in_seconds();
   watchdog_->restart();
-  if (reporter_) reporter_->begin(entry.name);
+  if (reporter_) {
+    reporter_->begin([this, entry, source](const Error& reason) {
+      Outcome unfinished;
+      unfinished.entry = entry;
+      unfinished.error = reason;
+      unfinished.status = Status::error;
+      unfinished.repro = repro(unfinished, source);
+      return unfinished;
+    });
+  }
   spdlog::info("case {}", printable(entry.name));
   Outcome outcome;
   outcome.entry = std::move(entry);
@@ -90,7 +100,7 @@ Outcome Batch::attempt(Entry entry, bool observed) {
     if (outcome.plan && settings_.command == "check") {
       require_memory(*outcome.plan, *backend_, world_, true);
       outcome.verdict = check_against(*outcome.plan, *backend_, options_.judge,
-                                      dump_folder(settings_.against, outcome.entry.name));
+                                      results_folder(settings_.against, outcome.entry));
     } else if (outcome.plan && backend_ != nullptr) {
       RunOptions options = options_;
       if (observed) observe_into(outcome, options);

@@ -14,10 +14,10 @@ class Batch {
  public:
   Batch(const Settings& settings, World& world, Backend* backend, Index planned_cases);
 
-  // The verdict is the root's alone.
-  Outcome attempt(Entry entry, bool observed = true);
-  // Reports the outcome, and tells every process its status. `source` is the arguments that choose
-  // the case again; if there are none, the repro command pipes the case in.
+  // The verdict is the root's alone. `source` is the arguments that choose the case again; if there
+  // are none, the repro command pipes the case in.
+  Outcome attempt(Entry entry, const Words& source, bool observed = true);
+  // Reports the outcome, and tells every process its status.
   Status record(Outcome& outcome, const Words& source);
   Status agree_on_status(Outcome& outcome);
   void print(const std::string& text);

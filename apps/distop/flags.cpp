@@ -68,7 +68,7 @@ void add_run_flags(CLI::App& app, Settings& s) {
   app.add_option("--against", s.against, "check: the --dump folder that holds the results")
       ->type_name("DIR");
   app.add_option("--cases", s.cases, "fuzz: how many (1000)")
-      ->check(CLI::Range(Index{1}, Index{1} << 40).description(""));
+      ->check(CLI::Range(Index{1}, Index{100000000}).description(""));
   app.add_option("--out", s.out, "fuzz: where the shrunk case goes")->type_name("FILE");
   const CLI::Validator positive = CLI::Range(1e-9, 1e15).description("");
   app.add_option("--latency", s.latency_us, "plan: microseconds per message (2)")
@@ -170,6 +170,10 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
          settings.topic);
   }
   apply_config(app, settings.config, config);
+  if (std::isnan(settings.timeout + settings.latency_us + settings.bandwidth_gb + settings.gflops +
+                 settings.memory_gb)) {
+    fail(Code::bad_value, "", "--timeout and the rates must be numbers.");
+  }
   read_shard(shard, settings);
   if (rank >= 0) settings.rank = rank;
   return settings;

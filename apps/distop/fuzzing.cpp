@@ -21,7 +21,7 @@ std::string file_for(const Settings& settings, Index number) {
 void shrink(const Settings& settings, World& world, Batch& batch, const Entry& failing,
             Status status, Index number) {
   Json smallest = shrink_case(failing.json, [&](const Json& candidate) {
-    Outcome outcome = batch.attempt({failing.name, "", candidate, {}}, false);
+    Outcome outcome = batch.attempt({failing.name, "", candidate, {}}, {}, false);
     return batch.agree_on_status(outcome) == status;
   });
   smallest["name"] = failing.name + ", shrunk";
@@ -51,6 +51,15 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
     for (const auto& [path, value] : overrides) set_path(entry.json, path, value);
     return entry;
   };
+  Index chosen = 0;
+  Index taken = 0;
+  for (Index number = 1; number <= settings.cases; ++number) {
+    chosen += is_chosen(settings, name_of_case(number)) ? 1 : 0;
+    taken += is_taken(number) ? 1 : 0;
+  }
+  if (chosen == 0)
+    fail(Code::bad_value, "", "no case was selected: the names are \"{}\" and so on.",
+         name_of_case(1));
   if (settings.list) {
     // As a scenario file, so that the cases can be kept or planned.
     Words cases;
@@ -64,11 +73,11 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
     return 0;
   }
 
-  Batch batch(settings, world, backend, settings.cases);
+  Batch batch(settings, world, backend, taken);
   bool has_shrunk = false;
   for (Index number = 1; number <= settings.cases; ++number) {
     if (!is_taken(number)) continue;
-    Outcome outcome = batch.attempt(draw(number));
+    Outcome outcome = batch.attempt(draw(number), {});
     const Status status = batch.record(outcome, {});
     if (status != Status::failed && status != Status::error) continue;
     if (!std::exchange(has_shrunk, true) && outcome.plan)

@@ -52,6 +52,16 @@ std::vector<Document> find_documents(const Settings& settings) {
          "nothing to do: give --scenario FILE, or --op with --shape. See distop --help.");
   }
   std::vector<Document> documents = read_documents(settings.scenarios);
+  for (const std::string& report : {settings.json, settings.junit, settings.html, settings.trace}) {
+    const auto is_report = [&](const Document& document) {
+      return is_same_file(document.file, report);
+    };
+    if (report != "-" &&
+        (std::ranges::any_of(documents, is_report) || is_same_file(settings.config, report))) {
+      fail(Code::bad_value, "", "{} is read by this run, so a report cannot be written over it.",
+           report);
+    }
+  }
   if (!settings.op.empty()) documents.push_back(inline_case(settings));
   return documents;
 }
@@ -82,9 +92,13 @@ Words source_of(const Settings& settings, const Entry& entry) {
   for (const std::string& path : settings.scenarios)
     words.insert(words.end(), {"--scenario", path});
   for (const std::string& set : settings.sets) words.insert(words.end(), {"--set", set});
-  const bool is_flag_like = entry.name.starts_with('-');
-  words.insert(words.end(), {is_flag_like ? "--case=" + entry.name : "--case"});
-  if (!is_flag_like) words.push_back(entry.name);
+  // A control character would not survive being copied from a terminal, so `?` stands in for it.
+  std::string name = entry.name;
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  const std::string flag = name == entry.name ? "--case" : "--filter";
+  words.push_back(name.starts_with('-') ? flag + "=" + name : flag);
+  if (!name.starts_with('-')) words.push_back(name);
   return words;
 }
 
@@ -121,7 +135,9 @@ int run_scenarios(const Settings& settings, World& world, Backend* backend) {
 
   Batch batch(settings, world, backend, std::ssize(chosen));
   for (const Index index : chosen) {
-    Outcome outcome = batch.attempt(catalogue.entry(index));
+    Entry entry = catalogue.entry(index);
+    const Words source = source_of(settings, entry);
+    Outcome outcome = batch.attempt(std::move(entry), source);
     const bool expects_error = outcome.entry.json.contains(Json::json_pointer("/expect/error"));
     if (world.is_root() && outcome.error && !outcome.plan && !expects_error &&
         catalogue.may_skip(index, *outcome.error)) {
@@ -129,7 +145,7 @@ int run_scenarios(const Settings& settings, World& world, Backend* backend) {
                                     outcome.error->path(), outcome.error->what());
       outcome.error.reset();
     }
-    const Status status = batch.record(outcome, source_of(settings, outcome.entry));
+    const Status status = batch.record(outcome, source);
     if (settings.fail_fast && (status == Status::failed || status == Status::error) &&
         index != chosen.back()) {
       return batch.finish("--fail-fast stopped it");

@@ -14,7 +14,7 @@ extern "C" {
 #define DISTOP_PLUGIN_VERSION 1
 
 /* One rank's block of a tensor, on the host: dense, row-major, and float64 whatever the case's
- * dtype is. An extent may be 0. */
+ * dtype is. An extent may be 0. It is a copy, which the function may change. */
 struct distop_block {
   double* data;
   int32_t ndim;

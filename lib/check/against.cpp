@@ -62,7 +62,7 @@ Wholes slack_between_steps(const Plan& plan, Backend& backend, JudgeOptions opti
   if (plan.steps.size() == 1 && std::ranges::none_of(plan.tensors, rounds)) return slack;
   Judge still(plan, backend, options, given);
   still.judge(summands);
-  for (const int disturbance : {1, -1, 2, -2, 3, -3, 4, -4}) {
+  for (const int disturbance : {1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6}) {
     options.disturbance = disturbance;
     Judge moved(plan, backend, options, given);
     moved.judge(summands);

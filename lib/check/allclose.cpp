@@ -35,8 +35,8 @@ Closeness::Closeness(DType dtype, const Tolerance& stated)
 bool Closeness::accepts_special(double got, double want, double bound) const {
   if (std::isnan(want)) return std::isnan(got);
   // Integer sums wrap, and a constant such as a pad's value is stored as the dtype can.
-if (got == rounded_to(dtype_, want)) return true;
-if (is_integer(dtype_)) return false;
+  if (got == rounded_to(dtype_, want)) return true;
+  if (is_integer(dtype_)) return false;
   if (std::isfinite(got) || !std::isfinite(want)) return false;
   // The right value overflows the dtype, or the sums on the way to it may.
   const FloatFormat format = format_of(dtype_);
@@ -52,7 +52,7 @@ void Comparison::add_run(Index position, Index in_block, Index in_whole, Index c
     const double error = std::abs(got[i] - want[i]);
     if (error > largest && std::isfinite(error)) largest = error;
     const double bound = bounds == nullptr ? 0 : bounds[i];
-    if (closeness_.accepts(got[i], want[i], bound)) continue;
+    if (closeness_.accepts(got[i], want[i], bound) || (may_be_nan_ && std::isnan(got[i]))) continue;
     record({placed_->layout().mesh.rank_at(position),
             placed_->index_of(position, in_block + i, in_whole + i), got[i], want[i],
             closeness_.tolerance(want[i], bound)});
@@ -61,6 +61,7 @@ void Comparison::add_run(Index position, Index in_block, Index in_whole, Index c
 }
 
 void Comparison::add_block(const Combined& block, const reference::Estimate& want) {
+  may_be_nan_ = want.may_be_nan;
   placed_->for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
     add_run(block.position, in_block, in_whole, count, &block.values.values[in_block],
             &want.value.values[in_whole], want.bound.empty() ? nullptr : &want.bound[in_whole]);

@@ -77,19 +77,21 @@ class Symptoms {
 
   std::string replicas_differ() const {
     if (placed_.replicas() == 1) return "";
-    Array first = want_.value;
     const std::vector<Combined> blocks = combine(layout_, blocks_, plan_.source->dtype);
-    for (auto block = blocks.rbegin(); block != blocks.rend(); ++block)
-      placed_.copy_into(first, block->position, block->values.values);
-    reference::Estimate twice{first, want_.bound};
-    for (double& bound : twice.bound) bound *= 2;
-    Comparison comparison(placed_, closeness());
-    for (const Combined& block : blocks) comparison.add_block(block, twice);
-    const std::optional<Mismatch>& worst = comparison.check().worst;
-    if (!worst) return "";
-    return fmt::format(
-        "Replicas disagree: rank {} differs from the first rank that holds the same block.",
-        worst->rank);
+    const auto is_right = [&](const Combined& block) {
+      return fits_at(block.values, block.position);
+    };
+    const auto wrong = std::ranges::find_if_not(blocks, is_right);
+    for (const Combined& other : blocks) {
+      if (wrong == blocks.end() || layout_.block(other.position) != layout_.block(wrong->position))
+        continue;
+      if (to_bytes(other.values.values) == to_bytes(wrong->values.values)) continue;
+      return fmt::format(
+          "Replicas disagree: rank {} is wrong, and the same block on another rank is {}.",
+          layout_.mesh.rank_at(wrong->position),
+          is_right(other) ? "right" : "wrong in another way");
+    }
+    return "";
   }
 
   std::string at_borders() const {

@@ -85,6 +85,8 @@ void Judge::judge(Held held, const Wholes& slack) {
     if (tensor.role != Tensor::Role::input || !rounds_when_combined(tensor)) continue;
     hold(Placed(*plan_, tensor.value, false), tensor.value,
          combine(*tensor.layout, std::move(held_.at(tensor.value)), plan_->source->dtype));
+    if (doubts_.contains(tensor.value))
+      disturb(wholes_[tensor.value], doubts_[tensor.value].values, tensor.name);
   }
   const auto steps = static_cast<int>(plan_->steps.size());
   for (int step = 0; step < steps; ++step) forward(step);
@@ -182,6 +184,7 @@ void Judge::settle_gradient(int index) {
         format_of(plan_->source->dtype).unit * static_cast<double>(parts.size() + 1);
     Estimate sum{Array::zeros(parts[0].value.shape), {}};
     for (const Estimate& part : parts) {
+      sum.may_be_nan |= part.may_be_nan;
       widen(sum, [&](Index i) {
         sum.value.values[i] += part.value.values[i];
         return part.bound_at(i) + unit * std::abs(part.value.values[i]);
@@ -213,7 +216,7 @@ void Judge::settle(const Tensor& tensor, const std::string& name, ValueId value,
   }
   const Estimate& wanted = wanted_[value] = std::move(want);
   const auto found = held_.find(value);
-  if (found == held_.end()) return guess(value, name);
+  if (found == held_.end()) return disturb(wholes_[value] = wanted.value, wanted.bound, name);
 
   std::vector<Combined> blocks = combine(layout, std::move(found->second), dtype);
   Comparison comparison(placed, Closeness(dtype, plan_->source->tolerance));
@@ -236,15 +239,15 @@ void Judge::hold(const Placed& placed, ValueId value, std::vector<Combined> bloc
   }
 }
 
-void Judge::guess(ValueId value, const std::string& name) {
-  const Estimate& want = wanted_.at(value);
-  Array& whole = wholes_[value] = want.value;
+void Judge::disturb(Array& whole, const std::vector<double>& bounds,
+                    const std::string& name) const {
   if (options_.disturbance == 0) return;
-  std::vector<double> signs(whole.size());
+  std::vector<double> noise(bounds.size());
   Source({}, DType::float32, std::abs(options_.disturbance), name)
-      .make(0, whole.size(), signs.data());
-  for (Index i = 0; i < whole.size(); ++i) {
-    whole.values[i] += std::copysign(want.bound_at(i), signs[i] * options_.disturbance);
+      .make(0, std::ssize(noise), noise.data());
+  for (std::size_t i = 0; i < bounds.size(); ++i) {
+    whole.values[i] +=
+        std::copysign(bounds[i] * (0.5 + std::abs(noise[i]) / 2), noise[i] * options_.disturbance);
   }
 }
 

@@ -54,7 +54,7 @@ class Judge {
   void settle(const Tensor& tensor, const std::string& name, ValueId value,
               reference::Estimate want, int step);
   void hold(const Placed& placed, ValueId value, std::vector<Combined> blocks);
-  void guess(ValueId value, const std::string& name);
+  void disturb(Array& whole, const std::vector<double>& bounds, const std::string& name) const;
 
   const Plan* plan_;
   Backend* backend_;

@@ -89,6 +89,15 @@ void write_file(const std::string& path, std::string_view bytes) {
   file.commit();
 }
 
+bool is_same_file(const std::string& a, const std::string& b) {
+  const auto resolved = [](const std::string& path) {
+    std::error_code failed;
+    const fs::path full = fs::weakly_canonical(fs::absolute(path, failed), failed);
+    return failed ? fs::path(path) : full;
+  };
+  return !a.empty() && !b.empty() && resolved(a) == resolved(b);
+}
+
 void make_folder(const std::string& path) {
   std::error_code failed;
   fs::create_directories(path, failed);

@@ -37,6 +37,9 @@ void write_file(const std::string& path, std::string_view bytes);
 // Whether `path` can be written more than once, each version replacing the last.
 bool is_replaceable(const std::string& path);
 
+// Whether two paths lead to one file, which need not exist yet.
+bool is_same_file(const std::string& a, const std::string& b);
+
 // Makes the folder and those above it.
 void make_folder(const std::string& path);
 

@@ -79,6 +79,8 @@ struct ConvCall {
   std::vector<Window> windows;
 
   View& result() { return pass == Pass::forward ? y : (pass == Pass::backward_data ? x : w); }
+  // What a library's plan for the call depends on.
+  std::vector<Index> key(bool with_strides) const;
   Index padding_after(int d) const {
     return windows[d].inputs_of({0, y.shape[d + 2]}).stop - x.shape[d + 2];
   }

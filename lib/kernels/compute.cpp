@@ -30,6 +30,32 @@ void StandIn::write_back() const {
   if (copy_) copy(*backend_, copy_->view, original_);
 }
 
+std::vector<Index> ConvCall::key(bool with_strides) const {
+  std::vector<Index> key{static_cast<Index>(pass), static_cast<Index>(y.dtype), groups};
+  for (const View* view : {&x, &w, &y}) {
+    key.insert(key.end(), view->shape.begin(), view->shape.end());
+    if (with_strides) key.insert(key.end(), view->strides.begin(), view->strides.end());
+  }
+  for (const Window& window : windows)
+    key.insert(key.end(), {window.stride, window.dilation, window.before});
+  return key;
+}
+
+void with_dense_operands(Backend& backend, ConvCall call, DType dtype, Index alignment,
+                         const std::function<void(const ConvCall&)>& action) {
+  std::vector<StandIn> stand_ins;
+  std::size_t result = 0;
+  for (View* view : {&call.x, &call.w, &call.y}) {
+    const bool fits =
+        view->is_dense() && reinterpret_cast<std::uintptr_t>(view->data) % alignment == 0;
+    if (view == &call.result()) result = stand_ins.size();
+    const StandIn& stand_in = stand_ins.emplace_back(backend, *view, dtype, !fits);
+    *view = view == &call.result() ? stand_in.view() : stand_in.loaded();
+  }
+  action(call);
+  stand_ins[result].write_back();
+}
+
 void copy(Backend& backend, const View& from, const View& to) {
   if (to.size() > 0) backend.copy(from, to);
 }
@@ -50,6 +76,14 @@ void map(Backend& backend, Formula formula, const View& result, const std::vecto
     }
   }
   if (volume(shape) == 0) return fill(backend, result, neutral_of(reduce));
+  // The order of a sum follows the rows in memory. Replicas must agree to the bit, even where one
+  // of
+  // them lies within a larger block.
+  std::vector<StandIn> dense;
+  for (int i = 1; shape != result.shape && i <= call.count; ++i) {
+    View& view = call.views[i];
+    if (!view.is_dense()) view = dense.emplace_back(backend, view, view.dtype, true).loaded();
+  }
   for (int i = 0; i <= call.count; ++i) {
     for (int d = 0; d < shape.size(); ++d) {
       if (call.views[i].shape[d] == 1) call.views[i].strides[d] = 0;

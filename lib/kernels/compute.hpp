@@ -31,6 +31,10 @@ class StandIn {
   std::optional<Scratch> copy_;
 };
 
+// Runs `action` on a call whose views are dense, of `dtype`, and aligned to that many bytes.
+void with_dense_operands(Backend& backend, ConvCall call, DType dtype, Index alignment,
+                         const std::function<void(const ConvCall&)>& action);
+
 void copy(Backend& backend, const View& from, const View& to);
 void fill(Backend& backend, const View& to, double value);
 

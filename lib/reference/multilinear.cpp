@@ -169,9 +169,17 @@ Estimate Multilinear::evaluate(const Dims& shape, const std::vector<Product>& pr
   }
 
   const Texture texture = texture_of_products(products);
+  const bool doubts_weights = precision.foreign && definition_.weight_doubt > 0;
   const double slack =
-      precision.foreign ? definition_.weight_doubt * precision.arithmetic * largest : 0;
+      doubts_weights
+          ? (definition_.weight_doubt * precision.arithmetic + precision.storage / 2) * largest
+          : 0;
   Estimate estimate{Array::zeros(shape), std::vector<double>(cells.size())};
+  for (const auto& [factor, size] : sizes) {
+    const auto is_finite = [](double value) { return std::isfinite(value); };
+    estimate.may_be_nan |= definition_.skips_padding && factor != nullptr &&
+                           !std::ranges::all_of(factor->values, is_finite);
+  }
   for (std::size_t i = 0; i < cells.size(); ++i) {
     const auto [sum, squares, count] = cells[i];
     estimate.value.values[i] = count == 0 ? constant : sum;

@@ -46,8 +46,10 @@ class Multilinear final : public Model {
     std::vector<Term> terms;
     double constant = 0;  // of an element of y that has no term
     bool linear = true;   // false if the terms were chosen by the inputs' values
-    // How far a foreign program's weights may be off, in units of its roundoff.
+    // How far a foreign program's weights may be off, in units of its roundoff, before it
+    // rounds them to the dtype.
     double weight_doubt = 0;
+    bool skips_padding = false;  // leaves out products with zeros that a kernel may form
   };
 
   Multilinear(Definition definition, const Arrays& inputs);

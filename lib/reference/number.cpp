@@ -19,6 +19,7 @@ Number total(const Numbers& terms) {
   for (const Number& term : terms) {
     sum.value += values.emplace_back(term.value);
     sum.slope += term.slope;
+    sum.slope_error += term.slope_error + std::abs(sum.slope);
     sum.doubt.error += term.doubt.error;
     largest = std::max(largest, std::abs(term.value));
   }
@@ -44,7 +45,9 @@ Number extreme(const Numbers& row, double sign) {
   }
   const double ties = ties_of(row, best.value);
   for (const Number& x : row) {
-    if (x.value == best.value) best.slope += x.slope / ties;
+    if (x.value != best.value) continue;
+    best.slope += x.slope / ties;
+    best.slope_error += 2 * std::abs(x.slope);
   }
   return best;
 }

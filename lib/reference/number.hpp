@@ -16,6 +16,7 @@ struct Number {
 
   double value;
   double slope;
+  double slope_error = 0;  // in roundings of float64
   Doubt doubt;
 };
 
@@ -27,6 +28,13 @@ inline Number chain(double value, const Number& a, double by_a, const Number& b,
                     double roundings) {
   const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
   Number result(value, times(by_a, a.slope) + times(by_b, b.slope));
+  // The derivatives by a and b are themselves only as good as a and b are.
+  const auto doubt_of = [&](const Number& x, double by_x) {
+    const double relative = x.value == 0 ? 0 : x.doubt.error / std::abs(x.value);
+    return times(std::abs(by_x),
+                 x.slope_error + times(std::abs(x.slope), 8 + std::min(relative, 1e3)));
+  };
+  result.slope_error = doubt_of(a, by_a) + doubt_of(b, by_b);
   result.doubt.error = times(std::abs(by_a), a.doubt.error) + times(std::abs(by_b), b.doubt.error) +
                        times(roundings, std::abs(value));
   result.doubt.spread =

@@ -66,9 +66,12 @@ std::vector<Estimate> Smooth::backward(
 std::vector<Estimate> Smooth::derivative(const Arrays& inputs, const Arrays& directions) const {
   std::vector<Estimate> outputs;
   for (const Numbers& output : definition_.forward(numbers_of(inputs, directions))) {
-    Array slopes{definition_.shapes[outputs.size()], {}};
-    for (const Number& number : output) slopes.values.push_back(number.slope);
-    outputs.push_back({std::move(slopes), {}});
+    Estimate slopes{{definition_.shapes[outputs.size()], {}}, {}};
+    for (const Number& number : output) {
+      slopes.value.values.push_back(number.slope);
+      slopes.bound.push_back(number.slope_error * format_of(DType::float64).unit);
+    }
+    outputs.push_back(std::move(slopes));
   }
   return outputs;
 }

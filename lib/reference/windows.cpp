@@ -136,8 +136,12 @@ Definition conv(const Problem& problem) {
       }
     }
   }
-  if (problem.inputs.size() == 2) return {y, {product}};
-  return {y, {product, bias}};
+  Definition definition{y, {product}};
+  if (problem.inputs.size() == 3) definition.terms.push_back(bias);
+  definition.skips_padding = transposed || std::ranges::any_of(slides, [](const Slide& slide) {
+                               return slide.left + slide.right > 0;
+                             });
+  return definition;
 }
 
 Definition avg_pool(const Problem& problem) {

@@ -19,13 +19,23 @@ std::string dump_folder(const std::string& dumps, const std::string& case_name) 
   return fs::path(dumps) / plain;
 }
 
+std::string results_folder(const std::string& dumps, const Entry& entry) {
+  if (fs::path(entry.file).filename() == "case.json" && fs::exists(entry.folder() + "/results"))
+    return entry.folder();
+  const std::string named = dump_folder(dumps, entry.name);
+  return !fs::exists(named) && fs::exists(dumps + "/case.json") ? dumps : named;
+}
+
 void begin_dump(const std::string& folder) {
   if (fs::is_symlink(folder))
     fail(Code::runtime, "", "cannot dump into {}: it is a link, and may lead outside.", folder);
   make_folder(folder + "/results");
   if (!fs::exists(folder + "/case.json")) return;
-  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
-    if (glob_matches("*.rank*.npy", file.path().filename().string())) fs::remove(file);
+  for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder), {})) {
+    const std::string name = file.filename();
+    if (!glob_matches("*.rank*.npy", name)) continue;
+    fs::remove(file);
+    fs::remove(fs::path(folder) / (name.substr(0, name.find('.')) + ".npy"));
   }
 }
 

@@ -1,5 +1,8 @@
 #include "report/reporter.hpp"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <filesystem>
 
 #include "core/files.hpp"
@@ -32,7 +35,8 @@ Reporter::Reporter(ReportSettings settings, Totals totals, Index planned_cases)
         {settings_.html, html_format(settings_.detail)},
         {settings_.trace, trace_format()}}) {
     if (path.empty()) continue;
-    if (std::ranges::count(files_, path, &File::path) > 0)
+    if (std::ranges::any_of(
+            files_, [&, &own = path](const File& file) { return is_same_file(file.path, own); }))
       fail(Code::bad_value, "", "two reports cannot both go to {}.", path);
     if (path == "-" || path == "/dev/stdout") terminal_ = stderr;
     const File& file = files_.emplace_back(File{path, format, {std::tmpfile(), std::fclose}});
@@ -65,9 +69,9 @@ void Reporter::write(const std::string& text) {
   std::fputs(text.c_str(), terminal_);
 }
 
-void Reporter::begin(const std::string& case_name) {
+void Reporter::begin(std::function<Outcome(const Error&)> unfinished) {
   const std::lock_guard held(mutex_);
-  current_ = case_name;
+  current_ = std::move(unfinished);
 }
 
 void Reporter::print(const std::string& text) {
@@ -117,7 +121,7 @@ void Reporter::add(const Outcome& outcome) {
   ++totals_.counts[static_cast<int>(outcome.status)];
   totals_.seconds = now_in_seconds() - start_;
   exit_status_ = std::max(exit_status_, outcome.exit_status());
-  current_.reset();
+  current_ = nullptr;
   show(outcome);
 }
 
@@ -157,11 +161,7 @@ void Reporter::checkpoint() {
 void Reporter::interrupt(const Error& reason) {
   const std::lock_guard held(mutex_);
   if (current_ && reason.code() == Code::timeout) {
-    Outcome outcome;
-    outcome.entry = {*current_, "", Json::object(), {}};
-    outcome.error = reason;
-    outcome.status = Status::error;
-    add(outcome);
+    add(current_(reason));
     finish("a case timed out");
   } else {
     finish(reason.what());
@@ -188,7 +188,13 @@ int Reporter::finish(const std::string& incomplete) {
     complain("distop: every case was skipped, so nothing was checked.");
     exit_status_ = 2;
   }
-  if (std::fflush(terminal_) != 0 || std::ferror(terminal_) != 0) exit_status_ = 3;
+  // A reader that has gone away, as head does, is no fault.
+  if (std::fflush(terminal_) != 0
+          ? errno != EPIPE
+          : std::ferror(terminal_) != 0 && lseek(fileno(terminal_), 0, SEEK_CUR) >= 0) {
+    complain("distop: cannot write the output: the device is full or has failed.");
+    exit_status_ = 3;
+  }
   for (const File& file : files_) {
     try {
       save(file);

@@ -26,7 +26,8 @@ class Reporter {
   // Refuses a report that cannot be written, before any case runs.
   Reporter(ReportSettings settings, Totals totals, Index planned_cases);
 
-  void begin(const std::string& case_name);
+  // `unfinished` describes the case, should it time out.
+  void begin(std::function<Outcome(const Error&)> unfinished);
   void print(const std::string& text);
   void add(const Outcome& outcome);
   // Saves the reports as they stand, now and then, so that even a killed run leaves them behind.
@@ -62,7 +63,7 @@ class Reporter {
   double next_progress_;
   double next_checkpoint_ = 0;
   Index saved_cases_ = 0;
-  std::optional<std::string> current_;
+  std::function<Outcome(const Error&)> current_;
   Words recap_;
   int exit_status_ = 0;
   bool finished_ = false;

@@ -11,7 +11,7 @@ constexpr Index alignment = 64;
 class Binder {
  public:
   Binder(const Plan& plan, const Stage& stage, const Storage& storage, const World& world,
-         const Fault* fault, bool direct)
+         const Fault* fault, Direct direct)
       : stage_(std::get<MoveStage>(stage.action)),
         storage_(storage),
         world_(world),
@@ -20,7 +20,6 @@ class Binder {
         stacks_(plan.values[stage_.to].depth > 0),
         dtype_(plan.values[stage_.from].dtype) {
     bound_.adds = stage_.move.combines() && !stacks_;
-    
   }
 
   BoundMove bind() && {
@@ -48,6 +47,16 @@ class Binder {
         .part(transfer.to_offset, transfer.shape);
   }
 
+  bool travels_unpacked(View view) const {
+    constexpr Index least_bytes = 1 << 18;
+    constexpr Index least_row_bytes = 256;
+    if (view.is_dense()) return direct_ != Direct::none;
+    coalesce(&view, 1);
+    return direct_ == Direct::any && view.bytes() >= least_bytes &&
+           view.bytes() <= World::longest_piece && view.strides.back() == 1 &&
+           view.shape.back() * size_of(dtype_) >= least_row_bytes;
+  }
+
   Move::Visit collect_into(std::vector<Transfer>& transfers) const {
     return [this, &transfers](const Transfer& transfer) {
       if (fault_ == nullptr) return transfers.push_back(transfer);
@@ -73,8 +82,8 @@ class Binder {
                                         : std::pair(first.to_rank, first.from_rank));
       const View view = sending ? source(first) : target(first);
       auto& messages = sending ? bound_.sends : bound_.receives;
-      if (direct_ && members.size() == 1 && view.is_dense() && (sending || !bound_.adds)) {
-        messages.push_back({peer, view.bytes(), 0, view.data});
+      if (members.size() == 1 && travels_unpacked(view) && (sending || !bound_.adds)) {
+        messages.push_back({peer, view.bytes(), 0, view});
         continue;
       }
       const Index start = bound_.mailbox_bytes;
@@ -83,7 +92,7 @@ class Binder {
         offsets[i] = end;
         end += volume(transfers[i].shape) * size_of(dtype_);
       }
-      messages.push_back({peer, end - start, start, nullptr});
+      messages.push_back({peer, end - start, start, {}});
       bound_.mailbox_bytes = ceil_div(end, alignment) * alignment;
     }
     return offsets;
@@ -126,10 +135,11 @@ class Binder {
       const bool needs_fill = stage_.move.combines() || !stage_.move.covers(block.position);
       if (needs_fill &&
           std::ranges::none_of(arriving, [&](const Transfer& t) { return is_in_place(t); })) {
-        // What arrives is added to zero. A summand that gets nothing must leave the others as they are.
-const Layout& layout = stacks_ ? stage_.move.from() : stage_.move.to();
-const bool is_summand = stacks_ || !stage_.move.covers(block.position);
-bound_.fills.emplace_back(block.view, is_summand ? neutral_of(layout.reduce) : 0);
+        // What arrives is added to zero. A summand that gets nothing must leave the others as they
+        // are.
+        const Layout& layout = stacks_ ? stage_.move.from() : stage_.move.to();
+        const bool is_summand = stacks_ || !stage_.move.covers(block.position);
+        bound_.fills.emplace_back(block.view, is_summand ? neutral_of(layout.reduce) : 0);
       }
       count_arrivals(arriving);
     }
@@ -149,7 +159,7 @@ bound_.fills.emplace_back(block.view, is_summand ? neutral_of(layout.reduce) : 0
   const Storage& storage_;
   const World& world_;
   const Fault* fault_;
-  bool direct_;
+  Direct direct_;
   bool stacks_;
   DType dtype_;  // of what travels
   BoundMove bound_;
@@ -158,7 +168,7 @@ bound_.fills.emplace_back(block.view, is_summand ? neutral_of(layout.reduce) : 0
 }  // namespace
 
 BoundMove bind_move(const Plan& plan, const Stage& stage, const Storage& storage,
-                    const World& world, const std::optional<Fault>& fault, bool direct) {
+                    const World& world, const std::optional<Fault>& fault, Direct direct) {
   const Fault* here = fault && fault->stage == &stage ? &*fault : nullptr;
   return Binder(plan, stage, storage, world, here, direct).bind();
 }

@@ -19,8 +19,8 @@ struct BoundMove {
   struct Message {
     int peer;
     Index bytes;
-    Index offset;       // in the mailbox
-    std::byte* direct;  // if the block itself is the message
+    Index offset;                // in the mailbox
+    std::optional<View> direct;  // if the block itself is the message
   };
 
   std::vector<std::pair<View, double>> fills;
@@ -38,9 +38,11 @@ struct BoundMove {
   std::vector<std::pair<Index, Index>> partners;  // a rank of ours and one of each peer's
 };
 
-// `direct` allows messages straight from and to the blocks.
+// Which blocks MPI may read and write itself.
+enum class Direct { none, dense, any };
+
 BoundMove bind_move(const Plan& plan, const Stage& stage, const Storage& storage,
-                    const World& world, const std::optional<Fault>& fault, bool direct);
+                    const World& world, const std::optional<Fault>& fault, Direct direct);
 
 // Points the copies that pack and unpack at the mailbox.
 void attach_mailbox(BoundMove& move, std::byte* mailbox);

@@ -7,6 +7,17 @@
 
 namespace distop {
 
+namespace {
+
+[[noreturn]] void stall(World& world, const Stage& stage, const Transfer& transfer) {
+  const std::string activity = fmt::format("{} (rank {} has stopped before sending to rank {})",
+                                           stage.why, transfer.from_rank, transfer.to_rank);
+  world.note_activity(&activity);
+  for (;;) std::this_thread::sleep_for(std::chrono::seconds(1));
+}
+
+}  // namespace
+
 double now_in_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
@@ -37,7 +48,11 @@ Executor::Executor(const Plan& plan, Backend& backend, World& world, std::option
 
 Executor::BoundStage Executor::bind(const Stage& stage) const {
   const auto* kernel = std::get_if<KernelStage>(&stage.action);
-  if (kernel == nullptr) return bind_move(*plan_, stage, storage_, *world_, fault_, direct_);
+  if (kernel == nullptr) {
+    const Direct direct =
+        backend_->on_host() ? Direct::any : (direct_ ? Direct::dense : Direct::none);
+    return bind_move(*plan_, stage, storage_, *world_, fault_, direct);
+  }
   std::vector<Blocks> calls;
   for (const LocalBlock& block : storage_.blocks(kernel->writes[0])) {
     Blocks& call = calls.emplace_back(Blocks{*backend_, block.position, {}, {}});
@@ -61,14 +76,12 @@ void Executor::exchange(const BoundMove& move, StageTime& time) {
     if (travels) backend.synchronize();
   });
   for (const BoundMove::Message& message : move.receives) {
-    world_->receive(message.peer,
-                    message.direct != nullptr ? message.direct : mailbox + message.offset,
-                    message.bytes);
+    message.direct ? world_->receive(message.peer, *message.direct)
+                   : world_->receive(message.peer, mailbox + message.offset, message.bytes);
   }
   for (const BoundMove::Message& message : move.sends) {
-    world_->send(message.peer,
-                 message.direct != nullptr ? message.direct : mailbox + message.offset,
-                 message.bytes);
+    message.direct ? world_->send(message.peer, *message.direct)
+                   : world_->send(message.peer, mailbox + message.offset, message.bytes);
   }
   attempt([&] {
     for (const BoundMove::Copy& own : move.early) backend.copy(own.from, own.to);
@@ -97,9 +110,9 @@ void Executor::run(Direction direction, std::optional<Range> stages) {
     const auto* move = std::get_if<BoundMove>(&bound);
     world_->note_activity(
         &stage.why, move == nullptr ? std::span<const std::pair<Index, Index>>() : move->partners);
-    while (fault_ && fault_->kind == FaultKind::stall && fault_->stage == &stage &&
-           world_->owns(fault_->transfer.from_rank)) {
-      std::this_thread::sleep_for(std::chrono::seconds(1));
+    if (fault_ && fault_->kind == FaultKind::stall && fault_->stage == &stage &&
+        world_->owns(fault_->transfer.from_rank)) {
+      stall(*world_, stage, fault_->transfer);
     }
     const double start = times_ == nullptr ? 0 : now_in_seconds();
     StageTime time{direction, i, world_->process(), start, start, start, start};

@@ -46,7 +46,8 @@ std::string environment(const char* name) {
 
 bool has_launcher() {
   return is_set("OMPI_COMM_WORLD_SIZE") || is_set("PMIX_RANK") || is_set("PMI_RANK") ||
-         is_set("PMI_SIZE") || is_set("PMI_FD");
+         is_set("PMI_SIZE") || is_set("PMI_FD") || is_set("PMI_PORT") || is_set("ALPS_APP_PE") ||
+         is_set("PALS_RANKID") || is_set("MV2_COMM_WORLD_RANK");
 }
 
 void require_connected(int world_size) {

@@ -22,8 +22,32 @@ namespace {
 constexpr int data_tag = 0;
 constexpr int question_tag = 1;
 constexpr int answer_tag = 2;
-// MPI counts in int, so a longer message goes in pieces.
-constexpr Index longest_piece = Index{1} << 30;
+
+// MPI keeps a type alive for as long as a request uses it.
+class BlockType {
+ public:
+  explicit BlockType(View block) {
+    coalesce(&block, 1);
+    if (block.strides.back() != 1) block = block.with_dim(block.shape.size());
+    const Index size = size_of(block.dtype);
+    MPI_Type_contiguous(static_cast<int>(block.shape.back() * size), MPI_BYTE, &type_);
+    for (int d = block.shape.size() - 2; d >= 0; --d) {
+      MPI_Datatype inner = type_;
+      MPI_Type_create_hvector(static_cast<int>(block.shape[d]), 1, block.strides[d] * size, inner,
+                              &type_);
+      MPI_Type_free(&inner);
+    }
+    MPI_Type_commit(&type_);
+  }
+  ~BlockType() { MPI_Type_free(&type_); }
+  BlockType(const BlockType&) = delete;
+  BlockType& operator=(const BlockType&) = delete;
+
+  MPI_Datatype get() const { return type_; }
+
+ private:
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+};
 
 std::string encoded(const Error& error) {
   return static_cast<char>(error.code()) + std::to_string(error.path().size()) + ':' +
@@ -74,16 +98,9 @@ World::World()
 
 std::unique_ptr<World> World::launch() {
   require_connectable();
-  if (!has_launcher()) {
-    // A lone process needs no daemon and no network, and looking for them takes 300 ms.
-    // NOLINTBEGIN(concurrency-mt-unsafe): no thread of ours runs yet
-    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-    setenv("OMPI_MCA_pml", "ob1", 0);
-    setenv("OMPI_MCA_btl", "self", 0);
-    setenv("OMPI_MCA_plm_rsh_agent", "sh", 0);
-    // NOLINTEND(concurrency-mt-unsafe)
-  }
   auto world = std::make_unique<World>();
+  // A lone process needs no MPI, whose start takes 300 ms and can collide with another's.
+  if (!has_launcher()) return world;
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   world->mpi_->started = true;
@@ -113,7 +130,8 @@ World::~World() {
 bool World::takes_device_memory() const {
 #ifdef MPIX_CUDA_AWARE_SUPPORT
   // The macro says only how the library was built.
-  return mpi_->started && MPIX_Query_cuda_support() == 1;
+  return mpi_->started && environment("DISTOP_STAGE_MESSAGES").empty() &&
+         MPIX_Query_cuda_support() == 1;
 #else
   return false;
 #endif
@@ -137,6 +155,20 @@ void World::receive(int from, void* data, Index bytes) {
   mpi_->post(from, bytes, [&](Index at, int count, MPI_Request* request) {
     MPI_Irecv(static_cast<char*>(data) + at, count, MPI_BYTE, from, data_tag, MPI_COMM_WORLD,
               request);
+  });
+}
+
+void World::send(int to, const View& block) {
+  if (block.is_dense()) return send(to, block.data, block.bytes());
+  mpi_->post(to, 1, [&](Index, int, MPI_Request* request) {
+    MPI_Isend(block.data, 1, BlockType(block).get(), to, data_tag, MPI_COMM_WORLD, request);
+  });
+}
+
+void World::receive(int from, const View& block) {
+  if (block.is_dense()) return receive(from, block.data, block.bytes());
+  mpi_->post(from, 1, [&](Index, int, MPI_Request* request) {
+    MPI_Irecv(block.data, 1, BlockType(block).get(), from, data_tag, MPI_COMM_WORLD, request);
   });
 }
 

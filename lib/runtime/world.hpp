@@ -9,6 +9,7 @@
 
 #include "core/dims.hpp"
 #include "core/error.hpp"
+#include "kernels/view.hpp"
 
 namespace distop {
 
@@ -18,7 +19,7 @@ class World {
  public:
   // One process, with no MPI.
   World();
-  // Starts MPI, and ends it on destruction.
+  // Under a launcher, starts MPI, and ends it on destruction.
   static std::unique_ptr<World> launch();
   ~World();
   World(const World&) = delete;
@@ -41,6 +42,11 @@ class World {
   // Messages between two processes arrive in order. The memory must stay until wait() returns.
   void send(int to, const void* data, Index bytes);
   void receive(int from, void* data, Index bytes);
+  // The same for a strided block of the host's memory, of at most 1 GiB. MPI then packs it piece by
+  // piece through the cache, which is twice as fast as packing all of it first.
+  void send(int to, const View& block);
+  void receive(int from, const View& block);
+  static constexpr Index longest_piece = Index{1} << 30;  // MPI counts in int
   // A patient wait gives up the core, for when the others may be busy for long.
   void wait(bool patient = false);
 

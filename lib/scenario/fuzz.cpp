@@ -38,7 +38,7 @@ class Drawer {
 
   std::optional<Json> draw(const OpInfo& op, bool chain) {
     // A few cases are large enough for the libraries' kernels and the vectorised loops.
-    large_ = !chain && chance(1);
+    large_ = !chain && chance(2);
     json_ = Json::object();
     if (!add_step(op, chain)) return std::nullopt;
     for (Index more = chain ? between(1, 3) : 0, tries = 0; more > 0 && tries < 30; ++tries) {

@@ -88,17 +88,9 @@ class CpuBackend final : public Backend {
 
   void conv(const ConvCall& call) override {
     if (onednn_.conv(*this, call)) return;
-    ConvCall dense = call;
-    std::vector<StandIn> stand_ins;
-    const StandIn* result = nullptr;
-    stand_ins.reserve(3);
-    for (View* view : {&dense.x, &dense.w, &dense.y}) {
-      const StandIn& stand_in = stand_ins.emplace_back(widened(*view, !view->is_dense()));
-      if (view == &dense.result()) result = &stand_in;
-      *view = result == &stand_in ? stand_in.view() : stand_in.loaded();
-    }
-    if (!onednn_.conv(*this, dense)) cpu::conv_by_gemm(*this, dense);
-    result->write_back();
+    with_dense_operands(*this, call, accumulator_of(call.y.dtype), 1, [&](const ConvCall& dense) {
+      if (!onednn_.conv(*this, dense)) cpu::conv_by_gemm(*this, dense);
+    });
   }
 
   void gemm(const GemmCall& call) override {
@@ -118,9 +110,7 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  StandIn widened(const View& view, bool always = false) {
-    return {*this, view, accumulator_of(view.dtype), always};
-  }
+  StandIn widened(const View& view) { return {*this, view, accumulator_of(view.dtype), false}; }
 
   int threads_;
   Pool pool_{"host", acquire, [](void* memory) { std::free(memory); }};

@@ -122,18 +122,6 @@ Prepared prepare(const dnnl::engine& engine, const ConvCall& call) {
   return prepared;
 }
 
-std::vector<Index> key_of(const ConvCall& call) {
-  std::vector<Index> key{static_cast<Index>(call.pass), call.groups};
-  for (const View* view : {&call.x, &call.w, &call.y}) {
-    key.insert(key.end(), view->shape.begin(), view->shape.end());
-    key.insert(key.end(), view->strides.begin(), view->strides.end());
-  }
-  for (const Window& window : call.windows) {
-    key.insert(key.end(), {window.stride, window.dilation, window.before});
-  }
-  return key;
-}
-
 }  // namespace
 
 struct OneDnn::State {
@@ -150,7 +138,7 @@ bool OneDnn::conv(Backend& backend, const ConvCall& call) {
   if (call.y.dtype != DType::float32 || products < smallest_conv) return false;
   if (!state_) state_ = std::make_unique<State>();
   if (state_->cache.size() >= most_cached) state_->cache.clear();
-  const std::vector<Index> key = key_of(call);
+  const std::vector<Index> key = call.key(true);
   auto found = state_->cache.find(key);
   if (found == state_->cache.end()) {
     found = state_->cache.emplace(key, prepare(state_->engine, call)).first;

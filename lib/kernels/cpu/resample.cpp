@@ -7,6 +7,16 @@
 namespace distop::cpu {
 namespace {
 
+constexpr Index lanes = 8;
+
+// One tap of `lanes` neighbouring outputs. Their inputs lie within two vectors, so a shuffle finds
+// them. A lane without this tap has the place -1.
+struct VectorTap {
+  Index first_input;
+  std::array<std::int32_t, lanes> places;
+  std::array<float, lanes> weights;
+};
+
 // One pass over data of shape [outer, length, inner].
 template <typename T>
 struct Sweep {
@@ -15,7 +25,68 @@ struct Sweep {
   Index outer;
   Index length;
   Index inner;
+  // Along the last dimension, where the stencil allows it: the same number for each group of
+  // outputs.
+  std::vector<VectorTap> vector_taps;
 };
+
+// Where the outputs don't fill the last group, it overlaps the one before.
+Index first_output(Index group, Index outputs) { return std::min(group * lanes, outputs - lanes); }
+
+std::vector<VectorTap> vectorize(const Stencil& stencil, Index length) {
+  std::vector<VectorTap> all;
+  if (stencil.rows() < lanes || length < 2 * lanes) return all;
+  Index taps = 1;
+  for (Index row = 0; row < stencil.rows(); ++row)
+    taps = std::max(taps, stencil.first[row + 1] - stencil.first[row]);
+  for (Index i = 0; i < ceil_div(stencil.rows(), lanes) * taps; ++i) {
+    const Index* first = &stencil.first[first_output(i / taps, stencil.rows())];
+    const auto has_tap = [&](Index lane) { return first[lane] + i % taps < first[lane + 1]; };
+    VectorTap& tap = all.emplace_back(VectorTap{length - 2 * lanes, {}, {}});
+    for (Index lane = 0; lane < lanes; ++lane) {
+      if (has_tap(lane))
+        tap.first_input = std::min(tap.first_input, stencil.source[first[lane] + i % taps]);
+    }
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const Index place =
+          has_tap(lane) ? stencil.source[first[lane] + i % taps] - tap.first_input : -1;
+      if (place >= 2 * lanes) return {};
+      tap.places[lane] = static_cast<std::int32_t>(place);
+      tap.weights[lane] =
+          has_tap(lane) ? static_cast<float>(stencil.weight[first[lane] + i % taps]) : 0;
+    }
+  }
+  return all;
+}
+
+DISTOP_VECTORIZED void combine_vectors(const Sweep<float>& sweep, const float* from, float* to) {
+  using Floats [[gnu::vector_size(4 * lanes), gnu::aligned(4), gnu::may_alias]] = float;
+  using Places [[gnu::vector_size(4 * lanes), gnu::aligned(4), gnu::may_alias]] = std::int32_t;
+  const Index outputs = sweep.stencil->rows();
+  const Index groups = ceil_div(outputs, lanes);
+  const Index taps = std::ssize(sweep.vector_taps) / groups;
+  for (Index row = 0; row < sweep.outer; ++row, from += sweep.length, to += outputs) {
+    const VectorTap* tap = sweep.vector_taps.data();
+    for (Index group = 0; group < groups; ++group) {
+      Floats sum{};
+      for (const VectorTap* last = tap + taps; tap != last; ++tap) {
+        const auto* window = reinterpret_cast<const Floats*>(from + tap->first_input);
+        const Places places = *reinterpret_cast<const Places*>(tap->places.data());
+#ifdef __clang__
+        Floats inputs{};
+        for (int lane = 0; lane < lanes; ++lane)
+          inputs[lane] = window[places[lane] / lanes & 1][places[lane] & (lanes - 1)];
+#else
+        const Floats inputs = __builtin_shuffle(window[0], window[1], places);
+#endif
+        // Not a weight of zero, which would turn an infinity next door into a NaN.
+        sum += (places < 0 ? Floats{} : inputs) *
+               *reinterpret_cast<const Floats*>(tap->weights.data());
+      }
+      *reinterpret_cast<Floats*>(to + first_output(group, outputs)) = sum;
+    }
+  }
+}
 
 template <typename T>
 DISTOP_VECTORIZED void combine_rows(const Sweep<T>& sweep, const T* from, T* __restrict to) {
@@ -57,6 +128,9 @@ void combine_elements(const Sweep<T>& sweep, const T* from, T* __restrict to) {
 
 template <typename T>
 void run(const Sweep<T>& sweep, const T* from, T* to) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (!sweep.vector_taps.empty()) return combine_vectors(sweep, from, to);
+  }
   for (Index o = 0; o < sweep.outer; ++o) {
     const T* source = from + o * sweep.length * sweep.inner;
     T* target = to + o * sweep.stencil->rows() * sweep.inner;
@@ -80,8 +154,14 @@ std::vector<Sweep<T>> plan_sweeps(Dims shape, const Stencil* stencils, Index& la
   std::vector<Sweep<T>> sweeps;
   for (const int d : order) {
     const Stencil& stencil = stencils[d];
-    sweeps.push_back({&stencil, std::vector<T>(stencil.weight.begin(), stencil.weight.end()),
-                      volume(shape.slice(0, d)), shape[d], volume(shape.from(d + 1))});
+    sweeps.push_back({&stencil,
+                      std::vector<T>(stencil.weight.begin(), stencil.weight.end()),
+                      volume(shape.slice(0, d)),
+                      shape[d],
+                      volume(shape.from(d + 1)),
+                      {}});
+    if (std::is_same_v<T, float> && sweeps.back().inner == 1)
+      sweeps.back().vector_taps = vectorize(stencil, shape[d]);
     shape[d] = stencil.rows();
     largest = std::max(largest, volume(shape));
   }

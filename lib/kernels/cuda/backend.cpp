@@ -1,0 +1,261 @@
+#include "kernels/cuda/backend.hpp"
+
+#include <map>
+
+#include "core/error.hpp"
+#include "kernels/compute.hpp"
+#include "kernels/cuda/conv_plan.hpp"
+#include "kernels/cuda/launch.hpp"
+
+namespace distop::cuda {
+namespace {
+
+template <auto Allocate>
+void* acquire(Index bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = Allocate(&memory, bytes);
+  if (status != cudaErrorMemoryAllocation) {
+    check(status, "allocating memory");
+    return memory;
+  }
+  cudaGetLastError();  // the pool frees its spare memory and tries again
+  return nullptr;
+}
+
+// It also takes the device: everything else depends on that.
+std::string select_device(int index_on_node) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status != cudaSuccess || count == 0) {
+    fail(Code::runtime, "", "no GPU is usable: {}.",
+         status == cudaSuccess ? "none was found" : cudaGetErrorString(status));
+  }
+  check(cudaSetDevice(index_on_node % count), "choosing a GPU");
+  cudaDeviceProp device{};
+  check(cudaGetDeviceProperties(&device, index_on_node % count), "reading the GPU's properties");
+  if (10 * device.major + device.minor < DISTOP_OLDEST_GPU) {
+    fail(Code::runtime, "",
+         "the GPU {} (sm_{}{}) is older than sm_{}, the oldest that this build has kernels for.",
+         static_cast<const char*>(device.name), device.major, device.minor, DISTOP_OLDEST_GPU);
+  }
+  return static_cast<const char*>(device.name);
+}
+
+cudaDataType_t data_type(DType dtype) {
+  switch (dtype) {
+    case DType::float64: return CUDA_R_64F;
+    case DType::float16: return CUDA_R_16F;
+    case DType::bfloat16: return CUDA_R_16BF;
+    default: return CUDA_R_32F;
+  }
+}
+
+// All work goes to one stream. So device memory that returns to the pool can be handed out again at
+// once: whatever uses it next runs after whatever used it last.
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const CudaOptions& options)
+      : device_(select_device(options.index_on_node)), tf32_(options.tf32) {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
+    stream_.reset(stream);
+    cublasHandle_t blas = nullptr;
+    check(cublasCreate(&blas), "starting");
+    blas_.reset(blas);
+    check(cublasSetStream(blas, stream), "setting the stream");
+    // Otherwise parts of a 16-bit product may be summed in 16 bits.
+    check(cublasSetMathMode(blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+          "setting the math mode");
+    cudnnHandle_t dnn = nullptr;
+    check(cudnnCreate(&dnn), "starting");
+    dnn_.reset(dnn);
+    check(cudnnSetStream(dnn, stream), "setting the stream");
+  }
+
+  ~CudaBackend() override { cudaStreamSynchronize(stream_.get()); }
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
+
+  std::string name() const override { return "cuda"; }
+  std::string description() const override {
+    int runtime = 0;
+    int blas = 0;
+    check(cudaRuntimeGetVersion(&runtime), "asking for its version");
+    check(cublasGetVersion(blas_.get(), &blas), "asking for its version");
+    return fmt::format("{}, CUDA {}.{}, cuBLAS {}.{}, cuDNN {}.{}{}", device_, runtime / 1000,
+                       runtime % 1000 / 10, blas / 10000, blas % 10000 / 100,
+                       cudnnGetVersion() / 10000, cudnnGetVersion() % 10000 / 100,
+                       tf32_ ? ", TF32" : "");
+  }
+  bool on_host() const override { return false; }
+
+  Pool& memory() override { return memory_; }
+  Pool& staging() override { return staging_; }
+  void upload(std::byte* to, const std::byte* from, Index bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_.get()),
+          "copying to the GPU");
+  }
+  void download(std::byte* to, const std::byte* from, Index bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_.get()),
+          "copying from the GPU");
+  }
+  void synchronize() override { check(cudaStreamSynchronize(stream_.get()), "running kernels"); }
+
+  void copy(const View& from, const View& to) override { transfer(from, to, false); }
+  void add(const View& from, const View& to) override { transfer(from, to, true); }
+  void fill(const View& to, double value) override {
+    View flat = to;
+    coalesce(&flat, 1);
+    run(flat.shape, FillElement{flat, value});
+  }
+
+  void map(const MapCall& call) override {
+    View result = call.views[0];
+    Dims reduced = result.shape;
+    for (int d = 0; d < reduced.size(); ++d)
+      (result.strides[d] == 0 ? result.shape : reduced)[d] = 1;
+    if (volume(reduced) == 1) return run(result.shape, MapElement{call});
+    constexpr Index threads_to_fill_a_gpu = 1 << 18;
+    const Index lanes = std::clamp<Index>(
+        std::min(volume(reduced) / 8, threads_to_fill_a_gpu / result.size()), 1, 4096);
+    const Buffer memory = memory_.take(result.size() * lanes * Index{sizeof(Accumulator)});
+    auto* partials = reinterpret_cast<Accumulator*>(memory.get());
+    run({result.size(), lanes}, ReduceLaneElement{call, result.shape, reduced, lanes, partials});
+    run(result.shape, ReduceFinishElement{result, call.reduce, lanes, partials});
+  }
+
+  void take(const View& from, const View& to, const std::vector<Stencil>& stencils,
+            double outside) override {
+    Buffer tables;
+    run(to.shape, TakeElement{from, to, upload_taps(stencils, tables), outside});
+  }
+  void resample(const View& from, const View& to, const std::vector<Stencil>& stencils) override {
+    Buffer tables;
+    run(to.shape, ResampleElement{from, to, upload_taps(stencils, tables)});
+  }
+  // cuDNN's pooling has no dilation, and treats ties and padding otherwise than PyTorch.
+  void max_pool(const PoolCall& call) override { run(call.y.shape, MaxPoolElement{call}); }
+  void max_pool_backward(const PoolCall& call) override {
+    run(call.x.shape, MaxPoolGradElement{call});
+  }
+
+  void conv(const ConvCall& call) override {
+    const std::optional<ConvPlan>& plan = plan_for(call);
+    bool done = false;
+    if (plan) {
+      with_dense_operands(*this, call, call.y.dtype, conv_alignment, [&](const ConvCall& dense) {
+        done = execute(*plan, dnn_.get(), dense, memory_.take(plan->workspace_bytes).get());
+      });
+    }
+    if (done) return;
+    if (!std::exchange(has_warned_, true)) {
+      std::fputs(fmt::format("distop: cuDNN has no deterministic engine for a convolution of {} by "
+                             "{}. Such shapes run on a slow kernel.\n",
+                             to_text(call.x.shape), to_text(call.w.shape))
+                     .c_str(),
+                 stderr);
+    }
+    ConvElement element{call.pass, call.x, call.w, call.y, call.groups, {}};
+    std::ranges::copy(call.windows, element.windows.begin());
+    run(ConvCall(call).result().shape, element);
+  }
+
+  // cuBLAS is column-major, so it sees each matrix transposed, and is asked for c' = b' a'.
+  void gemm(const GemmCall& call) override {
+    const bool wide = call.dtype == DType::float64;
+    const std::array<double, 2> wide_factors{1, 0};
+    const std::array<float, 2> factors{1, 0};
+    const auto factor = [&](int i) {
+      return wide ? static_cast<const void*>(&wide_factors[i]) : &factors[i];
+    };
+    const auto turn = [](const Matrix& matrix) {
+      return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    };
+    const cudaDataType_t type = data_type(call.dtype);
+    const cublasComputeType_t single =
+        tf32_ && call.dtype == DType::float32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    check(cublasGemmStridedBatchedEx_64(blas_.get(), turn(call.b), turn(call.a), call.n, call.m,
+                                        call.k, factor(0), call.b.data, type, call.b.leading,
+                                        call.b.batch_stride, call.a.data, type, call.a.leading,
+                                        call.a.batch_stride, factor(1), call.c.data, type,
+                                        call.c.leading, call.c.batch_stride, call.batch,
+                                        wide ? CUBLAS_COMPUTE_64F : single, CUBLAS_GEMM_DEFAULT),
+          "multiplying matrices");
+  }
+
+ private:
+  template <typename Element>
+  void run(const Dims& shape, const Element& element) {
+    check(launch(stream_.get(), shape, element), "starting a kernel");
+  }
+
+  void transfer(const View& from, const View& to, bool adds) {
+    std::array views{from, to};
+    coalesce(views.data(), 2);
+    if (!adds && from.dtype == to.dtype && from.is_dense() && to.is_dense()) {
+      return check(
+          cudaMemcpyAsync(to.data, from.data, to.bytes(), cudaMemcpyDeviceToDevice, stream_.get()),
+          "copying on the GPU");
+    }
+    run(views[1].shape, CopyElement{views[0], views[1], adds});
+  }
+
+  TapsByDim upload_taps(const std::vector<Stencil>& stencils, Buffer& tables) {
+    Index bytes = 0;
+    for (const Stencil& s : stencils) bytes += 8 * (std::ssize(s.first) + 2 * std::ssize(s.source));
+    tables = memory_.take(bytes);
+    const Buffer host = staging_.take(bytes);
+    Index at = 0;
+    const auto place = [&]<typename T>(const std::vector<T>& values) {
+      std::ranges::copy(values, reinterpret_cast<T*>(host.get() + at));
+      return reinterpret_cast<const T*>(tables.get() +
+                                        std::exchange(at, at + 8 * std::ssize(values)));
+    };
+    TapsByDim taps{};
+    for (std::size_t d = 0; d < stencils.size(); ++d) {
+      const Stencil& stencil = stencils[d];
+      if (!stencil.is_identity())
+        taps[d] = {place(stencil.first), place(stencil.source), place(stencil.weight)};
+    }
+    upload(tables.get(), host.get(), bytes);
+    synchronize();  // before the host's copy goes back to the pool
+    return taps;
+  }
+
+  const std::optional<ConvPlan>& plan_for(const ConvCall& call) {
+    constexpr std::size_t most_plans = 1024;
+    const std::vector<Index> key = call.key(false);
+    if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+    if (plans_.size() >= most_plans) {
+      synchronize();  // a plan must outlive its kernels
+      plans_.clear();
+    }
+    return plans_.emplace(key, plan_conv(call, {dnn_.get(), nullptr, tf32_})).first->second;
+  }
+
+  std::string device_;
+  bool tf32_;
+  bool has_warned_ = false;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<cublasHandle_t, cublasDestroy> blas_;
+  Owned<cudnnHandle_t, cudnnDestroy> dnn_;
+  std::map<std::vector<Index>, std::optional<ConvPlan>> plans_;
+  // If freeing fails, the next call that is checked fails too.
+  Pool memory_{"GPU", acquire<cudaMalloc>, [this](void* memory) {
+                 cudaStreamSynchronize(stream_.get());  // a queued kernel may still use it
+                 cudaFree(memory);
+               }};
+  Pool staging_{"pinned host", acquire<cudaMallocHost>, [](void* memory) { cudaFreeHost(memory); }};
+};
+
+}  // namespace
+}  // namespace distop::cuda
+
+distop::Backend* distop_make_cuda_backend(const distop::CudaOptions& options, std::string& reason) {
+  try {
+    return new distop::cuda::CudaBackend(options);
+  } catch (const std::exception& error) {
+    reason = error.what();
+    return nullptr;
+  }
+}

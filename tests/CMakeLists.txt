@@ -1,0 +1,35 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# The distribution's Python comes first, since its packages bring NumPy and jsonschema.
+find_program(DISTOP_PYTHON python3 HINTS $ENV{CONDA_PREFIX}/bin /usr/bin REQUIRED)
+set(mpirun ${PROJECT_SOURCE_DIR}/scripts/mpirun)
+
+# Runs the unittest module MODULE of the current folder. Further arguments set its environment.
+function(add_python_test name module)
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+           COMMAND ${CMAKE_COMMAND} -E env PYTHONDONTWRITEBYTECODE=1 MPIEXEC=${mpirun}
+                   DISTOP=$<TARGET_FILE:distop> ${ARGN} ${DISTOP_PYTHON} -m unittest ${module})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+endfunction()
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE distop_report GTest::gtest_main)
+target_compile_definitions(unit_tests PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+# Test code itself is not worth the optimiser's time.
+target_compile_options(unit_tests PRIVATE -O0)
+include(GoogleTest)
+gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES LABELS unit)
+
+foreach(processes 1 2 3 4)
+  add_test(NAME scenarios.on_${processes}_processes
+           COMMAND ${mpirun} -np ${processes} $<TARGET_FILE:distop> --backend cpu --brief
+                   --scenario ${PROJECT_SOURCE_DIR}/scenarios)
+endforeach()
+add_test(NAME fuzz.on_3_processes
+         COMMAND ${mpirun} -np 3 $<TARGET_FILE:distop> fuzz --backend cpu --cases 5000)
+
+add_subdirectory(cli)
+add_subdirectory(product)
+add_subdirectory(cuda)
+add_subdirectory(fuzz)

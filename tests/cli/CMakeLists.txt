@@ -1,0 +1,6 @@
+file(GLOB modules CONFIGURE_DEPENDS test_*.py)
+foreach(file ${modules})
+  cmake_path(GET file STEM module)
+  string(REPLACE test_ cli. name ${module})
+  add_python_test(${name} ${module})
+endforeach()

@@ -1,0 +1,75 @@
+"""The CUDA backend's own code, run on the host against the test double."""
+
+import json
+import os
+import subprocess
+import unittest
+from pathlib import Path
+
+SCENARIOS = Path(__file__).resolve().parents[2] / "scenarios"
+MATMUL = ["--op", "matmul", "--shape", "30,40", "--partition", "2,1"]
+MATMUL += ["--set", "inputs.b.shape=[40,20]"]
+
+
+def run(*arguments, processes=1, **environment):
+    launcher = [os.environ["MPIEXEC"], "-np", str(processes)] if processes > 1 else []
+    return subprocess.run(
+        [*launcher, os.environ["DISTOP_ON_DOUBLE"], "--json", "-", "--brief", *arguments],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=280,
+        check=False,
+    )
+
+
+class OnTheDouble(unittest.TestCase):
+    def passing_report(self, result):
+        self.assertEqual(result.returncode, 0, result.stderr[-3000:])
+        report = json.loads(result.stdout)
+        self.assertEqual(report["backend"], "cuda")
+        return report
+
+    def test_the_examples_pass_on_three_processes(self):
+        report = self.passing_report(run("--scenario", SCENARIOS / "examples", processes=3))
+        self.assertIn("test double", report["device"])
+
+    def test_fuzzed_cases_pass_on_one_and_two_processes(self):
+        for processes in (1, 2):
+            result = run("fuzz", "--cases", "1500", "--seed", str(processes), processes=processes)
+            self.assertEqual(self.passing_report(result)["summary"]["passed"], 1500)
+
+    def test_the_backend_reference_runs_on_the_device(self):
+        report = self.passing_report(run("fuzz", "--cases", "300", "--reference", "backend"))
+        self.assertIn("backend", {case["reference"] for case in report["cases"]})
+
+    def test_tf32_is_off_until_asked_for_and_then_widens_the_tolerance(self):
+        def error(*flags):
+            case = self.passing_report(run(*MATMUL, *flags))["cases"][0]
+            return case["checks"][0]["max_abs_error"]
+
+        self.assertLess(error(), 1e-5)
+        self.assertGreater(error("--tf32"), 1e-3)
+
+    def test_a_lost_transfer_is_caught(self):
+        self.assertEqual(run(*MATMUL, "--inject", "drop", processes=2).returncode, 1)
+
+    def test_running_out_of_device_memory_fails_that_case_alone(self):
+        sweep = 'sweep={"inputs.x.shape": [[3000, 3000], [4, 4]]}'
+        result = run("--op", "relu", "--set", sweep, DOUBLE_MEMORY_BYTES=str(50 << 20))
+        large, small = json.loads(result.stdout)["cases"]
+        self.assertEqual(result.returncode, 3)
+        self.assertIn("out of GPU memory", large["error"]["message"])
+        self.assertEqual(small["status"], "passed")
+
+    def test_auto_refuses_processes_of_which_only_some_have_a_gpu(self):
+        result = run(*MATMUL, processes=2, DOUBLE_RANK_WITHOUT_GPU="1")
+        self.assertEqual(result.returncode, 3)
+        self.assertEqual(result.stderr.count("only 1 of 2 processes have a usable GPU"), 1)
+
+    def test_without_a_gpu_auto_takes_the_cpu_and_cuda_is_an_error(self):
+        result = run(*MATMUL, DOUBLE_RANK_WITHOUT_GPU="0")
+        self.assertEqual(json.loads(result.stdout)["backend"], "cpu")
+        result = run(*MATMUL, "--backend", "cuda", DOUBLE_RANK_WITHOUT_GPU="0")
+        self.assertEqual(result.returncode, 3)
+        self.assertIn("no GPU is usable", result.stderr)

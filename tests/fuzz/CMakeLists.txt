@@ -1,0 +1,10 @@
+# Only scripts/fuzz-readers links these. Other builds compile them, so that they stay current.
+foreach(reader scenario npy)
+  if(DISTOP_SANITIZE MATCHES fuzzer)
+    add_executable(${reader}_fuzzer ${reader}_fuzzer.cpp)
+    target_link_options(${reader}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${reader}_fuzzer OBJECT ${reader}_fuzzer.cpp)
+  endif()
+  target_link_libraries(${reader}_fuzzer PRIVATE distop_scenario)
+endforeach()

@@ -1,0 +1,9 @@
+add_library(two_products MODULE ${PROJECT_SOURCE_DIR}/examples/plugin/two_products.c)
+target_include_directories(two_products PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
+add_python_test(product.plugins test_plugins CC=${CMAKE_C_COMPILER}
+                SAMPLE_PLUGIN=$<TARGET_FILE:two_products>)
+add_python_test(product.install test_install CC=${CMAKE_C_COMPILER} CMAKE=${CMAKE_COMMAND}
+                BUILD=${PROJECT_BINARY_DIR})
+add_python_test(product.docs test_docs)
+add_python_test(product.page test_page)

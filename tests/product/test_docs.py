@@ -1,0 +1,49 @@
+"""Runs what the manual shows: each JSON block as a scenario, and each console block."""
+
+import os
+import re
+from pathlib import Path
+
+from support import DISTOP, ROOT, InFolder
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    for page in PAGES:
+        for text in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL):
+            yield page.name, text
+
+
+def comparable(line):
+    """Rounding errors, times and the machine's libraries vary."""
+    line = re.sub(r"\d(\.\d+)?e[-+]\d+|in [\d.]+ s|(cpu|cuda) \(.*", "", line)
+    return " ".join(line.split())
+
+
+class Manual(InFolder):
+    def test_every_scenario_passes(self):
+        for page, text in blocks("json"):
+            with self.subTest(page=page):
+                self.call(DISTOP, "--scenario", "-", input=text)
+
+    def test_every_command_prints_what_is_shown(self):
+        (self.folder / "scenarios").symlink_to(ROOT / "scenarios")
+        environment = {**os.environ, "PATH": f"{Path(DISTOP).parent}:{os.environ['PATH']}"}
+        ran = 0
+        for page, text in blocks("console"):
+            for session in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+                command, *shown = session.splitlines()
+                command = command.replace("mpirun", os.environ["MPIEXEC"])
+                result = self.call("bash", "-c", command, status=None, env=environment)
+                printed = [comparable(x) for x in (result.stdout + result.stderr).splitlines()]
+                ran += 1
+                for line in shown:
+                    with self.subTest(page=page, command=command):
+                        self.assertIn(comparable(line), [*printed, "..."])
+        self.assertGreater(ran, 5)
+
+    def test_every_link_leads_to_a_file(self):
+        for page in PAGES:
+            for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+                self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")

@@ -1,0 +1,52 @@
+import json
+import os
+
+from support import DISTOP, ROOT, InFolder
+
+SAMPLE = ["--plugin", os.environ["SAMPLE_PLUGIN"]]
+SCENARIO = ["--scenario", ROOT / "examples/plugin/two_products.json"]
+REFUSING = """
+#include <distop/plugin.h>
+typedef const struct distop_block* blocks;
+static const char* forward(blocks x, blocks y) { return x->origin[0] > 0 ? "no thanks" : 0; }
+static const char* backward(blocks x, blocks dy, blocks dx) { return 0; }
+static const struct distop_op op = {"refuse", 0, "x", "y", LOOPS, 0, 0, forward, backward};
+static const struct distop_plugin plugin = {VERSION, 1, &op};
+const struct distop_plugin* distop_plugin_entry(void) { return &plugin; }
+"""
+
+
+class Plugins(InFolder):
+    def build(self, version=1, loops="i->i"):
+        flags = [f"-I{ROOT}/include", f"-DVERSION={version}", f'-DLOOPS="{loops}"', "-shared"]
+        self.call(os.environ["CC"], *flags, "-fPIC", "-xc", "-", "-o", "p.so", input=REFUSING)
+        return ["--plugin", "p.so"]
+
+    def test_the_samples_scenarios_meet_their_expectations(self):
+        for dtype in ("float32", "float64", "bfloat16"):
+            mpirun = [os.environ["MPIEXEC"], "-np", "2"]
+            self.call(*mpirun, DISTOP, *SAMPLE, *SCENARIO, "--set", f"dtype={dtype}")
+
+    def test_an_op_works_in_plan_ops_and_fuzz(self):
+        plan = self.call(DISTOP, "plan", *SAMPLE, *SCENARIO, "--filter", "cut*", "--json", "-")
+        tensors = json.loads(plan.stdout)["cases"][-1]["tensors"]
+        self.assertEqual((tensors["y1"]["partial"], tensors["y2"]["partial"]), ([0], []))
+        self.assertIn("mk,kn,np->mn,kp", self.call(DISTOP, "ops", "two_products", *SAMPLE).stdout)
+        self.call(DISTOP, "fuzz", *SAMPLE, "--op", "two_products", "--cases", "100")
+
+    def test_a_scenario_alone_loads_nothing(self):
+        self.assertIn("unknown op", self.call(DISTOP, *SCENARIO, status=2).stderr)
+
+    def test_what_cannot_be_loaded_is_named(self):
+        def error(*flags):
+            return self.call(DISTOP, "ops", *flags, status=2).stderr
+
+        self.assertIn("absent.so", error("--plugin", "absent.so"))
+        self.assertIn("interface version 2", error(*self.build(version=2)))
+        self.assertIn('the loops "i->j"', error(*self.build(loops="i->j")))
+
+    def test_a_call_that_fails_on_one_rank_ends_the_case_on_all(self):
+        case = ["--op", "refuse", "--shape", "4", "--partition", "2", "--to", "1"]
+        mpirun = [os.environ["MPIEXEC"], "-np", "2"]
+        result = self.call(*mpirun, DISTOP, *self.build(), *case, status=3)
+        self.assertEqual(result.stderr.count("no thanks"), 1)

@@ -1,0 +1,47 @@
+#include "support.hpp"
+
+#include "kernels/cpu/cpu.hpp"
+#include "scenario/fuzz.hpp"
+#include "scenario/read.hpp"
+
+namespace distop {
+
+Planned::Planned(const std::string& json)
+    : source(read_case(parse_json(json), "", 0)), plan(make_plan(source)) {}
+
+const Tensor& Planned::tensor(const std::string& name) const {
+  return plan.tensors.at(std::ranges::find(plan.tensors, name, &Tensor::name) -
+                         plan.tensors.begin());
+}
+
+std::vector<Box> Planned::blocks(const std::string& name) const {
+  const Layout& layout = *tensor(name).layout;
+  std::vector<Box> boxes(layout.mesh.size());
+  for (Index position = 0; position < layout.mesh.size(); ++position)
+    boxes[position] = layout.block(position);
+  return boxes;
+}
+
+Verdict Planned::run(const RunOptions& options) const {
+  World world;
+  return run_case(plan, cpu(), world, options);
+}
+
+Backend& cpu() {
+  static const std::unique_ptr<Backend> backend = make_cpu_backend(2);
+  return *backend;
+}
+
+std::string fuzzed_case(std::uint64_t seed, Index number) {
+  return to_text(draw_case(seed, number, nullptr));
+}
+
+std::string failures(const Verdict& verdict) {
+  Words failed;
+  for (const Check& check : verdict.checks) {
+    if (!check.passed) failed.push_back(std::string(name_of(check.kind)) + " " + check.tensor);
+  }
+  return join(failed, "; ");
+}
+
+}  // namespace distop

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "check/run.hpp"
+
+namespace distop {
+
+// NOLINTBEGIN(readability-identifier-naming): GoogleTest looks for this name
+inline void PrintTo(const Dims& dims, std::ostream* out) { *out << to_text(dims); }
+inline void PrintTo(const Box& box, std::ostream* out) { *out << to_text(box); }
+inline void PrintTo(const Traffic& traffic, std::ostream* out) {
+  *out << traffic.messages << " messages, " << traffic.bytes << " bytes";
+}
+// NOLINTEND(readability-identifier-naming)
+
+// A case from its JSON text, with its plan.
+struct Planned {
+  explicit Planned(const std::string& json);
+  Planned(const Planned&) = delete;
+
+  const Tensor& tensor(const std::string& name) const;
+  std::vector<Box> blocks(const std::string& name) const;
+  Traffic forward() const { return traffic_of(plan, plan.forward); }
+  Traffic backward() const { return traffic_of(plan, plan.backward); }
+  Verdict run(const RunOptions& options = {}) const;
+
+  Case source;
+  Plan plan;
+};
+
+Backend& cpu();
+std::string fuzzed_case(std::uint64_t seed, Index number);
+// Such as "allclose y; adjoint x"; empty if all passed.
+std::string failures(const Verdict& verdict);
+
+}  // namespace distop
