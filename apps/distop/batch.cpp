@@ -1,5 +1,6 @@
 #include "batch.hpp"
 
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include "check/against.hpp"
@@ -112,6 +113,8 @@ Outcome Batch::attempt(Entry entry, const Words& source, bool observed) {
   constexpr Index spare_bytes = 256 << 20;
   if (backend_ != nullptr) backend_->memory().trim(spare_bytes);
   outcome.seconds = now_in_seconds() - start;
+  // A slow case was a large one, whose pages the next case may need on another process.
+  if (outcome.seconds > 0.2) malloc_trim(spare_bytes);
   return outcome;
 }
 

@@ -125,10 +125,10 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
 
 int run_program(const Words& arguments, const CudaLoader& load_cuda) {
   // The judge makes and drops large arrays. Keeping their pages spares the kernel zeroing new ones.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);   // NOLINT(concurrency-mt-unsafe)
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);  // NOLINT(concurrency-mt-unsafe)
-  std::signal(SIGXFSZ, SIG_IGN);         // so that a file size limit is an error like a full disk
-  std::signal(SIGPIPE, SIG_IGN);         // and a closed pipe does not lose the reports
+  mallopt(M_MMAP_MAX, 0);              // NOLINT(concurrency-mt-unsafe)
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);  // NOLINT(concurrency-mt-unsafe)
+  std::signal(SIGXFSZ, SIG_IGN);       // so that a file size limit is an error like a full disk
+  std::signal(SIGPIPE, SIG_IGN);       // and a closed pipe does not lose the reports
   std::unique_ptr<World> world;
   int status = 0;
   try {

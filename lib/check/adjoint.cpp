@@ -52,6 +52,15 @@ bool overflows(const Estimate& estimate, DType dtype) {
   return false;
 }
 
+bool any_result_overflows(const Judge& judge) {
+  for (const Tensor& tensor : judge.plan().tensors) {
+    for (const Estimate* result : {judge.wanted(tensor.value), judge.wanted(tensor.gradient)}) {
+      if (result != nullptr && overflows(*result, judge.plan().source->dtype)) return true;
+    }
+  }
+  return false;
+}
+
 // Half noise, half the true gradient. Noise alone is nearly orthogonal to a large dx, and the test
 // would then pass with dx missing.
 Array direction_for(const Tensor& tensor, const Judge& judge) {
@@ -71,17 +80,12 @@ Array direction_for(const Tensor& tensor, const Judge& judge) {
 
 class Test {
  public:
-  Test(const Judge& judge, int input)
+  Test(const Judge& judge, int input, bool undefined)
       : judge_(judge),
         plan_(judge.plan()),
         input_(input),
-        v_(direction_for(plan_.tensors[input], judge)) {
-    for (const Tensor& tensor : plan_.tensors) {
-      const Estimate* gradient = judge.wanted(tensor.gradient);
-      const Estimate* value = judge.wanted(tensor.value);
-      undefined_ |= gradient != nullptr && overflows(*gradient, plan_.source->dtype);
-      undefined_ |= value != nullptr && overflows(*value, plan_.source->dtype);
-    }
+        v_(direction_for(plan_.tensors[input], judge)),
+        undefined_(undefined) {
     const Tensor& tensor = plan_.tensors[input];
     if (undefined_) return;
     backward_.add(v_, judge.whole(tensor.gradient));
@@ -98,13 +102,18 @@ class Test {
     reference::Arrays operands(step.inputs.size());
     operands[input_] = &v_;
     for (const int other : cofactors) operands[other] = judge_.inputs_of(0)[other];
-    reference::Precision precision = judge_.precision(0, step.outputs[0]);
-    Estimate jv = std::move(judge_.model(0).forward(operands, {precision})[0]);
-    undefined_ |= overflows(jv, plan_.source->dtype);
+    const reference::Precision precision = judge_.precision(0, step.outputs[0]);
     const Placed placed(plan_, y.value, y.rankwise());
+    Array moved = Array::zeros(placed.whole_shape());
     for (const Combined& block : combine(placed.layout(), std::move(blocks), plan_.source->dtype)) {
-      placed.copy_into(jv.value, block.position, block.values.values);
+      placed.copy_into(moved, block.position, block.values.values);
     }
+    // Only the reference can tell an overflow from a fault.
+    if (!std::ranges::all_of(moved.values, [](double value) { return std::isfinite(value); })) {
+      undefined_ =
+          overflows(judge_.model(0).forward(operands, {precision})[0], plan_.source->dtype);
+    }
+    Estimate jv = judge_.model(0).with_bounds(std::move(moved), operands, precision);
     if (const std::optional<Array> offset = judge_.model(0).offset()) {
       for (Index i = 0; i < jv.value.size(); ++i) {
         jv.value.values[i] -= rounded_to(plan_.source->dtype, offset->values[i]);
@@ -183,7 +192,7 @@ class Test {
   InnerProduct forward_;
   InnerProduct backward_;
   double allowance_ = 0;
-  bool undefined_ = false;
+  bool undefined_;
 };
 
 // Runs the forward pass with v in the input's place. The other inputs are zero, unless they
@@ -218,6 +227,7 @@ BlockList forward_along(Executor& executor, const Judge* judge, int input, const
 std::vector<Check> test_inputs(Executor& executor, const Judge* judge) {
   const Plan& plan = executor.plan();
   World& world = executor.world();
+  const bool undefined = judge != nullptr && any_result_overflows(*judge);
   std::vector<Check> checks;
   for (int input = 0; input < std::ssize(plan.source->inputs); ++input) {
     if (!plan.tensors[input].differentiable) continue;
@@ -225,7 +235,7 @@ std::vector<Check> test_inputs(Executor& executor, const Judge* judge) {
     std::string orders;  // empty, or a mark and then the inputs that multiply this one
     world.together([&] {
       if (judge == nullptr) return;
-      test.emplace(*judge, input);
+      test.emplace(*judge, input, undefined);
       if (test->is_undefined()) return;
       const auto cofactors = plan.source->chain ? std::nullopt : judge->model(0).cofactors(input);
       if (!cofactors) return test->use_derivative();

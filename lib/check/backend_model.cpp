@@ -43,15 +43,20 @@ class BackendModel final : public reference::Model {
     std::vector<Array> values = kernels_.forward(inputs);
     std::vector<Estimate> results;
     if (heavy_ != nullptr) {
-      Array squares = std::move(squarer(inputs, {}).forward(inputs, true)[0]);
-      results.push_back(
-          bounded(-1, std::move(values[0]), std::move(squares), inputs, nullptr, precisions[0]));
+      results.push_back(with_bounds(std::move(values[0]), inputs, precisions[0]));
     } else {
       results = exact_->forward(inputs, precisions);
       for (std::size_t i = 0; i < results.size(); ++i)
         adopt(results[i], std::move(values[i]), output_name(i));
     }
     return results;
+  }
+
+  Estimate with_bounds(Array result, const Arrays& inputs,
+                       const Precision& precision) const override {
+    if (heavy_ == nullptr) return exact_->with_bounds(std::move(result), inputs, precision);
+    Array squares = std::move(squarer(inputs, {}).forward(inputs, true)[0]);
+    return bounded(-1, std::move(result), std::move(squares), inputs, nullptr, precision);
   }
 
   std::vector<Estimate> backward(

@@ -4,6 +4,8 @@
 
 #include <numbers>
 
+#include "core/vectorized.hpp"
+
 namespace distop {
 namespace {
 
@@ -40,17 +42,26 @@ const std::vector<double>& quantiles() {
   return table;
 }
 
+constexpr Index batch_words = 256;
+
+// Each counter gives four elements their words. The counters are independent, so this vectorises.
+DISTOP_VECTORIZED [[gnu::flatten]] void fill_words(std::uint64_t key, Index first_counter,
+                                                   Index counters, std::uint32_t* words) {
+  for (Index i = 0; i < counters; ++i) {
+    const auto four = random_words(key, first_counter + i, 0);
+    for (int j = 0; j < 4; ++j) words[4 * i + j] = four[j];
+  }
+}
+
 template <typename Transform>
 void draw(std::uint64_t key, Index first, Index count, double* values, Transform transform) {
-  for (Index at = first; at < first + count;) {
-    const auto words = random_words(key, at / 4, 0);
-    if (at % 4 == 0 && at + 4 <= first + count) {
-      for (int i = 0; i < 4; ++i) values[at - first + i] = transform(words[i]);
-      at += 4;
-    } else {
-      values[at - first] = transform(words[at % 4]);
-      ++at;
-    }
+  std::array<std::uint32_t, batch_words> words;
+  for (Index done = 0; done < count;) {
+    const Index skipped = (first + done) % 4;
+    const Index length = std::min(count - done, batch_words - skipped);
+    fill_words(key, (first + done) / 4, ceil_div(skipped + length, 4), words.data());
+    for (Index i = 0; i < length; ++i) values[done + i] = transform(words[skipped + i]);
+    done += length;
   }
 }
 

@@ -51,6 +51,11 @@ class Model {
 
   virtual std::vector<Estimate> forward(const Arrays& inputs,
                                         const std::vector<Precision>& precisions) const = 0;
+  // The bounds of forward()'s first output, where `result` is already a fair value of it.
+  virtual Estimate with_bounds(Array result, const Arrays& inputs,
+                               const Precision& precision) const {
+    return {std::move(result), std::move(forward(inputs, {precision})[0].bound)};
+  }
   // The gradient of each input that has a precision.
   virtual std::vector<Estimate> backward(
       const Arrays& inputs, const Arrays& gradients,

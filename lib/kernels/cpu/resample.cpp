@@ -60,8 +60,8 @@ std::vector<VectorTap> vectorize(const Stencil& stencil, Index length) {
 }
 
 DISTOP_VECTORIZED void combine_vectors(const Sweep<float>& sweep, const float* from, float* to) {
-  using Floats [[gnu::vector_size(4 * lanes), gnu::aligned(4), gnu::may_alias]] = float;
-  using Places [[gnu::vector_size(4 * lanes), gnu::aligned(4), gnu::may_alias]] = std::int32_t;
+  using Floats [[gnu::vector_size(4 * lanes)]] = float;
+  using Places [[gnu::vector_size(4 * lanes)]] = std::int32_t;
   const Index outputs = sweep.stencil->rows();
   const Index groups = ceil_div(outputs, lanes);
   const Index taps = std::ssize(sweep.vector_taps) / groups;
@@ -70,20 +70,25 @@ DISTOP_VECTORIZED void combine_vectors(const Sweep<float>& sweep, const float* f
     for (Index group = 0; group < groups; ++group) {
       Floats sum{};
       for (const VectorTap* last = tap + taps; tap != last; ++tap) {
-        const auto* window = reinterpret_cast<const Floats*>(from + tap->first_input);
-        const Places places = *reinterpret_cast<const Places*>(tap->places.data());
+        Floats low;
+        Floats high;
+        Floats weights;
+        Places places;
+        std::memcpy(&low, from + tap->first_input, sizeof low);
+        std::memcpy(&high, from + tap->first_input + lanes, sizeof high);
+        std::memcpy(&weights, tap->weights.data(), sizeof weights);
+        std::memcpy(&places, tap->places.data(), sizeof places);
 #ifdef __clang__
         Floats inputs{};
-        for (int lane = 0; lane < lanes; ++lane)
-          inputs[lane] = window[places[lane] / lanes & 1][places[lane] & (lanes - 1)];
+        for (int i = 0; i < lanes; ++i)
+          inputs[i] = (places[i] < lanes ? low : high)[places[i] & (lanes - 1)];
 #else
-        const Floats inputs = __builtin_shuffle(window[0], window[1], places);
+        const Floats inputs = __builtin_shuffle(low, high, places);
 #endif
         // Not a weight of zero, which would turn an infinity next door into a NaN.
-        sum += (places < 0 ? Floats{} : inputs) *
-               *reinterpret_cast<const Floats*>(tap->weights.data());
+        sum += (places < 0 ? Floats{} : inputs) * weights;
       }
-      *reinterpret_cast<Floats*>(to + first_output(group, outputs)) = sum;
+      std::memcpy(to + first_output(group, outputs), &sum, sizeof sum);
     }
   }
 }
