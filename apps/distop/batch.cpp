@@ -145,7 +145,12 @@ std::string Batch::repro(const Outcome& outcome, const Words& source) const {
 }
 
 Status Batch::agree_on_status(Outcome& outcome) {
-  if (world_.is_root()) conclude(outcome);
+  try {
+    if (world_.is_root()) conclude(outcome);
+  } catch (...) {
+    outcome.error = current_error();
+    outcome.status = Status::error;
+  }
   std::string status(1, static_cast<char>(outcome.status));
   world_.broadcast(status);
   return static_cast<Status>(status[0]);

@@ -41,13 +41,9 @@ double effect_of(const std::vector<double>& bounds, const Array& weights, bool r
 }
 
 bool overflows(const Estimate& estimate, DType dtype) {
-  const FloatFormat format = format_of(dtype);
+  const double largest = format_of(dtype).largest;
   for (Index i = 0; i < estimate.value.size(); ++i) {
-    const double bound = estimate.bound_at(i);
-    if (!(std::abs(estimate.value.values[i]) + bound <= format.largest) ||
-        bound > 2 * format.unit * format.largest) {
-      return true;
-    }
+    if (!(std::abs(estimate.value.values[i]) + estimate.bound_at(i) <= largest)) return true;
   }
   return false;
 }
@@ -160,21 +156,13 @@ class Test {
   }
 
   Check result() const {
-    Check check;
-    check.kind = Check::Kind::adjoint;
-    check.tensor = plan_.tensors[input_].name;
+    const std::string& name = plan_.tensors[input_].name;
+    Check check = undefined_ ? undefined_adjoint(name)
+                             : adjoint_check(name, forward_.sum - backward_.sum,
+                                             std::max(forward_.scale(), backward_.scale()),
+                                             allowance_, plan_.source->tolerance);
     check.step = first_use(plan_, input_);
-    if (undefined_) {
-      check.note = "not defined: the right results are not all finite in this dtype";
-      return check;
-    }
-    check.elements = v_.size();
-    const double scale = std::max(forward_.scale(), backward_.scale());
-    const double difference = std::abs(forward_.sum - backward_.sum);
-    check.residual = difference == 0 ? 0 : difference / scale;
-    check.tolerance =
-        plan_.source->tolerance.adjoint.value_or((scale > 0 ? allowance_ / scale : 0) + 0x1p-50);
-    check.passed = check.residual <= check.tolerance;
+    check.elements = undefined_ ? 0 : v_.size();
     return check;
   }
 

@@ -146,17 +146,11 @@ std::vector<Check> test_movements(Executor& executor) {
       sides[i].add(totals[m][i], 1 / repeats(plan, movement)[i]);
       scale = std::max(scale, std::sqrt(sides[i].a_squares * sides[i].b_squares));
     }
-    Check check;
-    check.kind = Check::Kind::adjoint;
-    check.tensor = movement.name;
+    Check check = adjoint_check(movement.name, sides[0].product - sides[1].product, scale,
+                                rounding_of(plan, movement) * scale, plan.source->tolerance);
     check.subject = "its movement alone";
     check.step = movement.step;
     check.elements = std::llround(sides[0].elements);
-    const double difference = std::abs(sides[0].product - sides[1].product);
-    check.residual = difference == 0 ? 0 : difference / scale;
-    check.tolerance =
-        plan.source->tolerance.adjoint.value_or(rounding_of(plan, movement) + 0x1p-50);
-    check.passed = check.residual <= check.tolerance;
     // The groups of one collective make one check.
     const bool continues = m > 0 && plan.values[movement.forward.from].view_of != no_value &&
                            plan.movements[m - 1].step == movement.step;

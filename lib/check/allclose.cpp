@@ -38,10 +38,8 @@ bool Closeness::accepts_special(double got, double want, double bound) const {
   if (got == rounded_to(dtype_, want)) return true;
   if (is_integer(dtype_)) return false;
   if (std::isfinite(got) || !std::isfinite(want)) return false;
-  // The right value overflows the dtype, or the sums on the way to it may.
-  const FloatFormat format = format_of(dtype_);
-  return (std::isinf(got) && got * want > 0 && std::abs(want) + bound > format.largest) ||
-         bound > 2 * format.unit * format.largest;
+  // The right value may overflow the dtype.
+  return std::isinf(got) && got * want > 0 && std::abs(want) + bound > format_of(dtype_).largest;
 }
 
 void Comparison::add_run(Index position, Index in_block, Index in_whole, Index count,

@@ -122,9 +122,12 @@ double Source::summand_of(double total, Index summands, Index summand, Index ind
   if (!std::isfinite(total)) return turn == 0 ? total : 0;
   const FloatFormat format = format_of(dtype_);
   double digit = 1;
-  double room = 8;
+  double room = std::min(4 * static_cast<double>(summands + 1),
+                         is_integer(dtype_) ? HUGE_VAL : 0.25 / format.unit);
   const bool whole = kind_ == FillKind::integer || kind_ == FillKind::wide_integer || total == 0;
-  if (!is_integer(dtype_) && !(whole && (std::abs(total) + room) * format.unit < 1)) {
+  const bool counts_in_ones =
+      is_integer(dtype_) || (whole && (std::abs(total) + room) * format.unit < 1);
+  if (!counts_in_ones) {
     const double power = std::ldexp(1.0, std::ilogb(total));
     digit = std::max(2 * format.unit * power, format.smallest);
     room = (std::min(2 * power, format.largest) - std::abs(total)) / digit;
@@ -144,6 +147,10 @@ void Source::split(const Layout& layout, Index summand, Index first, Index count
   const auto n = static_cast<double>(summands);
   for (Index i = 0; i < count; ++i) {
     double& value = values[i];
+    // Where summands that are n times as large would overflow, each is the average itself.
+    if (layout.reduce == Reduce::avg &&
+        2 * n * (std::abs(value) + 2 * n) > format_of(dtype_).largest)
+      continue;
     if (adds(layout.reduce)) {
       value =
           summand_of(value, summands, summand, first + i) * (layout.reduce == Reduce::avg ? n : 1);

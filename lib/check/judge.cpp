@@ -140,6 +140,7 @@ void Judge::forward(int step) {
   for (Index i = 0; i < std::ssize(planned.inputs); ++i) take_as_received(step, i);
   make_model(step);
   std::vector<Precision> precisions;
+  precisions.reserve(planned.outputs.size());
   for (const Use& use : planned.outputs) precisions.push_back(precision(step, use));
   std::vector<Estimate> results = model(step).forward(inputs_of(step), precisions);
 

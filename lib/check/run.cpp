@@ -102,7 +102,7 @@ Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOpti
   }
   Verdict verdict;
   verdict.in_place = !options.observe && options.judge.reference != ReferenceKind::backend &&
-                     is_checked_in_place(plan);
+                     is_checked_in_place(plan, options.in_place_from);
   world.together([&] { require_memory(plan, backend, world, !verdict.in_place); });
   const std::optional<Fault> fault =
       options.fault ? place_fault(plan, *options.fault) : std::nullopt;

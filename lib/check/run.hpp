@@ -20,6 +20,7 @@ struct RunOptions {
   bool no_fold = false;
   bool bench = false;
   bool trace = false;
+  double in_place_from = 1 << 20;  // elements
   // If set (on all processes), the root calls it for every tensor and gradient.
   std::function<void(const Snapshot&)> observe;
 };

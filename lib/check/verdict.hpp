@@ -42,6 +42,12 @@ constexpr std::string_view name_of(Check::Kind kind) {
   return kind == Check::Kind::allclose ? "allclose" : "adjoint";
 }
 
+// From the difference of the identity's two sides, the larger product of norms, and how much of a
+// difference rounding can explain.
+Check adjoint_check(std::string tensor, double difference, double scale, double allowance,
+                    const Tolerance& stated);
+Check undefined_adjoint(std::string tensor);
+
 // In seconds, for the slowest process.
 struct StageCost {
   Direction direction;

@@ -60,16 +60,20 @@ Leg Builder::move_into(ValueId from, ValueId to, const std::string& why) {
   const double factor = average_factor(*layout_of(to)) / average_factor(*layout_of(from));
   std::vector<Move> moves = route(layout_of(from), layout_of(to), size_of(dtype));
   ValueId at = from;
+  if (factor < 1) {  // first, so that the sum cannot overflow where the average does not
+    map("divide for the average", Formula::mul, at = value(layout_of(from), dtype), {from},
+        {factor});
+  }
   for (std::size_t i = 0; i < moves.size(); ++i) {
     const bool last = i + 1 == moves.size();
-    const ValueId next = last && factor == 1 ? to : value(moves[i].shared_to(), dtype);
+    const ValueId next = last && factor <= 1 ? to : value(moves[i].shared_to(), dtype);
     const char* action = moves[i].combines() ? "combine" : "share";
     hop(at, next, std::move(moves[i]),
         moves.size() == 1 ? why
                           : fmt::format("{} ({} of {}: {})", why, i + 1, moves.size(), action));
     at = next;
   }
-  if (factor != 1) map("scale for the average", Formula::mul, to, {at}, {factor});
+  if (factor > 1) map("multiply, to be held as an average", Formula::mul, to, {at}, {factor});
   return {from, to, {first_stage, std::ssize(*pass_)}};
 }
 

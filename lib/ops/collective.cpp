@@ -71,6 +71,10 @@ Exchange all_to_all(const Group& group) {
   const int split = group.axis("split_axis");
   const Layout from = group.joined_along(group.axis("concat_axis"));
   if (split != group.axis("concat_axis")) return {from, group.parts(from.shape, split)};
+  if (constexpr Index most = 4096; std::ssize(group.ranks) > most) {
+    fail(Code::too_large, "params.split_axis",
+         "all_to_all along one axis is planned pair by pair, for at most {} members.", most);
+  }
   // Along one axis, a member's part recurs once in each member's stretch of the joined tensor.
   Layout to = group.parts(common_shape(group.x, group.ranks), split);
   for (Span& span : to.cuts[split].spans) {

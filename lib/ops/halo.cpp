@@ -147,7 +147,7 @@ Backward lower_halo(const Site& site) {
 
   const Leg forward = builder.move(x.value, share(fetched), x.name + ": halo exchange");
   site.step.inputs[0].local = forward.to;
-  x.reach = {stated ? grown : needs, stated ? grown : work, forward.stages};
+  x.reach = {stated ? grown : needs, stated ? grown : work, Move(x.layout, share(fetched))};
   y.grid = work.mesh;
   y.shape.reset();
   y.in_op.reset();

@@ -195,16 +195,15 @@ Halo halo_at(const Layout& layout, const Reach& reach, Index position) {
   return halo;
 }
 
-std::vector<Send> sends_at(const Plan& plan, const Tensor& tensor, Index position) {
+std::vector<Send> sends_at(const Tensor& tensor, Index position) {
   std::vector<Send> sends;
-  if (!tensor.reach || tensor.reach->stages.empty()) return sends;
+  if (!tensor.reach) return sends;
   const Dims start = tensor.layout->block(position).start;
-  std::get<MoveStage>(plan.forward[tensor.reach->stages.start].action)
-      .move.for_each_outgoing(position, [&](const Transfer& transfer) {
-        if (transfer.to_rank == transfer.from_rank) return;
-        Send& send = sends.emplace_back(Send{transfer.to_rank, {start, transfer.shape}});
-        for (int d = 0; d < start.size(); ++d) send.box.start[d] += transfer.from_offset[d];
-      });
+  tensor.reach->direct.for_each_outgoing(position, [&](const Transfer& transfer) {
+    if (transfer.to_rank == transfer.from_rank) return;
+    Send& send = sends.emplace_back(Send{transfer.to_rank, {start, transfer.shape}});
+    for (int d = 0; d < start.size(); ++d) send.box.start[d] += transfer.from_offset[d];
+  });
   std::ranges::stable_sort(sends, {}, &Send::to);
   return sends;
 }

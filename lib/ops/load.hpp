@@ -61,6 +61,6 @@ struct Send {
 };
 
 // What other ranks get from a block of a window op's input.
-std::vector<Send> sends_at(const Plan& plan, const Tensor& tensor, Index position);
+std::vector<Send> sends_at(const Tensor& tensor, Index position);
 
 }  // namespace distop

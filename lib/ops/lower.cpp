@@ -82,7 +82,8 @@ class Lowering {
     site_.step.inputs[i].local = values_[i] = legs_[i].to;
     if (has_reach(operand(i)) && !tensor.reach && !site_.step.request->work &&
         tensor.layout->mesh == site_.work->mesh) {
-      tensor.reach = {reached_layout(*site_.work, operand(i)), *site_.work, legs_[i].stages};
+      tensor.reach = {reached_layout(*site_.work, operand(i)), *site_.work,
+                      Move(tensor.layout, touched_[i])};
     }
   }
 

@@ -13,7 +13,7 @@ Operand Operand::along(const Dims& extents, const Dims& loops) {
 
 Kernel map_kernel(std::string name, Formula formula, Slot result, std::vector<Slot> arguments,
                   std::vector<double> constants, Reduce reduce) {
-  const auto run = [=](const Call& call) {
+  const auto run = [formula, reduce, constants = std::move(constants)](const Call& call) {
     map(call.backend, formula, call.writes[0], call.reads, constants, reduce);
   };
   return {std::move(name), std::move(arguments), {result}, run, true};

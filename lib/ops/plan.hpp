@@ -62,7 +62,7 @@ struct Stage {
 struct Reach {
   Layout needs;  // padding included, so its spans may overhang the tensor
   Layout work;   // a rank with an empty block here has no output
-  Range stages;  // the forward stages that bring the needs
+  Move direct;   // from the tensor's blocks to what is fetched, even where the stages take a detour
 };
 
 struct Tensor {

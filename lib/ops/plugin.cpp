@@ -43,7 +43,7 @@ Loops read_loops(const distop_op& op, const Signature& signature) {
       const bool is_new = loops.letters.find(letter) == std::string::npos;
       if (is_new) loops.letters += letter;
       valid = valid && std::isalpha(static_cast<unsigned char>(letter)) != 0 &&
-              std::ranges::count(operand, letter) == 1 && !(is_new && i >= loops.inputs);
+              std::ranges::count(operand, letter) == 1 && (!is_new || i < loops.inputs);
     }
   }
   const auto is_loop = [&](char letter) { return loops.letters.find(letter) != std::string::npos; };

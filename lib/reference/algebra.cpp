@@ -161,7 +161,7 @@ Definition slice(const Problem& problem) {
 
 Definition repartition(const Problem& problem) {
   const Array& x = *problem.inputs[0];
-  return {x.shape, {{0, -1, {along(x.size(), {1, 1, 0})}}}};
+  return {x.shape, {{0, -1, {along(volume(x.shape), {1, 1, 0})}}}};
 }
 
 }  // namespace distop::reference

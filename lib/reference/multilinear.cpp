@@ -147,17 +147,24 @@ Texture texture_of_products(const Products& products) {
 Estimate Multilinear::evaluate(const Dims& shape, const std::vector<Product>& products,
                                const Precision& precision, double constant) const {
   bool only_moves = true;
+  bool whole_numbers = !precision.foreign;
   double largest = 0;
   std::map<const Array*, double> sizes;
   for (const Product& product : products) {
     for (const Array* factor : {product.first, product.second}) {
-      if (!sizes.contains(factor)) sizes[factor] = largest_finite(factor);
+      if (sizes.contains(factor)) continue;
+      sizes[factor] = largest_finite(factor);
+      whole_numbers =
+          whole_numbers && (factor == nullptr || std::ranges::all_of(factor->values, [](double v) {
+                              return v == std::rint(v);
+                            }));
     }
     largest = std::max(largest, sizes[product.first] * sizes[product.second]);
     only_moves = only_moves && product.second == nullptr;
     for (const Axis& axis : *product.axes) {
-      only_moves =
-          only_moves && std::ranges::all_of(axis, [](const Run& r) { return r.weight == 1; });
+      const bool unweighted = std::ranges::all_of(axis, [](const Run& r) { return r.weight == 1; });
+      only_moves = only_moves && unweighted;
+      whole_numbers = whole_numbers && unweighted;
     }
   }
   const double scale = std::isnormal(1 / largest) ? 1 / largest : 1;
@@ -184,9 +191,12 @@ Estimate Multilinear::evaluate(const Dims& shape, const std::vector<Product>& pr
     const auto [sum, squares, count] = cells[i];
     estimate.value.values[i] = count == 0 ? constant : sum;
     if (count == 0 || (count == 1 && only_moves)) continue;
-    estimate.bound[i] =
-        precision.bound(sum, doubt_of_sum(sum, std::sqrt(squares) / scale, count, texture)) +
-        slack * count;
+    const double norm = std::sqrt(squares) / scale;
+    Doubt doubt = doubt_of_sum(sum, norm, count, texture);
+    // Small whole numbers add up exactly, in any order.
+    if (whole_numbers && std::sqrt(count) * norm * precision.arithmetic < 0.5)
+      doubt.error = doubt.spread;
+    estimate.bound[i] = precision.bound(sum, doubt) + slack * count;
   }
   return estimate;
 }

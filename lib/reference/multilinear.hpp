@@ -63,6 +63,8 @@ class Multilinear final : public Model {
   std::optional<std::vector<int>> cofactors(int input) const override;
   std::optional<Array> offset() const override;
 
+  const Definition& definition() const { return definition_; }
+
   // What a faster reference needs, to bound and to spot-check its results. `result` is an input,
   // for its gradient, or -1 for y.
   double products() const;

@@ -52,7 +52,7 @@ Json block_json(const Plan& plan, const Tensor& tensor, const Layout& layout, In
   block["halo"] = pairs_of(halo.before, halo.after);
   block["padding"] = pairs_of(halo.padding_before, halo.padding_after);
   Json& sends = block["sends"] = Json::array();
-  for (const Send& send : sends_at(plan, tensor, position)) {
+  for (const Send& send : sends_at(tensor, position)) {
     sends.push_back(
         {{"to", send.to}, {"start", json_of(send.box.start)}, {"shape", json_of(send.box.shape)}});
   }

@@ -17,7 +17,7 @@ std::string widths_text(const char* label, const Dims& before, const Dims& after
   return widths.empty() ? "" : fmt::format("  {} ({})", label, join(widths));
 }
 
-std::string rank_text(const Plan& plan, const Tensor& tensor, Index position) {
+std::string rank_text(const Tensor& tensor, Index position) {
   const Layout& layout = *tensor.layout;
   const Box block = layout.block(position);
   std::string text = fmt::format("    rank {}: {} shape {}", layout.mesh.rank_at(position),
@@ -28,7 +28,7 @@ std::string rank_text(const Plan& plan, const Tensor& tensor, Index position) {
   text += volume(halo.needs.shape) == 0 ? "  needs nothing" : "  needs " + to_text(halo.needs);
   text += widths_text("halo", halo.before, halo.after) +
           widths_text("of it padding", halo.padding_before, halo.padding_after) + "\n";
-  for (const Send& send : sends_at(plan, tensor, position)) {
+  for (const Send& send : sends_at(tensor, position)) {
     text += fmt::format("      sends {} to rank {}\n", to_text(send.box), send.to);
   }
   return text;
@@ -72,7 +72,7 @@ std::string groups_text(const Tensor& tensor) {
   return text;
 }
 
-std::string tensor_text(const Plan& plan, const Tensor& tensor, std::optional<Index> only_rank) {
+std::string tensor_text(const Tensor& tensor, std::optional<Index> only_rank) {
   const Layout& layout = *tensor.layout;
   std::string text =
       tensor.grid
@@ -80,7 +80,7 @@ std::string tensor_text(const Plan& plan, const Tensor& tensor, std::optional<In
           : fmt::format("  {} {} on {}\n", tensor.name, to_text(layout.shape), to_text(layout));
   if (only_rank) {
     const auto position = layout.mesh.position_of(*only_rank);
-    return text + (position ? rank_text(plan, tensor, *position)
+    return text + (position ? rank_text(tensor, *position)
                             : fmt::format("    rank {} holds none of it\n", *only_rank));
   }
   if (layout.mesh.size() > most_ranks_listed) return text + groups_text(tensor);
@@ -88,7 +88,7 @@ std::string tensor_text(const Plan& plan, const Tensor& tensor, std::optional<In
       same_blocks(layout, replicated(layout.mesh, layout.shape)))
     return text;
   for (Index n = 0; n < layout.mesh.size(); ++n)
-    text += rank_text(plan, tensor, layout.mesh.position_by_rank(n));
+    text += rank_text(tensor, layout.mesh.position_by_rank(n));
   return text + diagram_text(tensor);
 }
 
@@ -129,7 +129,7 @@ std::string pass_text(const Plan& plan, const char* name, const std::vector<Stag
 
 std::string plan_text(const Plan& plan, const Detail& detail) {
   std::string text;
-  for (const Tensor& tensor : plan.tensors) text += tensor_text(plan, tensor, detail.only_rank);
+  for (const Tensor& tensor : plan.tensors) text += tensor_text(tensor, detail.only_rank);
   text += pass_text(plan, "forward", plan.forward);
   if (!plan.backward.empty()) text += pass_text(plan, "backward", plan.backward);
   const Load load = load_of(plan);

@@ -163,8 +163,8 @@ void Catalogue::for_each_value(const Template& sweep, Index index, Visit visit) 
 }
 
 void Catalogue::add_case(Entry entry) {
-  if (const auto name = entry.json.find("name");
-      name != entry.json.end() && name->is_string() && *name != "") {
+  if (const auto name = entry.json.find("name"); name != entry.json.end() && name->is_string() &&
+                                                 !name->get_ref<const std::string&>().empty()) {
     entry.name = name->get<std::string>();
   }
   Template& sweep = templates_.emplace_back(Template{std::move(entry), size(), 1, {}, false, {}});

@@ -40,9 +40,9 @@ Json object_of(const Words& keys, const Json& types) {
 }
 
 Json param_schema(const ParamInfo& param) {
-  const Json number = param.least < 0 || param.kind == Kind::axis || param.kind == Kind::axes
-                          ? typed("integer")
-                          : integer_from(static_cast<Index>(param.least));
+  Json number = param.least < 0 || param.kind == Kind::axis || param.kind == Kind::axes
+                    ? typed("integer")
+                    : integer_from(static_cast<Index>(param.least));
   switch (param.kind) {
     case Kind::flag: return typed("boolean");
     case Kind::integer:

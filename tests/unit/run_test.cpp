@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "check/adjoint.hpp"
+#include "ops/registry.hpp"
 #include "support.hpp"
 
 namespace distop {
@@ -17,6 +18,26 @@ TEST(Runs, FuzzedCasesPassAndSendWhatTheirPlansSay) {
     ASSERT_EQ(verdict.sent[0], planned.forward()) << json;
     ASSERT_EQ(verdict.sent[1], planned.backward()) << json;
   }
+}
+
+TEST(Runs, CheckingInPlacePassesSoundCasesAndCatchesFaults) {
+  Index checked = 0;
+  for (Index number = 0; number < 400; ++number) {
+    const Planned planned(fuzzed_case(5, number));
+    RunOptions options;
+    options.in_place_from = 0;
+    const Verdict sound = planned.run(options);
+    if (!sound.in_place) continue;
+    ++checked;
+    ASSERT_EQ(failures(sound), "") << fuzzed_case(5, number);
+    options.fault = FaultKind::nan;
+    const Verdict spoiled = planned.run(options);
+    const bool only_copies =
+        planned.source.steps[0].op->name == "repartition" && spoiled.skipped.empty();
+    EXPECT_TRUE(!only_copies || failures(spoiled).starts_with("allclose"))
+        << fuzzed_case(5, number);
+  }
+  EXPECT_GT(checked, 50);
 }
 
 TEST(Runs, TheBackendReferenceAgrees) {
@@ -134,6 +155,35 @@ TEST(Verdicts, EachFaultIsCaughtWhereverItChangesAResult) {
           << fault_names[static_cast<int>(kind)] << " in " << fuzzed_case(4, number);
     }
     EXPECT_GT(changed, 10);
+  }
+}
+
+TEST(Verdicts, WideBoundsHideNeitherANaNNorALostBlockOfWholeNumbers) {
+  for (const auto& [dtype, fault] :
+       {std::pair{"float16", FaultKind::nan}, {"float32", FaultKind::drop}}) {
+    const Planned sum(fmt::format(
+        R"({{"op": "sum", "dtype": "{}", "backward": false, "outputs": {{"y": {{"partition": []}}}},
+        "inputs": {{"x": {{"shape": [60000], "partition": [256], "fill": 1}}}}}})",
+        dtype));
+    RunOptions options;
+    EXPECT_EQ(failures(sum.run(options)), "");
+    options.fault = fault;
+    EXPECT_EQ(failures(sum.run(options)), "allclose y");
+  }
+}
+
+TEST(Runs, AnAverageThatFitsFloat16DoesNotOverflowOnTheWay) {
+  for (
+      const char* json :
+      {R"({"op": "all_reduce", "dtype": "float16", "params": {"reduce": "avg"}, "inputs": {"x": {"local_shape": [2], "partition": [4], "fill": 30000}}})",
+       R"x({"op": "repartition", "dtype": "float16", "mesh": [4], "inputs": {"x": {"shape": [2], "placements": ["P(avg)"], "fill": 30000}}})x"}) {
+    RunOptions options;
+    double y = 0;
+    options.observe = [&](const Snapshot& snapshot) {
+      y = snapshot.name == "y" ? snapshot.blocks->back().values[0] : y;
+    };
+    EXPECT_EQ(failures(Planned(json).run(options)), "");
+    EXPECT_EQ(y, 30000);
   }
 }
 
