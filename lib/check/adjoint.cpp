@@ -45,7 +45,7 @@ bool overflows(const Estimate& estimate, DType dtype) {
   for (Index i = 0; i < estimate.value.size(); ++i) {
     if (!(std::abs(estimate.value.values[i]) + estimate.bound_at(i) <= largest)) return true;
   }
-  return false;
+  return estimate.may_not_be_finite;
 }
 
 bool any_result_overflows(const Judge& judge) {

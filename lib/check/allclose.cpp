@@ -50,7 +50,9 @@ void Comparison::add_run(Index position, Index in_block, Index in_whole, Index c
     const double error = std::abs(got[i] - want[i]);
     if (error > largest && std::isfinite(error)) largest = error;
     const double bound = bounds == nullptr ? 0 : bounds[i];
-    if (closeness_.accepts(got[i], want[i], bound) || (may_be_nan_ && std::isnan(got[i]))) continue;
+    if (closeness_.accepts(got[i], want[i], bound) ||
+        (may_not_be_finite_ && !std::isfinite(got[i])))
+      continue;
     record({placed_->layout().mesh.rank_at(position),
             placed_->index_of(position, in_block + i, in_whole + i), got[i], want[i],
             closeness_.tolerance(want[i], bound)});
@@ -59,7 +61,7 @@ void Comparison::add_run(Index position, Index in_block, Index in_whole, Index c
 }
 
 void Comparison::add_block(const Combined& block, const reference::Estimate& want) {
-  may_be_nan_ = want.may_be_nan;
+  may_not_be_finite_ = want.may_not_be_finite;
   placed_->for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
     add_run(block.position, in_block, in_whole, count, &block.values.values[in_block],
             &want.value.values[in_whole], want.bound.empty() ? nullptr : &want.bound[in_whole]);

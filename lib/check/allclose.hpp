@@ -47,7 +47,7 @@ class Comparison {
   Closeness closeness_;
   Check check_;
   Index sample_step_ = 1;
-  bool may_be_nan_ = false;
+  bool may_not_be_finite_ = false;
 };
 
 // Joins what two processes found in their own blocks.

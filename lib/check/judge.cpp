@@ -185,7 +185,7 @@ void Judge::settle_gradient(int index) {
         format_of(plan_->source->dtype).unit * static_cast<double>(parts.size() + 1);
     Estimate sum{Array::zeros(parts[0].value.shape), {}};
     for (const Estimate& part : parts) {
-      sum.may_be_nan |= part.may_be_nan;
+      sum.may_not_be_finite |= part.may_not_be_finite;
       widen(sum, [&](Index i) {
         sum.value.values[i] += part.value.values[i];
         return part.bound_at(i) + unit * std::abs(part.value.values[i]);

@@ -7,7 +7,8 @@ Check adjoint_check(std::string tensor, double difference, double scale, double 
   Check check;
   check.kind = Check::Kind::adjoint;
   check.tensor = std::move(tensor);
-  check.residual = difference == 0 ? 0 : std::abs(difference) / scale;
+  // Where the norms underflow to 0, so does all that they bound.
+  check.residual = difference == 0 || scale == 0 ? 0 : std::abs(difference) / scale;
   check.tolerance = stated.adjoint.value_or((scale > 0 ? allowance / scale : 0) + 0x1p-50);
   check.passed = check.residual <= check.tolerance;
   return check;

@@ -49,11 +49,11 @@ std::vector<std::pair<Fan, LayoutPtr>> thin(LayoutPtr& layout, const Dims& axes,
 
 // `layout` with its replicas along `axes` each holding a different piece.
 Layout scattered(Layout layout, const Dims& axes) {
-  if (layout.shape.empty()) {
-    for (const Index axis : axes) {
+  if (layout.shape.empty()) {  // a scalar has one piece, which one rank gets whole
+    for (const Index axis : joined(axes, layout.partial)) {
       layout.mesh = thinned(layout.mesh, static_cast<int>(axis), layout.mesh.shape()[axis]);
     }
-    return layout;
+    return completed(layout);
   }
   // The outermost dimension that is long enough keeps the pieces contiguous.
   const Index pieces = layout.mesh.extent(axes);

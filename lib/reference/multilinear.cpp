@@ -184,8 +184,8 @@ Estimate Multilinear::evaluate(const Dims& shape, const std::vector<Product>& pr
   Estimate estimate{Array::zeros(shape), std::vector<double>(cells.size())};
   for (const auto& [factor, size] : sizes) {
     const auto is_finite = [](double value) { return std::isfinite(value); };
-    estimate.may_be_nan |= definition_.skips_padding && factor != nullptr &&
-                           !std::ranges::all_of(factor->values, is_finite);
+    estimate.may_not_be_finite |= definition_.skips_padding && factor != nullptr &&
+                                  !std::ranges::all_of(factor->values, is_finite);
   }
   for (std::size_t i = 0; i < cells.size(); ++i) {
     const auto [sum, squares, count] = cells[i];
@@ -197,6 +197,7 @@ Estimate Multilinear::evaluate(const Dims& shape, const std::vector<Product>& pr
     if (whole_numbers && std::sqrt(count) * norm * precision.arithmetic < 0.5)
       doubt.error = doubt.spread;
     estimate.bound[i] = precision.bound(sum, doubt) + slack * count;
+    estimate.may_not_be_finite |= precision.part_may_overflow(doubt);
   }
   return estimate;
 }

@@ -35,8 +35,9 @@ struct Estimate {
   Array value;
   std::vector<double> bound;  // empty where all is exact
 
-  // An infinity may have met zero padding, which one library multiplies and another skips.
-  bool may_be_nan = false;
+  // A part of a sum may have overflowed the dtype; or an infinity may have met zero padding, which
+  // one library multiplies and another skips.
+  bool may_not_be_finite = false;
 
   double bound_at(Index i) const { return bound.empty() ? 0 : bound[i]; }
 };

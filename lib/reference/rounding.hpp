@@ -32,17 +32,19 @@ inline Doubt doubt_of_sum(double sum, double norm, double count, Texture texture
 }
 
 struct Precision {
-  double arithmetic = 0;  // the unit roundoff of products and sums
-  double storage = 0;     // that of the dtype
-  double early = 0;       // how often parts of a sum are stored before it is complete
-  double floor = 0;       // what underflow may lose
-  double product = 0;     // that of a product's factors, where they are cut short as in TF32
+  double arithmetic = 0;      // the unit roundoff of products and sums
+  double storage = 0;         // that of the dtype
+  double early = 0;           // how often parts of a sum are stored before it is complete
+  double floor = 0;           // what underflow may lose
+  double product = 0;         // that of a product's factors, where they are cut short as in TF32
+  double largest = HUGE_VAL;  // that the dtype holds
   // Another program's results, which may compute coordinates in float32, or statistics in the
   // dtype.
   bool foreign = false;
 
   static Precision of(DType dtype, int early_roundings = 0, Index ranks = 1);
 
+  bool part_may_overflow(Doubt doubt) const { return early > 0 && doubt.spread > largest; }
   // 0 where nothing is rounded.
   double bound(double value, Doubt doubt) const {
     if (doubt.error == 0 && value != 0) return 0;

@@ -29,6 +29,8 @@ Estimate estimate_of(const Dims& shape, const Numbers& numbers, Precision precis
   for (const Number& number : numbers) {
     estimate.value.values.push_back(number.value);
     estimate.bound.push_back(precision.bound(number.value, number.doubt));
+    estimate.may_not_be_finite |=
+        std::isfinite(number.value) && precision.part_may_overflow(number.doubt);
   }
   return estimate;
 }

@@ -22,6 +22,9 @@ namespace {
 constexpr int data_tag = 0;
 constexpr int question_tag = 1;
 constexpr int answer_tag = 2;
+// Within a node, Open MPI sends up to 4 KiB at once, and more only after a handshake. A few pieces
+// below that size are quicker than one above it.
+constexpr Index eager_piece = 3968;
 
 // MPI keeps a type alive for as long as a request uses it.
 class BlockType {
@@ -67,6 +70,7 @@ struct World::Mpi {
   std::mutex mutex;
   std::atomic<bool> watchdog_waits{false};
   bool started = false;
+  bool one_node = false;
   std::vector<MPI_Request> requests;
   std::vector<int> peers;
   const std::string* activity = nullptr;
@@ -85,10 +89,10 @@ struct World::Mpi {
   template <typename Post>
   void post(int peer, Index bytes, Post post_piece) {
     const auto held = lock();
-    for (Index at = 0; at < bytes; at += longest_piece) {
+    const Index piece = one_node && bytes <= 4 * eager_piece ? eager_piece : longest_piece;
+    for (Index at = 0; at < bytes; at += piece) {
       peers.push_back(peer);
-      post_piece(at, static_cast<int>(std::min(longest_piece, bytes - at)),
-                 &requests.emplace_back());
+      post_piece(at, static_cast<int>(std::min(piece, bytes - at)), &requests.emplace_back());
     }
   }
 };
@@ -112,6 +116,7 @@ std::unique_ptr<World> World::launch() {
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   MPI_Comm_size(node, &world->on_node_);
   MPI_Comm_rank(node, &world->index_on_node_);
+  world->mpi_->one_node = world->on_node_ == world->size_;
   // Each core is shared evenly by the processes that may run on it.
   std::vector<int> users(CPU_SETSIZE);
   for (const int core : usable_cores()) users[core] = 1;

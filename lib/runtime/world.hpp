@@ -42,8 +42,8 @@ class World {
   // Messages between two processes arrive in order. The memory must stay until wait() returns.
   void send(int to, const void* data, Index bytes);
   void receive(int from, void* data, Index bytes);
-  // The same for a strided block of the host's memory, of at most 1 GiB. MPI then packs it piece by
-  // piece through the cache, which is twice as fast as packing all of it first.
+  // The same for a strided block of the host's memory, of 16 KiB to 1 GiB. MPI then packs it piece
+  // by piece through the cache, which is twice as fast as packing all of it first.
   void send(int to, const View& block);
   void receive(int from, const View& block);
   static constexpr Index longest_piece = Index{1} << 30;  // MPI counts in int

@@ -67,6 +67,14 @@ TEST(Runs, EveryPairOfPlacementsReshards) {
   }
 }
 
+TEST(Runs, APartialScalarReachesTheReplicasOfALargerMesh) {
+  const Planned sum(
+      R"({"op": "sum", "inputs": {"x": {"shape": [6], "partition": [3]}}, "outputs": {"y": {"mesh": [3, 2], "placements": ["P", "R"]}}})");
+  const Planned alike(
+      R"({"op": "sum", "inputs": {"x": {"shape": [1, 6], "partition": [1, 3]}}, "outputs": {"y": {"mesh": [2, 3], "placements": ["R", "P"]}}})");
+  EXPECT_EQ(failures(sum.run()) + failures(alike.run()), "");
+}
+
 TEST(Runs, AHundredStepsGiveTheSameBitsAndTakeNoMoreMemory) {
   const Planned conv(
       R"({"op": "conv", "params": {"out_channels": 3, "kernel_size": 3, "padding": 2, "padding_mode": "circular"},
