@@ -16,18 +16,25 @@ Number total(const Numbers& terms) {
   std::vector<double> values;
   values.reserve(terms.size());
   double largest = 0;
+  double error_squares = 0;
   for (const Number& term : terms) {
     sum.value += values.emplace_back(term.value);
     sum.slope += term.slope;
     sum.slope_error += term.slope_error + std::abs(sum.slope);
     sum.doubt.error += term.doubt.error;
+    error_squares += term.doubt.error * term.doubt.error;
     largest = std::max(largest, std::abs(term.value));
   }
   if (largest == 0) return sum;
   double squares = 0;
   for (const double value : values) squares += value / largest * (value / largest);
+  const Texture texture = texture_of(values);
+  // The errors that terms of random sign bring with them mostly cancel too.
+  if (texture == Texture::signed_noise && std::isnormal(error_squares)) {
+    sum.doubt.error = std::min(sum.doubt.error, 6 * std::sqrt(error_squares));
+  }
   const Doubt doubt = doubt_of_sum(sum.value, largest * std::sqrt(squares),
-                                   static_cast<double>(terms.size()), texture_of(values));
+                                   static_cast<double>(terms.size()), texture);
   sum.doubt = {sum.doubt.error + doubt.error, doubt.spread};
   return sum;
 }
