@@ -13,7 +13,6 @@ dependencies:
   - nlohmann_json
   - spdlog
   - fmt
-  - random123
   - gtest
   - python
   - numpy

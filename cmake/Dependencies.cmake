@@ -6,7 +6,6 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 REQUIRED)
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 # Without these two the CPU backend still works, on plain loops. Debian's CMake file for oneDNN
 # demands OpenCL headers that the library does not need, so it is found by hand.

@@ -41,7 +41,6 @@ distop_layer(check USES runtime reference)
 # These loop over every element of large tensors.
 set_source_files_properties(core/dtype.cpp check/fill.cpp check/backend_model.cpp PROPERTIES
                             COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno")
-target_include_directories(distop_check SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 
 distop_layer(report USES check scenario)
 file(READ report/page.html PAGE)

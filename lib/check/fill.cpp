@@ -1,7 +1,5 @@
 #include "check/fill.hpp"
 
-#include <Random123/philox.h>
-
 #include <numbers>
 
 #include "core/vectorized.hpp"
@@ -9,12 +7,19 @@
 namespace distop {
 namespace {
 
-using Philox = r123::Philox4x32_R<7>;
-
-Philox::ctr_type random_words(std::uint64_t key, std::uint64_t counter, std::uint64_t stream) {
+// Philox4x32-7 (Salmon et al., 2011). It is written out because conda-forge has no Random123.
+std::array<std::uint32_t, 4> random_words(std::uint64_t key, std::uint64_t counter,
+                                          std::uint64_t stream) {
   const auto low = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits); };
-  return Philox()({{low(counter), low(counter >> 32), low(stream), low(stream >> 32)}},
-                  {{low(key), low(key >> 32)}});
+  std::array words{low(counter), low(counter >> 32), low(stream), low(stream >> 32)};
+#pragma GCC unroll 7
+  for (std::uint32_t round = 0; round < 7; ++round) {
+    const std::uint64_t first = std::uint64_t{0xd2511f53} * words[0];
+    const std::uint64_t second = std::uint64_t{0xcd9e8d57} * words[2];
+    words = {low(second >> 32) ^ words[1] ^ (low(key) + round * 0x9e3779b9U), low(second),
+             low(first >> 32) ^ words[3] ^ (low(key >> 32) + round * 0xbb67ae85U), low(first)};
+  }
+  return words;
 }
 
 double unit_interval(std::uint32_t word) { return (word + 0.5) * 0x1p-32; }

@@ -261,6 +261,13 @@ TEST(Fills, SummandsDifferHaveMixedSignsAndAddUpExactlyInTheDtype) {
   }
 }
 
+// Stored scenarios must keep their data in every release.
+TEST(Fills, ASeedAndANameAlwaysGiveTheSameValues) {
+  std::vector<double> values(5);
+  Source({FillKind::wide_integer, 0, {}}, DType::int32, 0, "x").make(0, 5, values.data());
+  EXPECT_EQ(values, (std::vector<double>{-112, 375, 25, -568, -385}));
+}
+
 TEST(Fills, AnyStretchOfNormalDataIsTheSameAndHasUnitVariance) {
   const Source source({}, DType::float64, 7, "x");
   std::vector<double> all(40000);
