@@ -1,8 +1,10 @@
 distop_layer(core)
 target_link_libraries(distop_core PUBLIC fmt::fmt)
-# Newer versions moved fmt::format out of the light header that older ones compile faster with.
+# Newer versions moved fmt::format out of the light header, and deprecate the only way that older
+# ones have to read a format string.
 if(fmt_VERSION VERSION_GREATER_EQUAL 11)
-  target_compile_options(distop_core PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include fmt/format.h>")
+  target_compile_options(distop_core PUBLIC
+    "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include fmt/format.h -Wno-deprecated-declarations>")
 endif()
 
 distop_layer(layout USES core)

@@ -1,5 +1,6 @@
 #include "kernels/pool.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "core/error.hpp"
