@@ -1,10 +1,10 @@
 #include "batch.hpp"
 
 #include <malloc.h>
-#include <spdlog/spdlog.h>
 
 #include "check/against.hpp"
 #include "core/files.hpp"
+#include "log.hpp"
 #include "report/case_text.hpp"
 #include "report/dump.hpp"
 #include "scenario/read.hpp"
@@ -88,7 +88,7 @@ Outcome Batch::attempt(Entry entry, const Words& source, bool observed) {
       return unfinished;
     });
   }
-  spdlog::info("case {}", printable(entry.name));
+  log_info("case " + printable(entry.name));
   Outcome outcome;
   outcome.entry = std::move(entry);
   try {

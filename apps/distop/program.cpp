@@ -1,14 +1,13 @@
 #include "program.hpp"
 
 #include <malloc.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
 
 #include <csignal>
 
 #include "commands.hpp"
 #include "core/files.hpp"
 #include "kernels/cpu/cpu.hpp"
+#include "log.hpp"
 #include "ops/plugin.hpp"
 #include "runtime/launcher.hpp"
 #include "scenario/manual.hpp"
@@ -88,23 +87,14 @@ std::unique_ptr<Backend> choose_backend(const Settings& settings, World& world,
          usable, world.size(), first - lacks.begin(), *first);
   });
   if (gpu) return gpu;
-  spdlog::debug("no GPU: {}", lack);
+  log_debug("no GPU: " + lack);
   return make_cpu_backend(settings.threads > 0 ? settings.threads : world.fair_threads());
-}
-
-void start_logging(const Settings& settings, const World& world) {
-  spdlog::set_default_logger(std::make_shared<spdlog::logger>(
-      "distop", std::make_shared<spdlog::sinks::stderr_sink_mt>()));
-  spdlog::set_pattern(fmt::format("[%T.%e rank {}] %v", world.process()));
-  spdlog::set_level(settings.verbosity > 1
-                        ? spdlog::level::debug
-                        : (settings.verbosity > 0 ? spdlog::level::info : spdlog::level::warn));
 }
 
 int dispatch(const Words& arguments, Settings settings, World& world, const CudaLoader& load_cuda) {
   if (!settings.config.empty())
     settings = parse_flags(arguments, read_config(settings.config, world));
-  start_logging(settings, world);
+  start_logging(world.process(), settings.verbosity);
   world.together([&] {
     for (const std::string& plugin : settings.plugins) load_plugin(plugin);
   });
@@ -116,7 +106,7 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
   const bool needs_kernels = settings.command != "plan" && !settings.list;
   const std::unique_ptr<Backend> backend =
       needs_kernels ? choose_backend(settings, world, load_cuda) : nullptr;
-  if (backend) spdlog::info("backend {}: {}", backend->name(), backend->description());
+  if (backend) log_info(fmt::format("backend {}: {}", backend->name(), backend->description()));
   return settings.command == "fuzz" ? run_fuzz(settings, world, backend.get())
                                     : run_scenarios(settings, world, backend.get());
 }
