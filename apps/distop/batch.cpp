@@ -51,7 +51,9 @@ Batch::Batch(const Settings& settings, World& world, Backend* backend, Index pla
       make_folder(settings.dump);
       const OutputFile probe(settings.dump + "/.probe");
     }
-    if (!settings.out.empty()) const OutputFile probe(settings.out);
+    if (!settings.out.empty()) {
+      const OutputFile probe(settings.out);
+    }
     Totals totals;
     totals.command = settings.command;
     totals.backend = backend != nullptr ? backend->name() : "none";

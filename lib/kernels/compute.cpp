@@ -77,8 +77,7 @@ void map(Backend& backend, Formula formula, const View& result, const std::vecto
   }
   if (volume(shape) == 0) return fill(backend, result, neutral_of(reduce));
   // The order of a sum follows the rows in memory. Replicas must agree to the bit, even where one
-  // of
-  // them lies within a larger block.
+  // of them lies within a larger block.
   std::vector<StandIn> dense;
   for (int i = 1; shape != result.shape && i <= call.count; ++i) {
     View& view = call.views[i];

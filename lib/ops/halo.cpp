@@ -145,9 +145,10 @@ Backward lower_halo(const Site& site) {
     }
   }
 
-  const Leg forward = builder.move(x.value, share(fetched), x.name + ": halo exchange");
+  const LayoutPtr with_halos = share(fetched);
+  const Leg forward = builder.move(x.value, with_halos, x.name + ": halo exchange");
   site.step.inputs[0].local = forward.to;
-  x.reach = {stated ? grown : needs, stated ? grown : work, Move(x.layout, share(fetched))};
+  x.reach = {stated ? grown : needs, stated ? grown : work, Move(x.layout, with_halos)};
   y.grid = work.mesh;
   y.shape.reset();
   y.in_op.reset();

@@ -135,8 +135,7 @@ class Binder {
       const bool needs_fill = stage_.move.combines() || !stage_.move.covers(block.position);
       if (needs_fill &&
           std::ranges::none_of(arriving, [&](const Transfer& t) { return is_in_place(t); })) {
-        // What arrives is added to zero. A summand that gets nothing must leave the others as they
-        // are.
+        // What arrives is added to zero. A summand that gets nothing must be neutral.
         const Layout& layout = stacks_ ? stage_.move.from() : stage_.move.to();
         const bool is_summand = stacks_ || !stage_.move.covers(block.position);
         bound_.fills.emplace_back(block.view, is_summand ? neutral_of(layout.reduce) : 0);
