@@ -45,8 +45,10 @@ distop_layer(reference USES core)
 
 distop_layer(check USES runtime reference)
 # These loop over every element of large tensors.
-set_source_files_properties(core/dtype.cpp check/fill.cpp check/backend_model.cpp PROPERTIES
-                            COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno")
+set_source_files_properties(
+  core/dtype.cpp reference/sums.cpp check/fill.cpp check/allclose.cpp check/inner_product.cpp
+  check/multiplier.cpp
+  PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
 
 distop_layer(report USES check scenario)
 file(READ report/page.html PAGE)

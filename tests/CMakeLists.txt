@@ -28,6 +28,11 @@ foreach(processes 1 2 3 4)
 endforeach()
 add_test(NAME fuzz.on_3_processes
          COMMAND ${mpirun} -np 3 $<TARGET_FILE:distop> fuzz --backend cpu --cases 5000)
+add_test(NAME fuzz.in_tiles_on_3_processes
+         COMMAND ${mpirun} -np 3 $<TARGET_FILE:distop> fuzz --backend cpu --cases 1500 --tile 24)
+add_test(NAME scenarios.in_tiles_on_2_processes
+         COMMAND ${mpirun} -np 2 $<TARGET_FILE:distop> --backend cpu --brief --tile 64
+                 --scenario ${PROJECT_SOURCE_DIR}/scenarios)
 
 add_subdirectory(cli)
 add_subdirectory(product)

@@ -32,6 +32,7 @@ RunOptions run_options(const Settings& s, const Backend* backend) {
   if (!s.inject.empty())
     options.fault =
         static_cast<FaultKind>(std::ranges::find(fault_names, s.inject) - fault_names.begin());
+  options.tile = s.tile.value_or(reference::default_tile);
   options.no_fold = s.no_fold;
   options.bench = s.bench;
   options.trace = !s.trace.empty();
@@ -101,7 +102,7 @@ Outcome Batch::attempt(Entry entry, const Words& source, bool observed) {
       outcome.plan = make_plan(*outcome.source);
     });
     if (outcome.plan && settings_.command == "check") {
-      require_memory(*outcome.plan, *backend_, world_, true);
+      require_memory(*outcome.plan, *backend_, world_);
       outcome.verdict = check_against(*outcome.plan, *backend_, options_.judge,
                                       results_folder(settings_.against, outcome.entry));
     } else if (outcome.plan && backend_ != nullptr) {
@@ -134,6 +135,7 @@ std::string Batch::repro(const Outcome& outcome, const Words& source) const {
   add("--seed", std::to_string(settings_.seed), "0");
   add("--backend", settings_.backend, "auto");
   add("--reference", settings_.reference, "auto");
+  if (settings_.tile) add("--tile", std::to_string(*settings_.tile));
   add("--inject", settings_.inject);
   add("--timeout", fmt::format("{:g}", settings_.timeout), "600");
   if (settings_.tf32) words.emplace_back("--tf32");

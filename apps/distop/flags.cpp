@@ -52,6 +52,9 @@ void add_run_flags(CLI::App& app, Settings& s) {
       ->transform(one_of({"auto", "cpu", "cuda"}));
   app.add_option("--reference", s.reference, "what results are compared with")
       ->transform(one_of({"auto", "float64", "backend"}));
+  app.add_option("--tile", s.tile, "check tensors of N elements or more in tiles of N (1048576)")
+      ->check(CLI::Range(Index{1}, Index{1} << 40).description(""))
+      ->type_name("N");
   app.add_option("--seed", s.seed, "for all random data (0)")
       ->check(CLI::NonNegativeNumber.description(""));
   app.add_option("--threads", s.threads, "per process; by default its share of the cores")

@@ -36,6 +36,7 @@ struct Settings {
 
   std::string backend = "auto";
   std::string reference = "auto";
+  std::optional<Index> tile;
   std::string inject;
   std::uint64_t seed = 0;
   int threads = 0;

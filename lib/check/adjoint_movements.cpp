@@ -1,4 +1,5 @@
 #include "check/adjoint.hpp"
+#include "check/inner_product.hpp"
 
 namespace distop {
 namespace {
@@ -6,24 +7,16 @@ namespace {
 // One side of the identity, summed over this process's blocks. Every replica counts, and the root
 // divides by their number.
 struct Side {
-  double product = 0;
-  double a_squares = 0;
-  double b_squares = 0;
+  InnerProduct product;
   double elements = 0;
 
   void add(const double* a, const double* b, Index count) {
-    for (Index i = 0; i < count; ++i) {
-      product += a[i] * b[i];
-      a_squares += a[i] * a[i];
-      b_squares += b[i] * b[i];
-    }
+    product.add(a, b, count);
     elements += static_cast<double>(count);
   }
-  void add(const Side& other, double weight) {
-    product += weight * other.product;
-    a_squares += weight * other.a_squares;
-    b_squares += weight * other.b_squares;
-    elements += weight * other.elements;
+  void add(const Side& other) {
+    product.merge(other.product);
+    elements += other.elements;
   }
 };
 
@@ -67,18 +60,20 @@ class Trial {
   Side load_and_multiply() {
     const Placed where = placed(movement_.backward.from);
     Side side;
+    std::vector<double> got;
     for (const LocalBlock& block : executor_.storage().blocks(movement_.backward.from)) {
       const Source u = source("u" + std::to_string(where.layout().summand_at(block.position)));
-      write_block(executor_.backend(), block.view, [&](Range within, double* values) {
-        make(u, where, block.position, within);
-        std::ranges::copy(made_, values);
-      });
-      read_block(executor_.backend(),
-                 executor_.storage().find(movement_.forward.to, block.rank)->view,
-                 [&](Range within, const double* values) {
-                   make(u, where, block.position, within);
-                   side.add(values, made_.data(), within.length());
-                 });
+      const View& moved = executor_.storage().find(movement_.forward.to, block.rank)->view;
+      const Tiles slabs = Tiles::slabs(whole_box(moved.shape), slab_size(executor_.backend()));
+      for (Index n = 0, done = 0; n < slabs.size(); ++n) {
+        const auto [start, shape] = slabs[n];
+        make(u, where, block.position, {done, done + volume(shape)});
+        done += volume(shape);
+        copy_in(executor_.backend(), made_.data(), block.view.part(start, shape));
+        got.resize(made_.size());
+        copy_out(executor_.backend(), moved.part(start, shape), got.data());
+        side.add(got.data(), made_.data(), volume(shape));
+      }
     }
     return side;
   }
@@ -133,24 +128,22 @@ std::vector<Check> test_movements(Executor& executor) {
   for (const std::string& bytes : executor.world().gather(to_bytes(own))) {
     const auto theirs = from_bytes<std::array<Side, 2>>(bytes);
     for (std::size_t m = 0; m < own.size(); ++m) {
-      for (const int side : {0, 1}) totals[m][side].add(theirs[m][side], 1);
+      for (const int side : {0, 1}) totals[m][side].add(theirs[m][side]);
     }
   }
 
   std::vector<Check> checks;
   for (std::size_t m = 0; executor.world().is_root() && m < own.size(); ++m) {
     const Movement& movement = plan.movements[m];
-    std::array<Side, 2> sides;
-    double scale = 0;
-    for (const int i : {0, 1}) {
-      sides[i].add(totals[m][i], 1 / repeats(plan, movement)[i]);
-      scale = std::max(scale, std::sqrt(sides[i].a_squares * sides[i].b_squares));
-    }
-    Check check = adjoint_check(movement.name, sides[0].product - sides[1].product, scale,
+    const std::array<double, 2> counts = repeats(plan, movement);
+    const std::array sides{totals[m][0].product, totals[m][1].product};
+    const long double scale = std::max(sides[0].scale() / counts[0], sides[1].scale() / counts[1]);
+    const long double difference = sides[0].sum / counts[0] - sides[1].sum / counts[1];
+    Check check = adjoint_check(movement.name, difference, scale,
                                 rounding_of(plan, movement) * scale, plan.source->tolerance);
     check.subject = "its movement alone";
     check.step = movement.step;
-    check.elements = std::llround(sides[0].elements);
+    check.elements = std::llround(totals[m][0].elements / counts[0]);
     // The groups of one collective make one check.
     const bool continues = m > 0 && plan.values[movement.forward.from].view_of != no_value &&
                            plan.movements[m - 1].step == movement.step;

@@ -1,7 +1,33 @@
 #include "check/allclose.hpp"
 
+#include "core/vectorized.hpp"
+
 namespace distop {
 namespace {
+
+constexpr std::size_t most_samples = 512;
+
+void thin_out(std::vector<Dims>& samples) {
+  for (std::size_t i = 0; 2 * i < samples.size(); ++i) samples[i] = samples[2 * i];
+  samples.resize((samples.size() + 1) / 2);
+}
+
+// Returns whether all are near, and raises `largest` to the largest finite error. Sizes are ordered
+// as their bits are, and a maximum of integers vectorises.
+template <bool Bounded>
+DISTOP_VECTORIZED bool all_near(Closeness closeness, const double* got, const double* want,
+                                const double* bounds, Index count, double& largest) {
+  const auto infinity = same_bits<Index>(HUGE_VAL);
+  auto most = same_bits<Index>(largest);
+  Index far = 0;
+  for (Index i = 0; i < count; ++i) {
+    const auto error = same_bits<Index>(std::abs(got[i] - want[i]));
+    most = std::max(most, error & -Index{error < infinity});
+    far += closeness.is_near(got[i], want[i], Bounded ? bounds[i] : 0) ? 0 : 1;
+  }
+  largest = same_bits<double>(most);
+  return far == 0;
+}
 
 // By how much the tolerance is missed; a stray NaN or infinity is worst of all.
 double excess(const Mismatch& mismatch) {
@@ -42,39 +68,47 @@ bool Closeness::accepts_special(double got, double want, double bound) const {
   return std::isinf(got) && got * want > 0 && std::abs(want) + bound > format_of(dtype_).largest;
 }
 
-void Comparison::add_run(Index position, Index in_block, Index in_whole, Index count,
-                         const double* got, const double* want, const double* bounds) {
+template <typename IndexOf>
+void Comparison::add_run(const Combined& block, Index in_block, const reference::Estimate& want,
+                         Index in_want, Index count, IndexOf index_of) {
   check_.elements += count;
-  double largest = check_.max_abs_error;
+  const double* got = &block.values.values[in_block];
+  const double* wanted = &want.value.values[in_want];
+  double& largest = check_.max_abs_error;
+  if (want.bound.empty()
+          ? all_near<false>(closeness_, got, wanted, nullptr, count, largest)
+          : all_near<true>(closeness_, got, wanted, &want.bound[in_want], count, largest))
+    return;
   for (Index i = 0; i < count; ++i) {
-    const double error = std::abs(got[i] - want[i]);
-    if (error > largest && std::isfinite(error)) largest = error;
-    const double bound = bounds == nullptr ? 0 : bounds[i];
-    if (closeness_.accepts(got[i], want[i], bound) ||
-        (may_not_be_finite_ && !std::isfinite(got[i])))
+    const double bound = want.bound_at(in_want + i);
+    if (closeness_.accepts(got[i], wanted[i], bound) ||
+        (want.is_excused(in_want + i) && !std::isfinite(got[i])))
       continue;
-    record({placed_->layout().mesh.rank_at(position),
-            placed_->index_of(position, in_block + i, in_whole + i), got[i], want[i],
-            closeness_.tolerance(want[i], bound)});
+    record({placed_->layout().mesh.rank_at(block.position), index_of(i), got[i], wanted[i],
+            closeness_.tolerance(wanted[i], bound)});
   }
-  check_.max_abs_error = largest;
 }
 
 void Comparison::add_block(const Combined& block, const reference::Estimate& want) {
-  may_not_be_finite_ = want.may_not_be_finite;
   placed_->for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
-    add_run(block.position, in_block, in_whole, count, &block.values.values[in_block],
-            &want.value.values[in_whole], want.bound.empty() ? nullptr : &want.bound[in_whole]);
+    add_run(block, in_block, want, in_whole, count,
+            [&](Index i) { return placed_->index_of(block.position, in_block + i, in_whole + i); });
+  });
+}
+
+void Comparison::add_part(const Box& box, const Combined& block, const Box& tile,
+                          const reference::Estimate& want) {
+  for_each_shared_run(box, tile, [&](Index in_box, Index in_tile, Index count) {
+    add_run(block, in_box, want, in_tile, count,
+            [&](Index i) { return index_in(box, in_box + i); });
   });
 }
 
 void Comparison::record(Mismatch mismatch) {
-  constexpr std::size_t most_samples = 512;
   std::vector<Dims>& samples = check_.samples;
   if (check_.mismatches++ % sample_step_ == 0) samples.push_back(mismatch.index);
   if (samples.size() == most_samples) {
-    for (std::size_t i = 0; i < most_samples / 2; ++i) samples[i] = samples[2 * i];
-    samples.resize(most_samples / 2);
+    thin_out(samples);
     sample_step_ *= 2;
   }
   include(check_, {mismatch.index, Dims::filled(mismatch.index.size(), 1)}, mismatch);
@@ -85,6 +119,30 @@ void merge_into(Check& check, const Check& other) {
   check.mismatches += other.mismatches;
   check.max_abs_error = std::max(check.max_abs_error, other.max_abs_error);
   if (other.worst) include(check, other.region, *other.worst);
+  check.samples.insert(check.samples.end(), other.samples.begin(), other.samples.end());
+}
+
+Check gathered(World& world, const Check& own) {
+  struct Found {
+    Index elements;
+    Index mismatches;
+    double max_abs_error;
+    Box region;
+    std::optional<Mismatch> worst;
+  };
+  const Found found{own.elements, own.mismatches, own.max_abs_error, own.region, own.worst};
+  Check all;
+  for (const std::string& bytes : world.gather(to_bytes<Found>({found}) + to_bytes(own.samples))) {
+    const Found head = from_bytes<Found>(bytes.substr(0, sizeof(Found)))[0];
+    Check theirs;
+    std::tie(theirs.elements, theirs.mismatches, theirs.max_abs_error, theirs.region,
+             theirs.worst) =
+        std::tie(head.elements, head.mismatches, head.max_abs_error, head.region, head.worst);
+    theirs.samples = from_bytes<Dims>(bytes.substr(sizeof(Found)));
+    merge_into(all, theirs);
+  }
+  while (all.samples.size() > most_samples) thin_out(all.samples);
+  return all;
 }
 
 }  // namespace distop

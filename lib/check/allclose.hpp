@@ -13,10 +13,12 @@ class Closeness {
   double tolerance(double want, double bound) const {
     return stated_ ? atol_ + rtol_ * std::abs(want) : bound;
   }
+  bool is_near(double got, double want, double bound) const {
+    const double error = std::abs(got - want);
+    return got == want || (error <= tolerance(want, bound) && error < HUGE_VAL);
+  }
   bool accepts(double got, double want, double bound) const {
-    return got == want ||
-           (std::abs(got - want) <= tolerance(want, bound) && std::isfinite(got - want)) ||
-           accepts_special(got, want, bound);
+    return is_near(got, want, bound) || accepts_special(got, want, bound);
   }
 
  private:
@@ -34,23 +36,28 @@ class Comparison {
   Comparison(const Placed& placed, const Closeness& closeness)
       : placed_(&placed), closeness_(closeness) {}
 
-  // `bounds` may be null, for data that must be equal.
-  void add_run(Index position, Index in_block, Index in_whole, Index count, const double* got,
-               const double* want, const double* bounds);
   void add_block(const Combined& block, const reference::Estimate& want);
+  // What a block holds of `box`, against a tile around it.
+  void add_part(const Box& box, const Combined& block, const Box& tile,
+                const reference::Estimate& want);
   Check& check() { return check_; }
 
  private:
+  // `count` elements, from `in_block` and `in_want` on. `index_of` names the nth of them.
+  template <typename IndexOf>
+  void add_run(const Combined& block, Index in_block, const reference::Estimate& want,
+               Index in_want, Index count, IndexOf index_of);
   void record(Mismatch mismatch);
 
   const Placed* placed_;
   Closeness closeness_;
   Check check_;
   Index sample_step_ = 1;
-  bool may_not_be_finite_ = false;
 };
 
-// Joins what two processes found in their own blocks.
+// Joins what was found in two parts of a tensor.
 void merge_into(Check& check, const Check& other);
+// The same for what each process found. All call it, and the root gets the result.
+Check gathered(World& world, const Check& own);
 
 }  // namespace distop

@@ -111,7 +111,9 @@ class BlackBoxModel final : public reference::Model {
     }
     reference::Texture texture = reference::Texture::regular;
     for (const Array* operand : operands) {
-      if (operand != nullptr) texture = std::max(texture, reference::texture_of(operand->values));
+      reference::Grain grain;
+      if (operand != nullptr) grain.add(operand->values);
+      texture = std::max(texture, grain.texture());
     }
     for (std::size_t r = 0; r < results.size(); ++r) {
       if (const auto& precision = precisions[r]) finish(results[r], *precision, texture);

@@ -10,16 +10,19 @@ namespace {
 // Philox4x32-7 (Salmon et al., 2011). It is written out because conda-forge has no Random123.
 std::array<std::uint32_t, 4> random_words(std::uint64_t key, std::uint64_t counter,
                                           std::uint64_t stream) {
-  const auto low = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits); };
-  std::array words{low(counter), low(counter >> 32), low(stream), low(stream >> 32)};
+  // The state is kept in 64 bits, whose upper halves mean nothing, so that vectors need no
+  // shuffles.
+  constexpr std::uint64_t low = 0xffffffff;
+  std::array words{counter, counter >> 32, stream, stream >> 32};
 #pragma GCC unroll 7
-  for (std::uint32_t round = 0; round < 7; ++round) {
-    const std::uint64_t first = std::uint64_t{0xd2511f53} * words[0];
-    const std::uint64_t second = std::uint64_t{0xcd9e8d57} * words[2];
-    words = {low(second >> 32) ^ words[1] ^ (low(key) + round * 0x9e3779b9U), low(second),
-             low(first >> 32) ^ words[3] ^ (low(key >> 32) + round * 0xbb67ae85U), low(first)};
+  for (std::uint64_t round = 0; round < 7; ++round) {
+    const std::uint64_t first = 0xd2511f53 * (words[0] & low);
+    const std::uint64_t second = 0xcd9e8d57 * (words[2] & low);
+    words = {(second >> 32) ^ words[1] ^ (key + round * 0x9e3779b9), second,
+             (first >> 32) ^ words[3] ^ ((key >> 32) + round * 0xbb67ae85), first};
   }
-  return words;
+  const auto word = [&](int i) { return static_cast<std::uint32_t>(words[i]); };
+  return {word(0), word(1), word(2), word(3)};
 }
 
 double unit_interval(std::uint32_t word) { return (word + 0.5) * 0x1p-32; }
@@ -27,10 +30,10 @@ double unit_interval(std::uint32_t word) { return (word + 0.5) * 0x1p-32; }
 // The normal distribution's quantiles, to interpolate between: ten times as fast as a logarithm
 // and a sine. They are rounded to float32 so that every machine gets the same numbers from them.
 constexpr int quantile_bits = 10;
-const std::vector<double>& quantiles() {
-  static const std::vector<double> table = [] {
+const std::vector<float>& quantiles() {
+  static const std::vector<float> table = [] {
     constexpr int count = 1 << quantile_bits;
-    std::vector<double> values(count + 1);
+    std::vector<float> values(count + 1);
     double x = 0;
     for (int i = count / 2 + 1; i <= count; ++i) {
       const double tail = std::max<double>(count - i, 0.1) / count;
@@ -58,6 +61,26 @@ DISTOP_VECTORIZED [[gnu::flatten]] void fill_words(std::uint64_t key, Index firs
   }
 }
 
+// A word's top bits pick two neighbouring quantiles, and the rest a place between them.
+DISTOP_VECTORIZED void to_normal(const std::uint32_t* words, Index count, double* values) {
+  constexpr int rest = 32 - quantile_bits;
+  const float* table = quantiles().data();
+  std::array<float, 2 * batch_words> pairs;
+  for (Index i = 0; i < count; ++i)
+    std::memcpy(&pairs[2 * i], table + (words[i] >> rest), 2 * sizeof(float));
+  for (Index i = 0; i < count; ++i) {
+    const double below = pairs[2 * i];
+    const auto place = static_cast<int>(words[i] & ((1U << rest) - 1));
+    values[i] = below + (pairs[2 * i + 1] - below) * (place + 0.5) / (1U << rest);
+  }
+}
+
+// From -Most to Most.
+template <int Most>
+DISTOP_VECTORIZED void to_integers(const std::uint32_t* words, Index count, double* values) {
+  for (Index i = 0; i < count; ++i) values[i] = static_cast<int>(words[i] % (2 * Most + 1)) - Most;
+}
+
 template <typename Transform>
 void draw(std::uint64_t key, Index first, Index count, double* values, Transform transform) {
   std::array<std::uint32_t, batch_words> words;
@@ -65,7 +88,7 @@ void draw(std::uint64_t key, Index first, Index count, double* values, Transform
     const Index skipped = (first + done) % 4;
     const Index length = std::min(count - done, batch_words - skipped);
     fill_words(key, (first + done) / 4, ceil_div(skipped + length, 4), words.data());
-    for (Index i = 0; i < length; ++i) values[done + i] = transform(words[skipped + i]);
+    transform(&words[skipped], length, values + done);
     done += length;
   }
 }
@@ -89,34 +112,31 @@ Source::Source(const Fill& fill, DType dtype, std::uint64_t seed, const std::str
       key_(stable_hash(std::to_string(seed) + ':' + name)) {}
 
 void Source::make(Index first, Index count, double* values) const {
-  const double* table = quantiles().data();
-  const auto normal = [table](std::uint32_t word) {
-    constexpr int rest = 32 - quantile_bits;
-    const double* pair = table + (word >> rest);
-    return pair[0] + (pair[1] - pair[0]) * ((word & ((1U << rest) - 1)) + 0.5) / (1U << rest);
-  };
   const auto uniform = [&](double low, double width) {
-    draw(key_, first, count, values,
-         [=](std::uint32_t w) { return low + width * unit_interval(w); });
+    draw(key_, first, count, values, [=](const std::uint32_t* words, Index length, double* made) {
+      for (Index i = 0; i < length; ++i) made[i] = low + width * unit_interval(words[i]);
+    });
   };
   switch (kind_) {
-    case FillKind::normal: draw(key_, first, count, values, normal); break;
+    case FillKind::normal: draw(key_, first, count, values, to_normal); break;
     case FillKind::uniform: uniform(0, 1); break;
     case FillKind::probability: uniform(0.0625, 0.875); break;
     case FillKind::positive: uniform(0.5, 1); break;
-    case FillKind::integer:
-      draw(key_, first, count, values, [](std::uint32_t w) { return static_cast<int>(w % 9) - 4; });
-      break;
-    case FillKind::wide_integer:
-      draw(key_, first, count, values,
-           [](std::uint32_t w) { return static_cast<int>(w % 2001) - 1000; });
-      break;
+    case FillKind::integer: draw(key_, first, count, values, to_integers<4>); break;
+    case FillKind::wide_integer: draw(key_, first, count, values, to_integers<1000>); break;
     case FillKind::index:
       for (Index i = 0; i < count; ++i) values[i] = static_cast<double>(first + i);
       break;
     default: std::fill_n(values, count, number_);
   }
   round_to(dtype_, values, count);
+}
+
+// Random fills are bounded, and the others are largest at their end.
+bool Source::is_finite(Index count) const {
+  double last = 0;
+  if (count > 0) make(count - 1, 1, &last);
+  return std::isfinite(last);
 }
 
 // Half of the summands share total + excess, and the others -excess. All are multiples of the

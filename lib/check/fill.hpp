@@ -22,6 +22,9 @@ class Source {
 
   void make(Index first, Index count, double* values) const;
 
+  // Whether the first `count` elements are.
+  bool is_finite(Index count) const;
+
   // Turns totals into one of the summands that `layout` has. They are unequal and of mixed sign,
   // and those of a sum add up exactly, in any order and in the dtype.
   void split(const Layout& layout, Index summand, Index first, Index count, double* values) const;

@@ -89,4 +89,20 @@ void scatter_whole(Executor& executor, const Given& given, const Array& whole) {
                  [&](Index position) { return placed.block_of(whole, position, &splitter); });
 }
 
+void load_given(Executor& executor, const Given& given, const Wholes& wholes) {
+  const Plan& plan = executor.plan();
+  if (Source::can_make(given.tensor->fill)) {
+    return executor.attempt(
+        [&] { fill_blocks(executor, given.value, given.placed(plan), given.source(plan)); });
+  }
+  const Array none;
+  scatter_whole(executor, given, executor.world().is_root() ? wholes.at(given.value) : none);
+}
+
+void load_zeros(Executor& executor, const Given& given) {
+  const Source zeros({FillKind::number, 0, {}}, executor.plan().source->dtype, 0, "");
+  executor.attempt(
+      [&] { fill_blocks(executor, given.value, given.placed(executor.plan()), zeros); });
+}
+
 }  // namespace distop

@@ -31,4 +31,8 @@ void fill_blocks(Executor& executor, ValueId value, const Placed& placed, const 
 // All processes call it. Only the root's `whole` is read.
 void scatter_whole(Executor& executor, const Given& given, const Array& whole);
 
+// All processes call these too. `wholes` has, on the root, the givens that no Source can make.
+void load_given(Executor& executor, const Given& given, const Wholes& wholes);
+void load_zeros(Executor& executor, const Given& given);
+
 }  // namespace distop

@@ -2,30 +2,11 @@
 
 #include "check/allclose.hpp"
 #include "check/undivided.hpp"
-#include "ops/registry.hpp"
 
 namespace distop {
-namespace {
 
 using reference::Estimate;
 using reference::Precision;
-
-// About a third of a second in the float64 loops.
-constexpr double most_float64_products = 3e7;
-
-template <typename Extra>
-void widen(Estimate& estimate, Extra extra) {
-  estimate.bound.resize(estimate.value.size());
-  for (Index i = 0; i < estimate.value.size(); ++i) estimate.bound[i] += extra(i);
-}
-
-// A sum's summands are made to add up exactly. Any other partial tensor rounds when it is combined.
-bool rounds_when_combined(const Tensor& tensor) {
-  const bool exact = tensor.role == Tensor::Role::input && tensor.layout->reduce == Reduce::sum;
-  return tensor.layout->summands() > 1 && !exact;
-}
-
-}  // namespace
 
 Judge::Judge(const Plan& plan, Backend& backend, const JudgeOptions& options, Wholes given)
     : plan_(&plan),
@@ -53,19 +34,6 @@ std::vector<ValueId> Judge::wanted_values(const Plan& plan) {
 const Estimate* Judge::wanted(ValueId value) const {
   const auto found = wanted_.find(value);
   return found == wanted_.end() ? nullptr : &found->second;
-}
-
-Precision Judge::precision(int step, const Use& use) const {
-  // Another program may divide the work in its own way, and add in the dtype.
-  Precision precision = Precision::of(
-      plan_->source->dtype, use.early_roundings + (options_.foreign ? 2 : 0), plan_->world_size);
-  precision.foreign = options_.foreign;
-  const std::string& op = plan_->steps[step].request->op->name;
-  const bool multiplies = op.starts_with("conv") || op == "linear" || op == "matmul";
-  // Both factors are cut to 10 bits, in the op and perhaps in the reference.
-  if (options_.tf32 && multiplies && plan_->source->dtype == DType::float32)
-    precision.product = 4 * 0x1p-10;
-  return precision;
 }
 
 reference::Arrays Judge::inputs_of(int step) const {
@@ -97,22 +65,13 @@ void Judge::judge(Held held, const Wholes& slack) {
 }
 
 void Judge::make_model(int step) {
-  const Step& planned = plan_->steps[step];
-  const Tensor& output = plan_->tensors[planned.outputs[0].tensor];
-  auto model = reference::make_model(
-      {planned.request->op->name, planned.request->params, inputs_of(step),
-       members_of(plan_->tensors[planned.inputs[0].tensor]), members_of(output)});
-  if (!model) {
-    model = black_box_model(*plan_, step, *backend_);
-    uses_backend_ = true;
-  } else if (!output.rankwise() &&  // which has no undivided form
-             (options_.reference == ReferenceKind::backend ||
-              (options_.reference == ReferenceKind::automatic &&
-               products_of(*model) > most_float64_products))) {
-    model = backend_model(*plan_, step, *backend_, std::move(model), checks_);
-    uses_backend_ = true;
-  }
-  models_.push_back(std::move(model));
+  const reference::Meaning* meaning = meanings_.emplace_back(meaning_of(*plan_, step)).get();
+  if (meaning != nullptr && !takes_backend(options_, *meaning))
+    return models_.push_back(reference::whole_model(*meaning));
+  models_.push_back(meaning == nullptr
+                        ? black_box_model(*plan_, step, *backend_)
+                        : backend_model(*plan_, options_, step, *backend_, *meaning, checks_));
+  uses_backend_ = true;
 }
 
 // A partial tensor reaches a kernel as the ranks summed it, which may differ from the float64 sum
@@ -131,7 +90,7 @@ void Judge::take_as_received(int step, Index input) {
   }
   Check& check = checks_.emplace_back(comparison.check());
   check.tensor = tensor.name;
-  check.subject = "its summands, combined";
+  check.subject = combined_subject;
   check.step = step;
 }
 
@@ -146,7 +105,7 @@ void Judge::forward(int step) {
 
   const auto doubt = doubts_.find(plan_->tensors[planned.inputs[0].tensor].value);
   if (planned.inputs[0].local == no_value && doubt != doubts_.end()) {
-    widen(results[0], [&](Index i) { return doubt->second.values[i]; });  // it goes straight into y
+    widen(results[0], doubt->second.values);  // it goes straight into y
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Tensor& tensor = plan_->tensors[planned.outputs[i].tensor];
@@ -180,41 +139,18 @@ void Judge::settle_gradient(int index) {
   std::vector<Estimate> parts = std::move(gradient_parts_[index]);
   if (tensor.incoming != no_value) parts.push_back({whole(tensor.incoming), {}});
   if (parts.empty()) parts.push_back({Array::zeros(whole(tensor.value).shape), {}});
-  if (parts.size() > 1) {
-    const double unit =
-        format_of(plan_->source->dtype).unit * static_cast<double>(parts.size() + 1);
-    Estimate sum{Array::zeros(parts[0].value.shape), {}};
-    for (const Estimate& part : parts) {
-      sum.may_not_be_finite |= part.may_not_be_finite;
-      widen(sum, [&](Index i) {
-        sum.value.values[i] += part.value.values[i];
-        return part.bound_at(i) + unit * std::abs(part.value.values[i]);
-      });
-    }
-    parts[0] = std::move(sum);
-  }
-  settle(tensor, "d" + tensor.name, tensor.gradient, std::move(parts[0]), first_use(*plan_, index));
+  settle(tensor, "d" + tensor.name, tensor.gradient, sum_of(std::move(parts), plan_->source->dtype),
+         first_use(*plan_, index));
 }
 
 void Judge::settle(const Tensor& tensor, const std::string& name, ValueId value, Estimate want,
                    int step) {
   const Placed placed(*plan_, value, tensor.rankwise());
-  if (want.value.shape != placed.whole_shape()) {
-    fail(Code::runtime, tensor.path, "the op gives {} the shape {}, but its reference gives it {}.",
-         name, to_text(placed.whole_shape()), to_text(want.value.shape));
-  }
   const DType dtype = plan_->source->dtype;
-  if (const auto slack = slack_->find(value); slack != slack_->end()) {
-    widen(want, [&](Index i) { return slack->second.values[i]; });
-  }
+  if (const auto slack = slack_->find(value); slack != slack_->end())
+    widen(want, slack->second.values);
   const Layout& layout = placed.layout();
-  if (layout.summands() > 1 &&
-      layout.reduce == Reduce::avg) {  // scaled up to be held, and down again
-    const FloatFormat format = format_of(dtype);
-    widen(want, [&](Index i) {
-      return 4 * format.unit * std::abs(want.value.values[i]) + format.smallest;
-    });
-  }
+  allow_for_average(want, layout, dtype);
   const Estimate& wanted = wanted_[value] = std::move(want);
   const auto found = held_.find(value);
   if (found == held_.end()) return disturb(wholes_[value] = wanted.value, wanted.bound, name);

@@ -4,20 +4,9 @@
 #include <memory>
 
 #include "check/given.hpp"
-#include "check/verdict.hpp"
+#include "check/rules.hpp"
 
 namespace distop {
-
-enum class ReferenceKind { automatic, float64, backend };
-
-struct JudgeOptions {
-  ReferenceKind reference = ReferenceKind::automatic;
-  bool tf32 = false;
-  bool foreign = false;  // the results are another program's
-  // Where a value between two steps is not given, the reference's own goes on, moved by its bound:
-  // this seeds the directions, and its sign reverses them. 0 leaves it unmoved.
-  int disturbance = 0;
-};
 
 // Runs the reference step by step, each from the values that the step really got, and compares the
 // results. It works on whole tensors, on one process.
@@ -37,11 +26,16 @@ class Judge {
   std::vector<Check>& checks() { return checks_; }
   bool uses_backend() const { return uses_backend_; }
   const reference::Model& model(int step) const { return *models_[step]; }
-  reference::Precision precision(int step, const Use& use) const;
+  // Null for an op that has no reference of its own.
+  const reference::Meaning* meaning(int step) const { return meanings_[step].get(); }
+  reference::Precision precision(int step, const Use& use) const {
+    return precision_of(*plan_, options_, step, use);
+  }
   reference::Arrays inputs_of(int step) const;
 
   // A given value, or one that the ranks held, as a whole tensor.
   const Array& whole(ValueId value) const { return wholes_.at(value); }
+  const Wholes& wholes() const { return wholes_; }
   // What the reference makes of a value; null for a given one.
   const reference::Estimate* wanted(ValueId value) const;
 
@@ -66,6 +60,7 @@ class Judge {
   std::map<std::pair<int, Index>, Array> received_;  // by step and input
   std::map<ValueId, reference::Estimate> wanted_;
   std::vector<std::vector<reference::Estimate>> gradient_parts_;  // by tensor
+  std::vector<std::unique_ptr<reference::Meaning>> meanings_;
   std::vector<std::unique_ptr<reference::Model>> models_;
   std::vector<Check> checks_;
   bool uses_backend_ = false;

@@ -3,14 +3,14 @@
 namespace distop {
 namespace {
 
-void combine_element(Combined& result, const std::vector<const Array*>& summands, Index i,
-                     Reduce reduce, DType dtype) {
+void combine_element(Combined& result, const BlockList& summands, Index i, Reduce reduce,
+                     DType dtype) {
   const auto n = static_cast<double>(summands.size());
   double sum = 0;
   double magnitude = 0;
   double extreme = neutral_of(reduce);
-  for (const Array* summand : summands) {
-    const double value = summand->values[i];
+  for (const Array& summand : summands) {
+    const double value = summand.values[i];
     sum += value;
     magnitude += std::abs(value);
     if (std::isnan(value) || (reduce == Reduce::min ? value < extreme : value > extreme))
@@ -29,7 +29,7 @@ void combine_element(Combined& result, const std::vector<const Array*>& summands
   if (reduce != Reduce::logsumexp) return;
   if (std::isfinite(extreme)) {
     double weight = 0;
-    for (const Array* summand : summands) weight += std::exp(summand->values[i] - extreme);
+    for (const Array& summand : summands) weight += std::exp(summand.values[i] - extreme);
     value += std::log(weight);
   }
   result.doubt.push_back(unit * (std::abs(value) + std::log(n) + 1));
@@ -50,6 +50,23 @@ void Placed::for_each_run(Index position, const Visit& visit, std::optional<Rang
   const Range range = within ? *within : Range{0, volume(layout_->block(position).shape)};
   if (!rankwise()) return distop::for_each_run(*layout_, position, range, visit);
   if (!range.empty()) visit(range.start, starts_[position] + range.start, range.length());
+}
+
+void Placed::for_each_run(const reference::Patch& patch, const Visit& visit) const {
+  const Index start = rankwise() ? starts_[patch.array] : 0;
+  for_each_shared_run(patch.box, box_of(patch.array),
+                      [&](Index in_patch, Index in_array, Index count) {
+                        visit(in_patch, start + in_array, count);
+                      });
+}
+
+Box Placed::box_of(Index array) const {
+  return whole_box(rankwise() ? layout_->block(array).shape : layout_->shape);
+}
+
+reference::Patch Placed::patch_of(Index position) const {
+  const Box block = layout_->block(position);
+  return {rankwise() ? position : 0, rankwise() ? whole_box(block.shape) : block};
 }
 
 Dims Placed::index_of(Index position, Index in_block, Index in_whole) const {
@@ -86,23 +103,30 @@ void Placed::make(const Source& source, Index position, Range within, double* va
   for_each_run(position, make_run, within);
 }
 
+void Placed::make(const Source& source, const reference::Patch& patch, double* values) const {
+  for_each_run(patch, [&](Index in_patch, Index in_whole, Index count) {
+    source.make(in_whole, count, values + in_patch);
+  });
+}
+
+Combined combined(Index position, BlockList summands, Reduce reduce, DType dtype) {
+  if (summands.size() == 1) return {position, std::move(summands[0]), {}};
+  Combined result{position, summands[0], {}};
+  for (Index i = 0; i < result.values.size(); ++i)
+    combine_element(result, summands, i, reduce, dtype);
+  return result;
+}
+
 std::vector<Combined> combine(const Layout& layout, BlockList blocks, DType dtype) {
   const Mesh& mesh = layout.mesh;
-  Dims extents = Dims::filled(mesh.shape().size(), 1);
-  for (const Index axis : layout.partial) extents[axis] = mesh.shape()[axis];
+  const std::vector<Index> offsets = mesh.offsets_along(layout.partial);
   std::vector<Combined> all;
   for (Index position = 0; position < mesh.size(); ++position) {
-    if (layout.summands() == 1) {
-      all.push_back({position, std::move(blocks[position]), {}});
-    } else if (layout.summand_at(position) == 0) {
-      std::vector<const Array*> summands;
-      for_each_index(extents, [&](const Dims& step) {
-        summands.push_back(&blocks[position + ravel(step, mesh.shape())]);
-      });
-      Combined& result = all.emplace_back(Combined{position, blocks[position], {}});
-      for (Index i = 0; i < result.values.size(); ++i)
-        combine_element(result, summands, i, layout.reduce, dtype);
-    }
+    if (layout.summand_at(position) != 0) continue;
+    BlockList summands;
+    summands.reserve(offsets.size());
+    for (const Index offset : offsets) summands.push_back(std::move(blocks[position + offset]));
+    all.push_back(combined(position, std::move(summands), layout.reduce, dtype));
   }
   return all;
 }

@@ -5,7 +5,7 @@
 
 #include "check/fill.hpp"
 #include "ops/plan.hpp"
-#include "reference/reference.hpp"
+#include "reference/model.hpp"
 #include "runtime/host_access.hpp"
 
 namespace distop {
@@ -21,8 +21,15 @@ class Placed {
   Dims whole_shape() const { return rankwise() ? Dims{starts_.back()} : layout_->shape; }
   Index replicas() const { return rankwise() ? 1 : layout_->mesh.extent(layout_->replica_axes()); }
 
+  // The arrays that patches lie in: the whole tensor, or each block of a rank-wise one.
+  Index arrays() const { return rankwise() ? layout_->mesh.size() : 1; }
+  Box box_of(Index array) const;
+
   using Visit = std::function<void(Index in_block, Index in_whole, Index count)>;
   void for_each_run(Index position, const Visit& visit, std::optional<Range> within = {}) const;
+  // The same for a patch in place of a block.
+  void for_each_run(const reference::Patch& patch, const Visit& visit) const;
+  reference::Patch patch_of(Index position) const;
   // Global, or local for a rank-wise tensor.
   Dims index_of(Index position, Index in_block, Index in_whole) const;
 
@@ -30,6 +37,8 @@ class Placed {
   Array block_of(const Array& whole, Index position, const Source* splitter = nullptr) const;
   void copy_into(Array& whole, Index position, const std::vector<double>& block) const;
   void make(const Source& source, Index position, Range within, double* values) const;
+  // Totals, where the other gives a summand.
+  void make(const Source& source, const reference::Patch& patch, double* values) const;
 
  private:
   const Layout* layout_;
@@ -43,6 +52,7 @@ struct Combined {
   std::vector<double> doubt;  // how far combining them in the dtype may round; empty if exact
 };
 
+Combined combined(Index position, BlockList summands, Reduce reduce, DType dtype);
 std::vector<Combined> combine(const Layout& layout, BlockList blocks, DType dtype);
 
 reference::Members members_of(const Tensor& tensor);

@@ -2,7 +2,7 @@
 
 #include "check/adjoint.hpp"
 #include "check/bench.hpp"
-#include "check/in_place.hpp"
+#include "check/tiled.hpp"
 #include "ops/load.hpp"
 #include "runtime/launcher.hpp"
 
@@ -67,9 +67,8 @@ void judge_on_root(Executor& executor, const RunOptions& options, Wholes given, 
   if (judge->uses_backend()) verdict.reference = "backend";
 }
 
-}  // namespace
-
-void require_memory(const Plan& plan, const Backend& backend, const World& world, bool gathers) {
+double memory_needed(const Plan& plan, const Backend& backend, const World& world,
+                     std::optional<Index> tile) {
   double blocks = 0;
   double wholes = 0;
   for (const Value& value : plan.values) {
@@ -77,20 +76,54 @@ void require_memory(const Plan& plan, const Backend& backend, const World& world
     const double elements = total_elements(value);
     // Values in between mostly share the memory of a tensor or a gradient.
     blocks += elements * static_cast<double>(size_of(value.dtype)) * (value.kept ? 1.25 : 0.5);
-    if (value.kept) wholes += elements;
+    if (value.kept && !tile) wholes += elements;
   }
-  constexpr double judge_bytes_per_element = 32;
+  for (const Given& given : tile ? givens_of(plan) : std::vector<Given>()) {
+    if (!Source::can_make(given.tensor->fill)) wholes += total_elements(plan.values[given.value]);
+  }
+  constexpr double bytes_per_whole_element = 48;
+  constexpr double bytes_per_tile_element = 128;
   constexpr double bytes_per_block = 600;
   const double share = static_cast<double>(world.processes_on_node()) / world.size();
   const double overhead =
       bytes_per_block * static_cast<double>(plan.world_size * std::ssize(plan.values));
-  const double needed = (backend.on_host() ? blocks * share : 0) + std::min(overhead * share, 1e9) +
-                        (gathers && world.is_root() ? wholes * judge_bytes_per_element : 0);
-  if (needed > machine_memory()) {
+  return (backend.on_host() ? blocks * share : 0) + std::min(overhead * share, 1e9) +
+         (world.is_root() ? wholes * bytes_per_whole_element : 0) +
+         static_cast<double>(tile.value_or(0) * world.processes_on_node()) * bytes_per_tile_element;
+}
+
+bool goes_in_tiles(const Plan& plan, const Backend& backend, World& world,
+                   const RunOptions& options) {
+  const auto is_large = [&](const Tensor& tensor) {
+    return total_elements(plan.values[tensor.value]) >= static_cast<double>(options.tile);
+  };
+  if (options.observe || !can_be_tiled(plan) || std::ranges::none_of(plan.tensors, is_large))
+    return false;
+  // In tiles, only products run on the backend. And a collective's reference has a term for each
+  // pair of ranks, which every process would hold.
+  constexpr Index most_ranks = 256;
+  const bool is_better_whole = plan.tensors.back().rankwise()
+                                   ? plan.world_size > most_ranks
+                                   : options.judge.reference == ReferenceKind::backend &&
+                                         std::ranges::none_of(plan.steps, multiplies);
+  if (!is_better_whole) return true;
+  std::string fits = memory_needed(plan, backend, world, {}) <= machine_memory() ? "yes" : "";
+  world.broadcast(fits);
+  return fits.empty();
+}
+
+}  // namespace
+
+void require_memory(const Plan& plan, const Backend& backend, const World& world,
+                    std::optional<Index> tile) {
+  if (const double needed = memory_needed(plan, backend, world, tile); needed > machine_memory()) {
     fail(Code::too_large, "",
          "this case needs about {} of memory on this machine, which has {}. Use a smaller shape or "
-         "more machines; `distop plan` shows its layouts without any data.",
-         bytes_text(needed), bytes_text(machine_memory()));
+         "more machines; `distop plan` shows its layouts without any data.{}",
+         bytes_text(needed), bytes_text(machine_memory()),
+         tile ? ""
+              : " Without --dump, --print or a plugin's op, a run is checked in tiles and needs "
+                "far less.");
   }
 }
 
@@ -101,9 +134,11 @@ Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOpti
          counted(plan.world_size, "rank"), counted(world.size(), "process"), plan.world_size);
   }
   Verdict verdict;
-  verdict.in_place = !options.observe && options.judge.reference != ReferenceKind::backend &&
-                     is_checked_in_place(plan, options.in_place_from);
-  world.together([&] { require_memory(plan, backend, world, !verdict.in_place); });
+  verdict.in_tiles = goes_in_tiles(plan, backend, world, options);
+  world.together([&] {
+    require_memory(plan, backend, world,
+                   verdict.in_tiles ? std::optional(options.tile) : std::nullopt);
+  });
   const std::optional<Fault> fault =
       options.fault ? place_fault(plan, *options.fault) : std::nullopt;
   if (options.fault && !fault) {
@@ -118,18 +153,15 @@ Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOpti
   world.together([&] {
     executor = std::make_unique<Executor>(plan, backend, world, fault);
     for (const Given& given : givens) {
-      if (world.is_root() && !verdict.in_place) wholes[given.value] = whole_of(plan, given);
-      if (Source::can_make(given.tensor->fill))
-        fill_blocks(*executor, given.value, given.placed(plan), given.source(plan));
+      if (world.is_root() && !(verdict.in_tiles && Source::can_make(given.tensor->fill)))
+        wholes[given.value] = whole_of(plan, given);
     }
   });
-  for (const Given& given : givens) {
-    if (!Source::can_make(given.tensor->fill)) scatter_whole(*executor, given, wholes[given.value]);
-  }
+  for (const Given& given : givens) load_given(*executor, given, wholes);
   run_step(*executor, options, verdict);
 
-  if (verdict.in_place) {
-    verdict.checks = check_in_place(*executor);
+  if (verdict.in_tiles) {
+    judge_in_tiles(*executor, options.judge, options.tile, wholes, verdict);
   } else {
     judge_on_root(*executor, options, std::move(wholes), verdict);
   }

@@ -20,7 +20,9 @@ struct RunOptions {
   bool no_fold = false;
   bool bench = false;
   bool trace = false;
-  double in_place_from = 1 << 20;  // elements
+  // A case with a tensor whose blocks hold this many elements is checked in tiles of up to that
+  // size.
+  Index tile = reference::default_tile;
   // If set (on all processes), the root calls it for every tensor and gradient.
   std::function<void(const Snapshot&)> observe;
 };
@@ -28,7 +30,8 @@ struct RunOptions {
 // One case from its plan to its verdict. All processes call it, and all throw the same error.
 Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOptions& options);
 
-// Refuses a case that needs more memory than this machine has.
-void require_memory(const Plan& plan, const Backend& backend, const World& world, bool gathers);
+// Refuses a case that needs more memory than this machine has. With no `tile`, it is gathered.
+void require_memory(const Plan& plan, const Backend& backend, const World& world,
+                    std::optional<Index> tile = {});
 
 }  // namespace distop

@@ -43,21 +43,17 @@ std::vector<Array> unload(Executor& executor, const std::vector<ValueId>& values
 Undivided::Undivided(const Plan& plan, const Step& step, Backend& backend, DType dtype)
     : case_(case_of(plan, step, dtype)), plan_(make_plan(case_)), backend_(&backend) {}
 
-void Undivided::load(Executor& executor, ValueId value, const Array* array, bool squared) const {
+void Undivided::load(Executor& executor, ValueId value, const Array* array) const {
   if (value == no_value) return;
   const View& block = executor.storage().blocks(value)[0].view;
   if (array == nullptr) return fill(*backend_, block, 0);
-  write_block(*backend_, block, [&](Range within, double* values) {
-    const double* from = &array->values[within.start];
-    for (Index i = 0; i < within.length(); ++i) values[i] = squared ? from[i] * from[i] : from[i];
-  });
+  copy_in(*backend_, array->values.data(), block);
 }
 
-std::vector<Array> Undivided::forward(const reference::Arrays& inputs, bool squared) const {
+std::vector<Array> Undivided::forward(const reference::Arrays& inputs) const {
   World alone;
   Executor executor(plan_, *backend_, alone);
-  for (std::size_t i = 0; i < inputs.size(); ++i)
-    load(executor, plan_.tensors[i].value, inputs[i], squared);
+  for (std::size_t i = 0; i < inputs.size(); ++i) load(executor, plan_.tensors[i].value, inputs[i]);
   executor.run(Direction::forward);
   std::vector<ValueId> outputs;
   for (const Use& use : plan_.steps[0].outputs) outputs.push_back(plan_.tensors[use.tensor].value);
@@ -65,16 +61,16 @@ std::vector<Array> Undivided::forward(const reference::Arrays& inputs, bool squa
 }
 
 std::vector<Array> Undivided::backward(const reference::Arrays& inputs,
-                                       const reference::Arrays& gradients, bool squared) const {
+                                       const reference::Arrays& gradients) const {
   World alone;
   Executor executor(plan_, *backend_, alone);
   std::vector<ValueId> results;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    load(executor, plan_.tensors[i].value, inputs[i], squared);
+    load(executor, plan_.tensors[i].value, inputs[i]);
     results.push_back(plan_.tensors[i].gradient);
   }
   for (std::size_t i = 0; i < gradients.size(); ++i) {
-    load(executor, plan_.tensors[inputs.size() + i].incoming, gradients[i], squared);
+    load(executor, plan_.tensors[inputs.size() + i].incoming, gradients[i]);
   }
   // The forward pass is needed only where it leaves statistics for the backward pass.
   const bool leaves_statistics = std::ranges::any_of(plan_.forward, [](const Stage& stage) {

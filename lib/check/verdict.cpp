@@ -2,14 +2,14 @@
 
 namespace distop {
 
-Check adjoint_check(std::string tensor, double difference, double scale, double allowance,
-                    const Tolerance& stated) {
+Check adjoint_check(std::string tensor, long double difference, long double scale,
+                    long double allowance, const Tolerance& stated) {
   Check check;
   check.kind = Check::Kind::adjoint;
   check.tensor = std::move(tensor);
-  // Where the norms underflow to 0, so does all that they bound.
-  check.residual = difference == 0 || scale == 0 ? 0 : std::abs(difference) / scale;
-  check.tolerance = stated.adjoint.value_or((scale > 0 ? allowance / scale : 0) + 0x1p-50);
+  check.residual = difference == 0 ? 0 : static_cast<double>(std::abs(difference) / scale);
+  check.tolerance =
+      stated.adjoint.value_or(static_cast<double>(scale > 0 ? allowance / scale : 0) + 0x1p-50);
   check.passed = check.residual <= check.tolerance;
   return check;
 }

@@ -44,8 +44,8 @@ constexpr std::string_view name_of(Check::Kind kind) {
 
 // From the difference of the identity's two sides, the larger product of norms, and how much of a
 // difference rounding can explain.
-Check adjoint_check(std::string tensor, double difference, double scale, double allowance,
-                    const Tolerance& stated);
+Check adjoint_check(std::string tensor, long double difference, long double scale,
+                    long double allowance, const Tolerance& stated);
 Check undefined_adjoint(std::string tensor);
 
 // In seconds, for the slowest process.
@@ -70,7 +70,7 @@ struct Timing {
 // Complete on the root only.
 struct Verdict {
   std::string reference = "float64";
-  bool in_place = false;
+  bool in_tiles = false;
   std::vector<Check> checks;  // in the order in which things can go wrong
   std::string skipped;        // why, if the case did not run
   std::optional<Timing> timing;

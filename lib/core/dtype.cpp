@@ -2,7 +2,17 @@
 
 #include <limits>
 
+#include "core/vectorized.hpp"
+
 namespace distop {
+namespace {
+
+template <typename T>
+DISTOP_VECTORIZED void round_row(double* values, Index count) {
+  for (Index i = 0; i < count; ++i) values[i] = convert<double>(convert<T>(values[i]));
+}
+
+}  // namespace
 
 FloatFormat format_of(DType dtype) {
   switch (dtype) {
@@ -15,9 +25,7 @@ FloatFormat format_of(DType dtype) {
 }
 
 void round_to(DType dtype, double* values, Index count) {
-  with_type(dtype, [&]<typename T>(T) {
-    for (Index i = 0; i < count; ++i) values[i] = convert<double>(convert<T>(values[i]));
-  });
+  with_type(dtype, [&]<typename T>(T) { round_row<T>(values, count); });
 }
 
 }  // namespace distop

@@ -37,6 +37,22 @@ Index Mesh::place(const Dims& axes, const Dims& coordinates) const {
   return flat;
 }
 
+Index Mesh::offset_of(const Dims& axes, Index place) const {
+  const Dims strides = row_major_strides(shape_);
+  Index offset = 0;
+  for (int i = axes.size() - 1; i >= 0; --i) {
+    offset += place % shape_[axes[i]] * strides[axes[i]];
+    place /= shape_[axes[i]];
+  }
+  return offset;
+}
+
+std::vector<Index> Mesh::offsets_along(const Dims& axes) const {
+  std::vector<Index> offsets(extent(axes));
+  for (Index n = 0; n < std::ssize(offsets); ++n) offsets[n] = offset_of(axes, n);
+  return offsets;
+}
+
 bool operator==(const Mesh& a, const Mesh& b) {
   if (a.shape_ != b.shape_ || a.first_ != b.first_) return false;
   return a.listed_ == b.listed_ || (a.listed_ && b.listed_ && a.listed_->ranks == b.listed_->ranks);

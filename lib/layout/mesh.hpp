@@ -31,6 +31,9 @@ class Mesh {
   // The number of places along `axes`, and which of them `coordinates` is.
   Index extent(const Dims& axes) const;
   Index place(const Dims& axes, const Dims& coordinates) const;
+  // What one of those places adds to a position, and what each of them does.
+  Index offset_of(const Dims& axes, Index place) const;
+  std::vector<Index> offsets_along(const Dims& axes) const;
 
   friend bool operator==(const Mesh& a, const Mesh& b);
 

@@ -5,13 +5,18 @@
 namespace distop::reference {
 namespace {
 
-// One axis for each of `extents`, with the three tensors' strides along it.
-std::vector<Axis> axes_over(const Dims& extents, const Dims& y, const Dims& a, const Dims& b = {}) {
+// The dimension of `shape` that follows dimension d of `ndim`, if it is not broadcast there.
+Index following(const Dims& shape, int d, int ndim) {
+  const int own = d - (ndim - shape.size());
+  return own < 0 || shape[own] == 1 ? none : own;
+}
+
+// One axis for each dimension of y, against which a and b broadcast.
+std::vector<Axis> axes_over(const Dims& y, const Dims& a, const Dims& b = {}) {
   std::vector<Axis> axes;
-  axes.reserve(extents.size());
-  for (int d = 0; d < extents.size(); ++d) {
-    axes.push_back(along(extents[d], {y[d], a[d], b.empty() ? 0 : b[d]}));
-  }
+  axes.reserve(y.size());
+  for (int d = 0; d < y.size(); ++d)
+    axes.push_back(along(y[d], {d, following(a, d, y.size()), following(b, d, y.size())}));
   return axes;
 }
 
@@ -24,12 +29,26 @@ Dims broadcast_together(const Dims& a, const Dims& b) {
   return shape;
 }
 
+// A factor of a matmul. A vector has only the inner dimension.
+struct Matrices {
+  Dims batch;
+  Index inner;
+  Index outer = none;
+
+  Matrices(const Dims& shape, bool inner_first)
+      : batch(shape.slice(0, shape.size() - 2)), inner(shape.size() - 1) {
+    if (shape.size() > 1) outer = inner - 1;
+    if (shape.size() > 1 && inner_first) std::swap(inner, outer);
+  }
+};
+
 }  // namespace
 
-Dims broadcast_strides(const Dims& shape, int ndim) {
-  Dims strides = row_major_strides(shape);
-  for (int d = 0; d < shape.size(); ++d) strides[d] *= shape[d] == 1 ? 0 : 1;
-  return joined(Dims::filled(ndim - shape.size(), 0), strides);
+Term copied(const Dims& shape, const Dims& to, const Dims& from) {
+  Term term;
+  for (int d = 0; d < shape.size(); ++d)
+    term.axes.push_back(along(shape[d], {d, d, none}, {to[d], from[d], 0}));
+  return term;
 }
 
 Reduced reduced_shape(const Params& params, const Dims& shape) {
@@ -40,128 +59,110 @@ Reduced reduced_shape(const Params& params, const Dims& shape) {
     bool goes = listed == 0;
     for (int i = 0; i < listed; ++i)
       goes |= from_front(params["axis"].integer(i), shape.size()) == d;
-    reduced.kept.push_back(goes ? 1 : shape[d]);
-    if (!goes || params["keep_dim"].flag()) reduced.shape.push_back(reduced.kept[d]);
+    if (goes) reduced.gone.push_back(d);
+    if (goes && !params["keep_dim"].flag()) continue;
+    reduced.shape.push_back(goes ? 1 : shape[d]);
+    reduced.dims.push_back(goes ? none : d);
   }
   return reduced;
 }
 
-Definition linear(const Problem& problem) {
-  Dims y = problem.inputs[0]->shape;
-  const Index rows = volume(y.slice(0, y.size() - 1));
-  const Index out = problem.inputs[1]->shape[0];
-  const Index in = y.back();
-  y[y.size() - 1] = out;
-  Definition definition{
-      y, {{0, 1, {along(rows, {out, in, 0}), along(out, {1, 0, in}), along(in, {0, 1, 1})}}}};
-  if (problem.inputs.size() == 3) {
-    definition.terms.push_back(
-        {2, -1, {along(rows, {out, 0, 0}), along(out, {1, 1, 0}), along(1, {})}});
-  }
+Multilinear linear(const Problem& problem) {
+  const Dims& w = problem.inputs[1];
+  Dims y = problem.inputs[0];
+  const int last = y.size() - 1;
+  y[last] = w[0];
+  Term product{0, 1, {}};
+  for (int d = 0; d < last; ++d) product.axes.push_back(along(y[d], {d, d, none}));
+  product.axes.push_back(along(w[0], {last, none, 0}));
+  product.axes.push_back(along(w[1], {none, last, 1}));
+  Multilinear definition{.y = {{y}}, .terms = {product}, .contracts = true};
+  if (problem.inputs.size() == 3) definition.terms.push_back({2, -1, axes_over(y, {w[0]})});
   return definition;
 }
 
-Definition matmul(const Problem& problem) {
-  Dims a = problem.inputs[0]->shape;
-  Dims b = problem.inputs[1]->shape;
-  const bool a_is_vector = a.size() == 1;
-  const bool b_is_vector = b.size() == 1;
-  if (a_is_vector) a.insert(0, 1);
-  if (b_is_vector) b.push_back(1);
-  const int ndim = std::max(a.size(), b.size());
-  const int rows = ndim - 2;
-  const int columns = ndim - 1;
-  Dims as = broadcast_strides(a, ndim);
-  Dims bs = broadcast_strides(b, ndim);
-  a = joined(Dims::filled(ndim - a.size(), 1), a);
-  b = joined(Dims::filled(ndim - b.size(), 1), b);
-  const auto transpose = [&](Dims& shape, Dims& strides) {
-    std::swap(shape[rows], shape[columns]);
-    std::swap(strides[rows], strides[columns]);
-  };
-  if (problem.params["transpose_a"].flag() && !a_is_vector) transpose(a, as);
-  if (problem.params["transpose_b"].flag() && !b_is_vector) transpose(b, bs);
-
-  const Dims batch = broadcast_together(a.slice(0, rows), b.slice(0, rows));
-  const Dims ys = row_major_strides(joined(batch, {a[rows], b[columns]}));
-  Term term{0, 1, axes_over(batch, ys, as, bs)};
-  term.axes.push_back(along(a[rows], {ys[rows], as[rows], 0}));
-  term.axes.push_back(along(a[columns], {0, as[columns], bs[rows]}));
-  term.axes.push_back(along(b[columns], {1, 0, bs[columns]}));
-  Dims y = batch;
-  if (!a_is_vector) y.push_back(a[rows]);
-  if (!b_is_vector) y.push_back(b[columns]);
-  return {y, {term}};
-}
-
-Definition add_or_mul(const Problem& problem) {
-  const Dims y = broadcast_together(problem.inputs[0]->shape, problem.inputs[1]->shape);
-  const Dims ys = row_major_strides(y);
-  const Dims as = broadcast_strides(problem.inputs[0]->shape, y.size());
-  const Dims bs = broadcast_strides(problem.inputs[1]->shape, y.size());
-  if (problem.op == "mul") return {y, {{0, 1, axes_over(y, ys, as, bs)}}};
-  return {y, {{0, -1, axes_over(y, ys, as)}, {1, -1, axes_over(y, ys, bs)}}};
-}
-
-Definition sum_or_mean(const Problem& problem) {
-  const Dims& x = problem.inputs[0]->shape;
-  const Reduced reduced = reduced_shape(problem.params, x);
-  Term term{0, -1, axes_over(x, broadcast_strides(reduced.kept, x.size()), row_major_strides(x))};
-  if (problem.op == "mean" && volume(x) > 0) {
-    const double weight =
-        static_cast<double>(volume(reduced.kept)) / static_cast<double>(volume(x));
-    term.axes.insert(term.axes.begin(), {{{}, {}, 1, weight}});
+Multilinear matmul(const Problem& problem) {
+  const Matrices a(problem.inputs[0], problem.params["transpose_a"].flag());
+  const Matrices b(problem.inputs[1], !problem.params["transpose_b"].flag());
+  Dims y = broadcast_together(a.batch, b.batch);
+  Term term{0, 1, axes_over(y, a.batch, b.batch)};
+  if (a.outer != none) {
+    y.push_back(problem.inputs[0][a.outer]);
+    term.axes.push_back(along(y.back(), {y.size() - 1, a.outer, none}));
   }
-  return {reduced.shape, {term}};
+  term.axes.push_back(along(problem.inputs[0][a.inner], {none, a.inner, b.inner}));
+  if (b.outer != none) {
+    y.push_back(problem.inputs[1][b.outer]);
+    term.axes.push_back(along(y.back(), {y.size() - 1, none, b.outer}));
+  }
+  return {.y = {{y}}, .terms = {term}, .contracts = true};
 }
 
-Definition permute(const Problem& problem) {
-  const Dims& x = problem.inputs[0]->shape;
+Multilinear add_or_mul(const Problem& problem) {
+  const Dims& a = problem.inputs[0];
+  const Dims& b = problem.inputs[1];
+  const Dims y = broadcast_together(a, b);
+  if (problem.op == "mul") return {{{y}}, {{0, 1, axes_over(y, a, b)}}};
+  return {{{y}}, {{0, -1, axes_over(y, a)}, {1, -1, axes_over(y, b)}}};
+}
+
+Multilinear sum_or_mean(const Problem& problem) {
+  const Dims& x = problem.inputs[0];
+  const Reduced reduced = reduced_shape(problem.params, x);
+  Term term;
+  for (int d = 0; d < x.size(); ++d) term.axes.push_back(along(x[d], {none, d, none}));
+  for (int d = 0; d < reduced.dims.size(); ++d) {
+    if (reduced.dims[d] != none) term.axes[reduced.dims[d]].dims[0] = d;
+  }
+  if (problem.op == "mean" && volume(x) > 0 && !x.empty()) {
+    term.axes[0].runs[0].weight =
+        static_cast<double>(volume(reduced.shape)) / static_cast<double>(volume(x));
+  }
+  return {{{reduced.shape}}, {term}};
+}
+
+Multilinear permute(const Problem& problem) {
+  const Dims& x = problem.inputs[0];
   Dims y;
-  Dims strides;
+  Term term;
   for (int d = 0; d < x.size(); ++d) {
     const int source = from_front(problem.params["perm"].integer(d), x.size());
     y.push_back(x[source]);
-    strides.push_back(row_major_strides(x)[source]);
+    term.axes.push_back(along(x[source], {d, source, none}));
   }
-  return {y, {{0, -1, axes_over(y, row_major_strides(y), strides)}}};
+  return {{{y}}, {term}};
 }
 
-Definition concat(const Problem& problem) {
-  Definition definition{problem.inputs[0]->shape, {}};
-  Dims& y = definition.shape;
+Multilinear concat(const Problem& problem) {
+  Dims y = problem.inputs[0];
   const int axis = from_front(problem.params["axis"].integer(), y.size());
-  y[axis] = 0;
-  for (const Array* input : problem.inputs) y[axis] += input->shape[axis];
-  const Dims ys = row_major_strides(y);
-  Index start = 0;
-  for (const Array* input : problem.inputs) {
-    Term term{static_cast<int>(definition.terms.size()), -1,
-              axes_over(input->shape, ys, row_major_strides(input->shape))};
-    term.axes[axis][0].at[0] = start * ys[axis];
-    start += input->shape[axis];
-    definition.terms.push_back(term);
+  std::vector<Term> terms;
+  Dims start = whole_box(y).start;
+  for (const Dims& input : problem.inputs) {
+    terms.push_back(copied(input, start, whole_box(input).start));
+    terms.back().a = static_cast<int>(terms.size()) - 1;
+    start[axis] += input[axis];
   }
-  return definition;
+  y[axis] = start[axis];
+  return {{{y}}, terms};
 }
 
-Definition slice(const Problem& problem) {
-  const Dims& x = problem.inputs[0]->shape;
+Multilinear slice(const Problem& problem) {
+  const Dims& x = problem.inputs[0];
   const int axis = from_front(problem.params["axis"].integer(), x.size());
   const auto index = [&](const char* name) {
     const Index stated = problem.params.has(name) ? problem.params[name].integer() : x[axis];
     return stated < 0 ? std::max<Index>(stated + x[axis], 0) : std::min(stated, x[axis]);
   };
-  Dims y = x;
-  y[axis] = std::max<Index>(index("stop") - index("start"), 0);
-  Term term{0, -1, axes_over(y, row_major_strides(y), row_major_strides(x))};
-  term.axes[axis][0].at[1] = index("start") * row_major_strides(x)[axis];
-  return {y, {term}};
+  Box box = whole_box(x);
+  box.start[axis] = index("start");
+  box.shape[axis] = std::max<Index>(index("stop") - index("start"), 0);
+  return {{{box.shape}}, {copied(box.shape, whole_box(x).start, box.start)}};
 }
 
-Definition repartition(const Problem& problem) {
-  const Array& x = *problem.inputs[0];
-  return {x.shape, {{0, -1, {along(volume(x.shape), {1, 1, 0})}}}};
+Multilinear repartition(const Problem& problem) {
+  const Dims& x = problem.inputs[0];
+  return {{{x}}, {{0, -1, axes_over(x, x)}}};
 }
 
 }  // namespace distop::reference

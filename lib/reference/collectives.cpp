@@ -13,13 +13,12 @@ struct Piece {
 
 class Collective {
  public:
-  explicit Collective(const Problem& problem) : problem_(problem), starts_{0} {
-    for (const std::optional<Box>& box : problem.from.boxes) {
-      starts_.push_back(starts_.back() + (box ? volume(box->shape) : 0));
-    }
+  explicit Collective(const Problem& problem) : problem_(problem), arrays_{0} {
+    for (const std::optional<Box>& box : problem.from.boxes)
+      arrays_.push_back(arrays_.back() + (box ? 1 : 0));
   }
 
-  Index start_of(Index member) const { return starts_[member]; }
+  Index array_of(Index member) const { return arrays_[member]; }
   Dims shape_of(Index member) const { return problem_.from.boxes[member].value_or(Box{}).shape; }
 
   // The members that agree with `member` along every axis that is not in `over`.
@@ -102,16 +101,16 @@ class Collective {
   }
 
   const Problem& problem_;
-  std::vector<Index> starts_;
+  std::vector<Index> arrays_;
 };
 
 }  // namespace
 
-Definition collective(const Problem& problem) {
+Multilinear collective(const Problem& problem) {
   const Collective members(problem);
   const bool between = problem.params.has("transpose_src");
   const bool averages = problem.params.has("reduce") && problem.params["reduce"].word == "avg";
-  Definition definition{{0}, {}};
+  Multilinear definition{{{}, true}, {}};
   for (Index member = 0; member < volume(between ? problem.to.grid : problem.from.grid); ++member) {
     const std::vector<Piece> pieces =
         between ? members.pieces_between_grids(member) : members.pieces_within_group(member);
@@ -121,47 +120,30 @@ Definition collective(const Problem& problem) {
     for (std::size_t i = 1; joining >= 0 && i < pieces.size(); ++i) {
       shape[joining] += pieces[i].box.shape[joining];
     }
-    const Dims to = row_major_strides(shape);
-    Index start = definition.shape[0];
+    Dims start = whole_box(shape).start;
     for (const auto& [source, box] : pieces) {
-      const Dims from = row_major_strides(members.shape_of(source));
-      const double weight = averages ? 1 / static_cast<double>(pieces.size()) : 1;
-      const Offsets corner{start, members.start_of(source) + dot(box.start, from), 0};
-      Term& term = definition.terms.emplace_back(Term{0, -1, {{{corner, {}, 1, weight}}}});
-      for (int d = 0; d < shape.size(); ++d)
-        term.axes.push_back(along(box.shape[d], {to[d], from[d], 0}));
-      if (joining >= 0) start += box.shape[joining] * to[joining];
+      Term& term = definition.terms.emplace_back(copied(box.shape, start, box.start));
+      term.arrays = {std::ssize(definition.y.shapes), members.array_of(source), 0};
+      if (averages) {
+        term.axes.push_back(along(1, {none, none, none}));
+        term.axes.back().runs[0].weight = 1 / static_cast<double>(pieces.size());
+      }
+      if (joining >= 0) start[joining] += box.shape[joining];
     }
-    definition.shape[0] += volume(shape);
+    definition.y.shapes.push_back(shape);
   }
   return definition;
 }
 
-Smooth::Definition all_reduce_extreme(const Problem& problem) {
+std::vector<std::vector<Index>> groups_of_arrays(const Problem& problem) {
   const Collective members(problem);
-  Rows rows;
+  std::vector<std::vector<Index>> groups;
   for (Index member = 0; member < volume(problem.from.grid); ++member) {
-    const std::vector<Index> group = members.group_of(member);
-    for (Index i = 0; group[0] == member && i < volume(members.shape_of(member)); ++i) {
-      rows.emplace_back();
-      for (const Index other : group) rows.back().push_back(members.start_of(other) + i);
-    }
+    if (!problem.from.boxes[member]) continue;
+    for (Index& other : groups.emplace_back(members.group_of(member)))
+      other = members.array_of(other);
   }
-  const double sign = problem.params["reduce"].word == "max" ? 1 : -1;
-  const auto forward = [=](const std::vector<Numbers>& inputs) {
-    Numbers y(inputs[0].size());
-    for (const Row& row : rows)
-      put(y, row, Numbers(row.size(), extreme(pick(inputs[0], row), sign)));
-    return std::vector<Numbers>{y};
-  };
-  const auto backward = [=](const std::vector<Numbers>& inputs, const Numbers& dy) {
-    Numbers dx(dy.size());
-    for (const Row& row : rows) {
-      put(dx, row, extreme_gradient(pick(inputs[0], row), sign, total(pick(dy, row))));
-    }
-    return std::vector<Numbers>{dx};
-  };
-  return {{problem.inputs[0]->shape}, forward, backward};
+  return groups;
 }
 
 }  // namespace distop::reference

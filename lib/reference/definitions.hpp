@@ -6,44 +6,46 @@
 // Each op's meaning. The parameters are known to be valid.
 namespace distop::reference {
 
-using Definition = Multilinear::Definition;
+Multilinear conv(const Problem& problem);
+Multilinear avg_pool(const Problem& problem);
+Multilinear max_pool(const Problem& problem);
+Multilinear upsample(const Problem& problem);
+Multilinear pad(const Problem& problem);
+Multilinear halo_exchange(const Problem& problem);
 
-Definition conv(const Problem& problem);
-Definition avg_pool(const Problem& problem);
-Definition max_pool(const Problem& problem);
-Definition upsample(const Problem& problem);
-Definition pad(const Problem& problem);
-Definition halo_exchange(const Problem& problem);
+Multilinear linear(const Problem& problem);
+Multilinear matmul(const Problem& problem);
+Multilinear add_or_mul(const Problem& problem);
+Multilinear sum_or_mean(const Problem& problem);
+Multilinear permute(const Problem& problem);
+Multilinear concat(const Problem& problem);
+Multilinear slice(const Problem& problem);
+Multilinear repartition(const Problem& problem);
+Multilinear collective(const Problem& problem);
 
-Definition linear(const Problem& problem);
-Definition matmul(const Problem& problem);
-Definition add_or_mul(const Problem& problem);
-Definition sum_or_mean(const Problem& problem);
-Definition permute(const Problem& problem);
-Definition concat(const Problem& problem);
-Definition slice(const Problem& problem);
-Definition repartition(const Problem& problem);
-Definition collective(const Problem& problem);
+Smooth activation(const Problem& problem);
+Smooth loss(const Problem& problem);
+Smooth extreme_or_logsumexp(const Problem& problem);
+Smooth softmax(const Problem& problem);
+Smooth normalization(const Problem& problem);
 
-Smooth::Definition activation(const Problem& problem);
-Smooth::Definition loss(const Problem& problem);
-Smooth::Definition extreme_or_logsumexp(const Problem& problem);
-Smooth::Definition softmax(const Problem& problem);
-Smooth::Definition normalization(const Problem& problem);
-Smooth::Definition all_reduce_extreme(const Problem& problem);
+std::unique_ptr<Meaning> all_reduce_extreme(const Problem& problem);
 
 inline int from_front(Index axis, int ndim) {
   return static_cast<int>(axis < 0 ? axis + ndim : axis);
 }
 
-// A reduction's result shape: with the reduced dimensions as 1, and as the op gives it.
+// A box of `shape` that starts at `from` in the first input and at `to` in y.
+Term copied(const Dims& shape, const Dims& to, const Dims& from);
+
 struct Reduced {
-  Dims kept;
-  Dims shape;
+  Dims gone;   // the dimensions that are reduced
+  Dims shape;  // of the result
+  Dims dims;   // the dimension of the input that each of the result's follows, or none
 };
 Reduced reduced_shape(const Params& params, const Dims& shape);
 
-// The strides of `shape` aligned with the last of `ndim` dimensions, and 0 where it broadcasts.
-Dims broadcast_strides(const Dims& shape, int ndim);
+// For each array of a collective's input, those of its group.
+std::vector<std::vector<Index>> groups_of_arrays(const Problem& problem);
 
 }  // namespace distop::reference

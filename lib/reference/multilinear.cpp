@@ -1,328 +1,277 @@
 #include "reference/multilinear.hpp"
 
 #include <algorithm>
-#include <map>
-#include <numeric>
 #include <random>
 
+#include "reference/selection.hpp"
+
 namespace distop::reference {
-
-// A term solved for one of its three tensors: result += weight * first * second.
-struct Multilinear::Product {
-  const std::vector<Axis>* axes;
-  std::array<int, 3> roles;  // of the result, the first and the second factor, within Offsets
-  const Array* first;
-  const Array* second;  // may be null
-};
-
 namespace {
 
-// Squares are taken of scaled terms, so that they neither overflow nor vanish.
-struct Cell {
-  double sum = 0;
-  double squares = 0;
-  double count = 0;
+// Terms solved for one of their three tensors: result += weight * first * second.
+struct Product {
+  Terms terms;
+  std::array<int, 3> roles;  // of the result, the first and the second factor
+  const Reader* first;
+  const Reader* second;  // may be null
+
+  Index array(int place) const { return terms[0].arrays[roles[place]]; }
 };
 
-struct Summation {
-  const std::vector<Axis>& axes;
-  std::array<int, 3> roles;
-  const double* first;
-  const double* second;
-  double scale;
+bool has_weights(const Multilinear& definition) {
+  const auto weighs = [](const Axis& axis) {
+    return std::ranges::any_of(axis.runs, [](const Run& run) { return run.weight != 1; });
+  };
+  return definition.weighted || std::ranges::any_of(definition.terms, [&](const Term& term) {
+           return std::ranges::any_of(term.axes, weighs);
+         });
+}
 
-  void add(Cell* cells, std::size_t level, const Offsets& base, double weight) const {
-    const Run only;
-    for (const Run& run : level < axes.size() ? std::span(axes[level]) : std::span(&only, 1)) {
-      Offsets at{base[0] + run.at[0], base[1] + run.at[1], base[2] + run.at[2]};
-      if (level + 1 >= axes.size()) {
-        add_run(cells, at, run, weight * run.weight);
-        continue;
-      }
-      for (Index i = 0; i < run.count; ++i) {
-        add(cells, level + 1, at, weight * run.weight);
-        for (int role = 0; role < 3; ++role) at[role] += run.step[role];
-      }
+Boxes whole_boxes(const Meaning& meaning, const Term& term) {
+  return {whole_box(meaning.outputs()[0].shapes[term.arrays[0]]),
+          whole_box(meaning.inputs()[term.a].shapes[term.arrays[1]]),
+          term.b < 0 ? Box{} : whole_box(meaning.inputs()[term.b].shapes[term.arrays[2]])};
+}
+
+// A power of two that brings the factor's elements to at most about 1.
+double scale_for(const Factor& factor) {
+  return factor.largest == 0 ? 1 : std::ldexp(1.0, -std::max(std::ilogb(factor.largest), -1000));
+}
+
+class SumEvaluator final : public Evaluator {
+ public:
+  SumEvaluator(const Meaning& meaning, const Multilinear& definition, Result result, Means means)
+      : meaning_(meaning),
+        definition_(definition),
+        result_(std::move(result)),
+        means_(std::move(means)) {
+    if (!definition.contracts) means_.multiplier = nullptr;
+    for (auto first = definition.terms.begin(); first != definition.terms.end();) {
+      const auto last = std::find_if(first, definition.terms.end(), [&](const Term& term) {
+        return term.a != first->a || term.arrays != first->arrays;
+      });
+      solve({first, last});
+      first = last;
+    }
+    std::ranges::stable_sort(products_, {}, [](const Product& p) { return p.array(0); });
+    choose_summing();
+    if (definition.selects) selection_.emplace(definition.terms[0], result_, tile_size());
+  }
+
+  Index tile_size() const override { return is_multiplied() ? means_.most : means_.light_tile(); }
+
+  double cost(const Patch& tile) const override {
+    double total = 0;
+    for (const Product& product : products_of(tile)) {
+      const Boxes whole = whole_boxes(meaning_, product.terms[0]);
+      const std::optional<Boxes> tight = tightened(product.terms, boxes_of(product, tile));
+      for (const int role : {product.roles[1], product.roles[2]})
+        total += tight ? cost_of_reading((*tight)[role].shape, whole[role].shape) : 0;
+    }
+    return total;
+  }
+
+  Estimate evaluate(const Patch& tile, const Team& team) override {
+    Sums sums(tile.box);
+    Index piece = 0;
+    for (const Product& product : products_of(tile)) {
+      for_each_piece_of(product, tile, [&](const Boxes& boxes) {
+        if (!team.takes(piece++)) return;
+        selection_ ? selection_->add(sums, boxes, tile.box)
+                   : add_piece(sums, product, boxes, tile.box);
+      });
+    }
+    sums.combine(team);
+    Estimate estimate = std::move(sums).finish(summing_);
+    if (meets_padding_) estimate.excused.assign(estimate.value.size(), true);
+    return estimate;
+  }
+
+ private:
+  void solve(Terms terms) {
+    const Term& term = terms[0];
+    const auto include = [&](std::array<int, 3> roles, const Reader& first, const Reader* second) {
+      if (first && (second == nullptr || *second))
+        products_.push_back({terms, roles, &first, second});
+    };
+    const Reader& a = result_.inputs[term.a];
+    const Reader* b = term.b < 0 ? nullptr : &result_.inputs[term.b];
+    if (result_.kind == Result::Kind::output) include({0, 1, 2}, a, b);
+    if (result_.kind == Result::Kind::derivative) {
+      include({0, 1, 2}, result_.directions[term.a], b);
+      if (term.b >= 0) include({0, 1, 2}, a, &result_.directions[term.b]);
+    }
+    if (result_.kind == Result::Kind::gradient) {
+      if (result_.index == term.a) include({1, 0, 2}, result_.dy, b);
+      if (result_.index == term.b) include({2, 0, 1}, result_.dy, &a);
     }
   }
 
-  void add_run(Cell* cells, const Offsets& at, const Run& run, double weight) const {
-    const auto [r, p, q] = roles;
-    for (Index i = 0; i < run.count; ++i) {
-      double term = weight * first[at[p] + i * run.step[p]];
-      if (second != nullptr) term *= second[at[q] + i * run.step[q]];
-      Cell& cell = cells[at[r] + i * run.step[r]];
-      cell.sum += term;
-      cell.squares += term * scale * (term * scale);
-      cell.count += 1;
+  bool has_two_factors() const { return !products_.empty() && products_[0].second != nullptr; }
+  bool is_multiplied() const { return means_.multiplier != nullptr && has_two_factors(); }
+
+  void choose_summing() {
+    Precision& precision = summing_.precision = result_.precision;
+    if (result_.kind == Result::Kind::derivative)
+      precision = is_multiplied() ? means_.multiplier->precision : Precision::of(DType::float64);
+    // The multiplier rounds as much as the op does.
+    if (is_multiplied()) precision.arithmetic *= 2;
+    if (result_.kind == Result::Kind::output) summing_.constant = definition_.constant;
+    const bool weighted = has_weights(definition_);
+    summing_.only_moves = !weighted && !has_two_factors();
+    summing_.exact_terms = !weighted && !precision.foreign && !is_multiplied();
+    if (precision.foreign && definition_.weight_doubt > 0)
+      summing_.slack = definition_.weight_doubt * precision.arithmetic + precision.storage / 2;
+    for (const Product& product : products_) {
+      meets_padding_ |= definition_.skips_padding && product.second != nullptr &&
+                        !(product.first->is_finite() && product.second->is_finite());
     }
   }
+
+  std::span<const Product> products_of(const Patch& tile) const {
+    const auto found = std::ranges::equal_range(products_, tile.array, {},
+                                                [](const Product& p) { return p.array(0); });
+    return {found.begin(), found.end()};
+  }
+
+  Boxes boxes_of(const Product& product, const Patch& tile) const {
+    Boxes boxes = whole_boxes(meaning_, product.terms[0]);
+    boxes[product.roles[0]] = tile.box;
+    return boxes;
+  }
+
+  void for_each_piece_of(const Product& product, const Patch& tile,
+                         const std::function<void(const Boxes&)>& visit) const {
+    const Boxes boxes = boxes_of(product, tile);
+    const Index most =
+        is_multiplied() ? 3 * std::max(volume(tile.box.shape), tile_size() / 4) : 6 * tile_size();
+    const Dims factors{product.roles[1], product.roles[2]};
+    if (!definition_.selects)
+      return for_each_piece(product.terms, boxes, factors, factors, most, visit);
+    // A window is searched whole, also where it reaches beyond the tile.
+    if (std::optional<Boxes> windows = tightened(product.terms, boxes)) {
+      (*windows)[1] = whole_boxes(meaning_, product.terms[0])[1];
+      for_each_piece(product.terms, *windows, {0}, {0, 1}, most, visit);
+    }
+  }
+
+  const Factor* second_of(const Product& product) const {
+    return product.second == nullptr ? nullptr : &second_;
+  }
+
+  void add_piece(Sums& sums, const Product& product, const Boxes& boxes, const Box& tile) {
+    first_.read(*product.first, {product.array(1), boxes[product.roles[1]]});
+    if (product.second != nullptr)
+      second_.read(*product.second, {product.array(2), boxes[product.roles[2]]});
+    sums.expect(first_, second_of(product), product.second != nullptr || !has_two_factors());
+    // A multiplier would also multiply an infinity by the zeros around the piece.
+    if (is_multiplied() && product.second != nullptr && first_.finite && second_.finite) {
+      const double unit = 1 / scale_for(first_) / scale_for(second_);
+      if (std::isnormal(unit)) return add_multiplied(sums, product, boxes, unit);
+    }
+    add_by_loops(sums, product, boxes, boxes[product.roles[0]], tile);
+  }
+
+  // The terms of the `wanted` elements, from factors that fill their `boxes`.
+  void add_by_loops(Sums& sums, const Product& product, Boxes boxes, const Box& wanted,
+                    const Box& tile) const {
+    Boxes frames = boxes;
+    boxes[product.roles[0]] = wanted;
+    frames[product.roles[0]] = tile;
+    const Factor* second = second_of(product);
+    for (const Term& term : meeting(product.terms, boxes)) {
+      for_each_run(term, boxes, frames,
+                   [&](const Run& run) { sums.add(run, product.roles, first_, second); });
+    }
+  }
+
+  void add_multiplied(Sums& sums, const Product& product, const Boxes& boxes, double unit) {
+    const auto [result, p, q] = product.roles;
+    Multiplication piece{product.terms[0], definition_.convolution, boxes, result, {}, {}};
+    std::tie(piece.factors[p], piece.scales[p]) =
+        std::pair(first_.values.data(), scale_for(first_));
+    std::tie(piece.factors[q], piece.scales[q]) =
+        std::pair(second_.values.data(), scale_for(second_));
+    totals_.resize(volume(boxes[result].shape));
+    squares_.resize(totals_.size());
+    means_.multiplier->multiply(piece, totals_.data(), squares_.data());
+    sums.add(boxes[result], totals_.data(), squares_.data(),
+             most_per_element(product.terms, boxes, result), unit);
+    if (result_.kind != Result::Kind::derivative) check_spots(product, boxes, unit);
+  }
+
+  // A result gets at least 64 spots, and each piece its share of them.
+  void check_spots(const Product& product, const Boxes& boxes, double unit) const {
+    const Box& box = boxes[product.roles[0]];
+    const double share = count_triples(product.terms, boxes) / meaning_.products();
+    std::mt19937_64 random(dot(box.start, box.shape) + dot(boxes[1].start, boxes[1].shape));
+    for (auto spots = static_cast<int>(std::ceil(64 * share)); spots > 0; --spots) {
+      Box element;
+      for (int d = 0; d < box.shape.size(); ++d) {
+        // Faults gather at the ends, so half of the picks go there.
+        const Index end = random() % 2 == 0 ? 0 : box.shape[d] - 1;
+        const Index i = random() % 2 == 0 ? end : static_cast<Index>(random() % box.shape[d]);
+        element.push_back({box.start[d] + i, box.start[d] + i + 1});
+      }
+      Sums exact(element);
+      exact.expect(first_, &second_, true);
+      add_by_loops(exact, product, boxes, element, element);
+      const Estimate want = std::move(exact).finish({means_.multiplier->precision});
+      double got = 0;
+      copy_shared(box, totals_.data(), element, &got);
+      means_.multiplier->report(result_.kind == Result::Kind::gradient ? result_.index : -1,
+                                {element.start, got * unit, want.value.values[0], want.bound[0]});
+    }
+  }
+
+  const Meaning& meaning_;
+  const Multilinear& definition_;
+  Result result_;
+  Means means_;
+  std::vector<Product> products_;  // by the result's array
+  Summing summing_;
+  bool meets_padding_ = false;
+  std::optional<Selection> selection_;
+  Factor first_;
+  Factor second_;
+  std::vector<double> totals_;  // these two from the multiplier
+  std::vector<double> squares_;
 };
 
-double largest_finite(const Array* array) {
-  if (array == nullptr) return 1;
-  double largest = 0;
-  for (const double value : array->values) {
-    if (std::abs(value) > largest && std::isfinite(value)) largest = std::abs(value);
-  }
-  return largest;
-}
-
-double length_of(const Axis& axis) {
-  double length = 0;
-  for (const Run& run : axis) length += static_cast<double>(run.count);
-  return length;
-}
-
-// The triples of `axis` that add `offset` to the tensor of `role`, with that offset made 0.
-Axis restricted(const Axis& axis, int role, Index offset) {
-  Axis kept;
-  for (Run run : axis) {
-    const Index distance = offset - run.at[role];
-    if (run.step[role] != 0) {
-      const Index i = distance / run.step[role];
-      if (distance % run.step[role] != 0 || i < 0 || i >= run.count) continue;
-      for (int other = 0; other < 3; ++other) run.at[other] += i * run.step[other];
-      run.count = 1;
-    } else if (distance != 0) {
-      continue;
+class SumMeaning final : public Meaning {
+ public:
+  SumMeaning(const Problem& problem, Multilinear definition)
+      : Meaning(problem, {definition.y}), definition_(std::move(definition)) {
+    for (const Term& term : definition_.terms) {
+      if (definition_.contracts && term.b >= 0)
+        products_ += count_triples({&term, 1}, whole_boxes(*this, term));
     }
-    run.at[role] = 0;
-    kept.push_back(run);
   }
-  return kept;
-}
+
+  std::unique_ptr<Evaluator> evaluator(Result result, const Means& means) const override {
+    return std::make_unique<SumEvaluator>(*this, definition_, std::move(result), means);
+  }
+
+  std::optional<std::vector<int>> cofactors(int input) const override {
+    if (definition_.selects) return std::nullopt;
+    for (const Term& term : definition_.terms) {
+      if (term.b >= 0 && (term.a == input || term.b == input))
+        return std::vector{term.a == input ? term.b : term.a};
+    }
+    return std::vector<int>();
+  }
+  bool has_offset() const override { return definition_.constant != 0; }
+  double products() const override { return products_; }
+
+ private:
+  Multilinear definition_;
+  double products_ = 0;
+};
 
 }  // namespace
 
-void append(Axis& axis, const Offsets& at, double weight) {
-  if (!axis.empty() && axis.back().weight == weight) {
-    Run& run = axis.back();
-    bool continues = true;
-    for (int role = 0; role < 3; ++role) {
-      if (run.count == 1) run.step[role] = at[role] - run.at[role];
-      continues = continues && at[role] == run.at[role] + run.count * run.step[role];
-    }
-    if (continues) {
-      ++run.count;
-      return;
-    }
-  }
-  axis.push_back({at, {}, 1, weight});
-}
-
-Multilinear::Multilinear(Definition definition, const Arrays& inputs)
-    : definition_(std::move(definition)) {
-  for (const Array* input : inputs) input_shapes_.push_back(input->shape);
-}
-
-std::vector<Multilinear::Product> Multilinear::products_of(int result, const Arrays& inputs,
-                                                           const Array* dy) const {
-  std::vector<Product> products;
-  for (const Term& term : definition_.terms) {
-    const Array* a = inputs[term.a];
-    const Array* b = term.b < 0 ? nullptr : inputs[term.b];
-    const bool has_b = term.b < 0 || b != nullptr;
-    if (result < 0 && a != nullptr && has_b) products.push_back({&term.axes, {0, 1, 2}, a, b});
-    if (result < 0 || dy == nullptr) continue;
-    if (result == term.a && has_b) products.push_back({&term.axes, {1, 0, 2}, dy, b});
-    if (result == term.b && a != nullptr) products.push_back({&term.axes, {2, 0, 1}, dy, a});
-  }
-  return products;
-}
-
-namespace {
-
-// The first product is an op's main one; what follows is a bias, or more of the same data.
-template <typename Products>
-Texture texture_of_products(const Products& products) {
-  if (products.empty()) return Texture::regular;
-  const auto& product = products[0];
-  return std::max(texture_of(product.first->values),
-                  product.second ? texture_of(product.second->values) : Texture::regular);
-}
-
-}  // namespace
-
-Estimate Multilinear::evaluate(const Dims& shape, const std::vector<Product>& products,
-                               const Precision& precision, double constant) const {
-  bool only_moves = true;
-  bool whole_numbers = !precision.foreign;
-  double largest = 0;
-  std::map<const Array*, double> sizes;
-  for (const Product& product : products) {
-    for (const Array* factor : {product.first, product.second}) {
-      if (sizes.contains(factor)) continue;
-      sizes[factor] = largest_finite(factor);
-      whole_numbers =
-          whole_numbers && (factor == nullptr || std::ranges::all_of(factor->values, [](double v) {
-                              return v == std::rint(v);
-                            }));
-    }
-    largest = std::max(largest, sizes[product.first] * sizes[product.second]);
-    only_moves = only_moves && product.second == nullptr;
-    for (const Axis& axis : *product.axes) {
-      const bool unweighted = std::ranges::all_of(axis, [](const Run& r) { return r.weight == 1; });
-      only_moves = only_moves && unweighted;
-      whole_numbers = whole_numbers && unweighted;
-    }
-  }
-  const double scale = std::isnormal(1 / largest) ? 1 / largest : 1;
-  std::vector<Cell> cells(volume(shape));
-  for (const Product& product : products) {
-    const double* second = product.second == nullptr ? nullptr : product.second->values.data();
-    Summation{*product.axes, product.roles, product.first->values.data(), second, scale}.add(
-        cells.data(), 0, {}, 1);
-  }
-
-  const Texture texture = texture_of_products(products);
-  const bool doubts_weights = precision.foreign && definition_.weight_doubt > 0;
-  const double slack =
-      doubts_weights
-          ? (definition_.weight_doubt * precision.arithmetic + precision.storage / 2) * largest
-          : 0;
-  Estimate estimate{Array::zeros(shape), std::vector<double>(cells.size())};
-  for (const auto& [factor, size] : sizes) {
-    const auto is_finite = [](double value) { return std::isfinite(value); };
-    estimate.may_not_be_finite |= definition_.skips_padding && factor != nullptr &&
-                                  !std::ranges::all_of(factor->values, is_finite);
-  }
-  for (std::size_t i = 0; i < cells.size(); ++i) {
-    const auto [sum, squares, count] = cells[i];
-    estimate.value.values[i] = count == 0 ? constant : sum;
-    if (count == 0 || (count == 1 && only_moves)) continue;
-    const double norm = std::sqrt(squares) / scale;
-    Doubt doubt = doubt_of_sum(sum, norm, count, texture);
-    // Small whole numbers add up exactly, in any order.
-    if (whole_numbers && std::sqrt(count) * norm * precision.arithmetic < 0.5)
-      doubt.error = doubt.spread;
-    estimate.bound[i] = precision.bound(sum, doubt) + slack * count;
-    estimate.may_not_be_finite |= precision.part_may_overflow(doubt);
-  }
-  return estimate;
-}
-
-std::vector<Estimate> Multilinear::forward(const Arrays& inputs,
-                                           const std::vector<Precision>& precisions) const {
-  std::vector<Estimate> outputs;
-  outputs.push_back(evaluate(definition_.shape, products_of(-1, inputs, nullptr), precisions[0],
-                             definition_.constant));
-  return outputs;
-}
-
-std::vector<Estimate> Multilinear::backward(
-    const Arrays& inputs, const Arrays& gradients,
-    const std::vector<std::optional<Precision>>& precisions) const {
-  std::vector<Estimate> results(inputs.size());
-  for (int i = 0; i < std::ssize(inputs); ++i) {
-    if (const std::optional<Precision>& precision = precisions[i]) {
-      results[i] = evaluate(input_shapes_[i], products_of(i, inputs, gradients[0]), *precision, 0);
-    }
-  }
-  return results;
-}
-
-std::vector<Estimate> Multilinear::derivative(const Arrays& inputs,
-                                              const Arrays& directions) const {
-  std::vector<Product> products;
-  for (const Term& term : definition_.terms) {
-    if (directions[term.a] != nullptr) {
-      products.push_back(
-          {&term.axes, {0, 1, 2}, directions[term.a], term.b < 0 ? nullptr : inputs[term.b]});
-    }
-    if (term.b >= 0 && directions[term.b] != nullptr) {
-      products.push_back({&term.axes, {0, 1, 2}, inputs[term.a], directions[term.b]});
-    }
-  }
-  std::vector<Estimate> outputs;
-  outputs.push_back(evaluate(definition_.shape, products, Precision::of(DType::float64), 0));
-  return outputs;
-}
-
-std::optional<std::vector<int>> Multilinear::cofactors(int input) const {
-  if (!definition_.linear) return std::nullopt;
-  std::vector<int> others;
-  for (const Term& term : definition_.terms) {
-    if (term.b >= 0 && term.a == input) others.push_back(term.b);
-    if (term.b == input) others.push_back(term.a);
-  }
-  return others;
-}
-
-std::optional<Array> Multilinear::offset() const {
-  if (definition_.constant == 0) return std::nullopt;
-  const Array zeros = Array::zeros(input_shapes_[0]);
-  return forward({&zeros}, {{}})[0].value;
-}
-
-double Multilinear::products() const {
-  double total = 0;
-  for (const Term& term : definition_.terms) {
-    double product = term.b < 0 ? 0 : 1;
-    for (const Axis& axis : term.axes) product *= length_of(axis);
-    total += product;
-  }
-  return total;
-}
-
-double Multilinear::most_terms(int result) const {
-  const Array any;
-  double total = 0;
-  for (const Product& product : products_of(result, Arrays(input_shapes_.size(), &any), &any)) {
-    const int role = product.roles[0];
-    double terms = 1;
-    for (const Axis& axis : *product.axes) {
-      std::map<Index, Index> counts;
-      Index most = 0;
-      for (const Run& run : axis) {
-        const Index places = run.step[role] == 0 ? std::min<Index>(run.count, 1) : run.count;
-        for (Index i = 0; i < places; ++i) {
-          most = std::max(most, counts[run.at[role] + i * run.step[role]] += run.count / places);
-        }
-      }
-      terms *= static_cast<double>(most);
-    }
-    total += terms;
-  }
-  return total;
-}
-
-Texture Multilinear::texture(int result, const Arrays& inputs, const Array* dy) const {
-  return texture_of_products(products_of(result, inputs, dy));
-}
-
-// The terms of an op that comes here walk the result along the same axes, or along the first ones.
-std::vector<Spot> Multilinear::spots(int result, const Arrays& inputs, const Array* dy,
-                                     const Precision& precision, int count) const {
-  const std::vector<Product> products = products_of(result, inputs, dy);
-  const Texture texture = texture_of_products(products);
-  std::mt19937_64 random(result + 1);  // NOLINT(cert-msc51-cpp): the same spots in every run
-  std::vector<Spot> found;
-  while (!products.empty() && std::ssize(found) < count) {
-    const int role = products[0].roles[0];
-    std::vector<Index> offsets;
-    for (const Axis& axis : *products[0].axes) {
-      if (length_of(axis) == 0) return found;
-      const Run& run = axis[random() % axis.size()];
-      // Faults gather at the ends, so half of the picks go there.
-      const Index end = random() % 2 == 0 ? 0 : run.count - 1;
-      const Index i = random() % 2 == 0 ? end : static_cast<Index>(random() % run.count);
-      offsets.push_back(run.at[role] + i * run.step[role]);
-    }
-    Cell cell;
-    for (const Product& product : products) {
-      std::vector<Axis> axes;
-      for (const Axis& axis : *product.axes) {
-        axes.push_back(restricted(axis, product.roles[0], offsets[axes.size()]));
-      }
-      const double* second = product.second == nullptr ? nullptr : product.second->values.data();
-      Summation{axes, product.roles, product.first->values.data(), second, 1}.add(&cell, 0, {}, 1);
-    }
-    const Doubt doubt = doubt_of_sum(cell.sum, std::sqrt(cell.squares), cell.count, texture);
-    found.push_back(
-        {std::reduce(offsets.begin(), offsets.end()), cell.sum, precision.bound(cell.sum, doubt)});
-  }
-  return found;
+std::unique_ptr<Meaning> meaning_of(const Problem& problem, Multilinear definition) {
+  return std::make_unique<SumMeaning>(problem, std::move(definition));
 }
 
 }  // namespace distop::reference

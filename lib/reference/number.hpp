@@ -24,12 +24,13 @@ using Numbers = std::vector<Number>;
 
 // f(a, b), given its partial derivatives and how many roundings it costs. An infinity times a zero
 // is no contribution here: a masked element has none.
-inline Number chain(double value, const Number& a, double by_a, const Number& b, double by_b,
-                    double roundings) {
+[[gnu::always_inline]] inline Number chain(double value, const Number& a, double by_a,
+                                           const Number& b, double by_b, double roundings) {
   const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
   Number result(value, times(by_a, a.slope) + times(by_b, b.slope));
   // The derivatives by a and b are themselves only as good as a and b are.
   const auto doubt_of = [&](const Number& x, double by_x) {
+    if (x.slope == 0) return times(std::abs(by_x), x.slope_error);
     const double relative = x.value == 0 ? 0 : x.doubt.error / std::abs(x.value);
     return times(std::abs(by_x),
                  x.slope_error + times(std::abs(x.slope), 8 + std::min(relative, 1e3)));
@@ -77,14 +78,5 @@ inline Number erf(const Number& x) {
   return elementary(std::erf(x.value), x,
                     2 * std::numbers::inv_sqrtpi * std::exp(-x.value * x.value));
 }
-
-// A sum that ranks may form in parts.
-Number total(const Numbers& terms);
-// The same for a statistic, which is never stored in the dtype.
-Number statistic(const Numbers& terms);
-
-// The largest element, or with a sign of -1 the smallest. Ties share the derivative.
-Number extreme(const Numbers& row, double sign);
-Numbers extreme_gradient(const Numbers& row, double sign, const Number& dy);
 
 }  // namespace distop::reference

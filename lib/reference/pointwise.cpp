@@ -66,44 +66,43 @@ const Curve& curve_of(const std::string& op) {
 
 }  // namespace
 
-Smooth::Definition activation(const Problem& problem) {
+Smooth activation(const Problem& problem) {
   const Curve curve = curve_of(problem.op);
   const bool gates = problem.op == "relu";
-  const auto forward = [=](const std::vector<Numbers>& inputs) {
+  const auto forward = [=](int, const Smooth::Inputs& inputs, Row&) {
     const Numbers& x = inputs[0];
-    return std::vector<Numbers>{
-        tabulate(x.size(), [&](std::size_t i) { return curve.value(x[i], 0); })};
+    return tabulate(x.size(), [&](std::size_t i) { return curve.value(x[i], 0); });
   };
-  const auto backward = [=](const std::vector<Numbers>& inputs, const Numbers& dy) {
-    return std::vector<Numbers>{tabulate(dy.size(), [&](std::size_t i) {
+  const auto backward = [=](int, const Smooth::Inputs& inputs, const Numbers& dy, Row&) {
+    return tabulate(dy.size(), [&](std::size_t i) {
       const Number slope = curve.slope(inputs[0][i], 0);
       // A relu passes its gradient on or stops it, and rounds nothing.
       if (gates) return slope.value == 0 ? slope : dy[i];
       return dy[i] * slope;
-    })};
+    });
   };
-  return {{problem.inputs[0]->shape}, forward, backward};
+  const Smooth::Tensor x = Smooth::like(problem.inputs[0]);
+  return {std::nullopt, {x}, {x}, forward, backward};
 }
 
-Smooth::Definition loss(const Problem& problem) {
+Smooth loss(const Problem& problem) {
   const Curve curve = curve_of(problem.op);
-  const Dims& shape = problem.inputs[0]->shape;
+  const Dims& shape = problem.inputs[0];
   const std::string& reduction = problem.params["reduction"].word;
-  const bool reduces = reduction != "none";
   double divisor = reduction == "mean" ? static_cast<double>(volume(shape)) : 1;
   if (reduction == "batchmean" && !shape.empty()) divisor = static_cast<double>(shape[0]);
-  const auto forward = [=](const std::vector<Numbers>& inputs) {
-    const Numbers each = tabulate(inputs[0].size(), [&](std::size_t i) {
-      return curve.value(inputs[0][i], inputs[1][i].value);
+  const auto forward = [=](int, const Smooth::Inputs& inputs, Row&) {
+    return tabulate(inputs[0].size(),
+                    [&](std::size_t i) { return curve.value(inputs[0][i], inputs[1][i].value); });
+  };
+  const auto backward = [=](int, const Smooth::Inputs& inputs, const Numbers& dy, Row&) {
+    return tabulate(dy.size(), [&](std::size_t i) {
+      return curve.slope(inputs[0][i], inputs[1][i].value) * dy[i] / divisor;
     });
-    return std::vector<Numbers>{reduces ? Numbers{total(each) / divisor} : each};
   };
-  const auto backward = [=](const std::vector<Numbers>& inputs, const Numbers& dy) {
-    return std::vector<Numbers>{tabulate(inputs[0].size(), [&](std::size_t i) {
-      return curve.slope(inputs[0][i], inputs[1][i].value) * dy[reduces ? 0 : i] / divisor;
-    })};
-  };
-  return {{reduces ? Dims{} : shape}, forward, backward};
+  const Smooth::Tensor x = Smooth::like(shape);
+  const Smooth::Tensor y = reduction == "none" ? x : Smooth::Tensor{{}, true, divisor};
+  return {std::nullopt, {x, x}, {y}, forward, backward};
 }
 
 }  // namespace distop::reference

@@ -5,30 +5,36 @@
 
 namespace distop::reference {
 
-Texture texture_of(std::span<const double> values) {
+void Grain::add(std::span<const double> values) {
   // Short stretches from all over the data stand for the whole. Zeros add nothing to a sum.
   constexpr Index stretch = 32;
   const Index size = std::ssize(values);
   const Index step = std::max(stretch, size / 16);
-  Index pairs = 0;
-  Index flips = 0;
-  Index repeats = 0;
   for (Index start = 0; start < size; start += step) {
-    std::array<double, 2> before{};
+    if (size >= stretch) before_ = {};
     for (const double value : values.subspan(start, std::min(stretch, size - start))) {
       if (value == 0) continue;
-      if (before[1] != 0) {
-        const double change = value - before[1];
-        const double bend = std::abs(change - (before[1] - before[0]));
-        ++pairs;
-        flips += (value < 0) != (before[1] < 0) ? 1 : 0;
-        repeats += change == 0 || bend < 1e-3 * std::abs(change) ? 1 : 0;
+      if (before_[1] != 0) {
+        const double change = value - before_[1];
+        const double bend = std::abs(change - (before_[1] - before_[0]));
+        ++pairs_;
+        flips_ += (value < 0) != (before_[1] < 0) ? 1 : 0;
+        repeats_ += change == 0 || bend < 1e-3 * std::abs(change) ? 1 : 0;
       }
-      before = {before[1], value};
+      before_ = {before_[1], value};
     }
   }
-  if (pairs < 8 || 3 * repeats > pairs) return Texture::regular;
-  return 4 * flips > pairs ? Texture::signed_noise : Texture::varied;
+}
+
+void Grain::merge(const Grain& other) {
+  pairs_ += other.pairs_;
+  flips_ += other.flips_;
+  repeats_ += other.repeats_;
+}
+
+Texture Grain::texture() const {
+  if (pairs_ < 8 || 3 * repeats_ > pairs_) return Texture::regular;
+  return 4 * flips_ > pairs_ ? Texture::signed_noise : Texture::varied;
 }
 
 Precision Precision::of(DType dtype, int early_roundings, Index ranks) {

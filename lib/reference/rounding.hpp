@@ -13,7 +13,19 @@ namespace distop::reference {
 // sign also keep the running sum small.
 enum class Texture { regular, varied, signed_noise };
 
-Texture texture_of(std::span<const double> values);
+// Tells the texture of data that comes in parts.
+class Grain {
+ public:
+  void add(std::span<const double> values);
+  void merge(const Grain& other);
+  Texture texture() const;
+
+ private:
+  Index pairs_ = 0;
+  Index flips_ = 0;
+  Index repeats_ = 0;
+  std::array<double, 2> before_{};
+};
 
 struct Doubt {
   double error = 0;   // in roundings: multiply by the arithmetic's unit

@@ -4,20 +4,27 @@
 namespace distop::reference {
 namespace {
 
-Number logsumexp(const Numbers& row) {
-  const double largest = extreme(row, 1).value;
+using Inputs = Smooth::Inputs;
+
+Number logsumexp(const Numbers& x, double largest, Row& row) {
+  if (row.is_swept()) return {};
   const double shift = std::isfinite(largest) ? largest : 0;
-  return log(statistic(tabulate(row.size(), [&](std::size_t i) { return exp(row[i] - shift); }))) +
-         shift;
+  return log(row.sum(tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - shift); }))) + shift;
 }
 
-Numbers weights_of(const Numbers& row) {
-  const Number normalizer = logsumexp(row);
-  return tabulate(row.size(), [&](std::size_t i) { return exp(row[i] - normalizer); });
+double largest_of(const Numbers& x, Row& row) { return row.extreme(x, 1).value(1).value; }
+
+Numbers weights_of(const Numbers& x, double largest, Row& row) {
+  const Number normalizer = logsumexp(x, largest, row);
+  if (row.is_swept()) return {};
+  return tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - normalizer); });
 }
 
-Numbers softmax_of(const Numbers& row) {
-  return extreme(row, 1).value == HUGE_VAL ? Numbers(row.size(), NAN) : weights_of(row);
+Numbers softmax_of(const Numbers& x, Row& row) {
+  const double largest = largest_of(x, row);
+  Numbers weights = weights_of(x, largest, row);
+  if (largest == HUGE_VAL) weights.assign(weights.size(), NAN);
+  return weights;
 }
 
 Numbers products(const Numbers& a, const Numbers& b) {
@@ -25,161 +32,122 @@ Numbers products(const Numbers& a, const Numbers& b) {
 }
 
 struct Normalization {
-  Rows rows;     // each has its own mean and variance
-  Rows sharers;  // the elements of x that each element of w scales
-  std::vector<Index> w_of;
   bool affine;
   bool frozen;
   double eps;
-  std::optional<double> momentum;
+  double momentum;
 
-  struct Row {
+  struct Normalized {
     Number mean;
     Number variance;
     Number deviation;
-    Numbers normalized;
+    Numbers values;
   };
 
-  Row normalize(const std::vector<Numbers>& inputs, std::size_t r) const {
-    const Numbers x = pick(inputs[0], rows[r]);
-    const auto n = static_cast<double>(x.size());
-    Row row;
-    row.mean = frozen ? inputs[inputs.size() - 2][r].value : statistic(x) / n;
-    const Numbers centered = tabulate(x.size(), [&](std::size_t i) { return x[i] - row.mean; });
-    row.variance = frozen ? inputs.back()[r].value : statistic(products(centered, centered)) / n;
-    row.deviation = sqrt(row.variance + eps);
-    row.normalized = tabulate(x.size(), [&](std::size_t i) {
+  Normalized normalize(const Inputs& inputs, Row& row) const {
+    const Numbers& x = inputs[0];
+    if (frozen && x.empty()) return {};
+    Normalized made;
+    made.mean = frozen ? inputs[inputs.size() - 2][0].value : row.sum(x) / row.length();
+    if (row.is_swept()) return {};
+    const Numbers centered = tabulate(x.size(), [&](std::size_t i) { return x[i] - made.mean; });
+    made.variance =
+        frozen ? inputs.back()[0].value : row.sum(products(centered, centered)) / row.length();
+    if (row.is_swept()) return {};
+    made.deviation = sqrt(made.variance + eps);
+    made.values = tabulate(x.size(), [&](std::size_t i) {
       // Kernels also write this as x * scale - mean * scale, which rounds each of the two.
-      Number scaled = centered[i] / row.deviation;
-      scaled.doubt.error += 2 * std::abs(row.mean.value) / row.deviation.value;
+      Number scaled = centered[i] / made.deviation;
+      scaled.doubt.error += 2 * std::abs(made.mean.value) / made.deviation.value;
       return scaled;
     });
-    return row;
+    return made;
   }
 
-  std::vector<Numbers> forward(const std::vector<Numbers>& inputs) const {
-    std::vector<Numbers> outputs(momentum ? 3 : 1);
-    Numbers& y = outputs[0] = inputs[0];
-    for (std::size_t r = 0; r < rows.size(); ++r) {
-      const Row row = normalize(inputs, r);
-      put(y, rows[r], row.normalized);
-      if (!momentum) continue;
-      const auto n = static_cast<double>(rows[r].size());
-      outputs[1].push_back(*momentum * row.mean);
-      outputs[2].push_back(Number(1) - *momentum + *momentum * row.variance * n / (n - 1));
-    }
-    for (std::size_t i = 0; affine && i < y.size(); ++i) {
-      y[i] = y[i] * inputs[1][w_of[i]] + inputs[2][w_of[i]];
-    }
-    return outputs;
+  Numbers forward(int output, const Inputs& inputs, Row& row) const {
+    Normalized made = normalize(inputs, row);
+    const double n = row.length();
+    if (output == 1) return {momentum * made.mean};
+    if (output == 2) return {Number(1) - momentum + momentum * made.variance * n / (n - 1)};
+    for (std::size_t i = 0; affine && i < made.values.size(); ++i)
+      made.values[i] = made.values[i] * inputs[1][i] + inputs[2][i];
+    return std::move(made.values);
   }
 
-  std::vector<Numbers> backward(const std::vector<Numbers>& inputs, const Numbers& dy) const {
-    std::vector<Numbers> gradients(affine ? 3 : 1);
-    gradients[0] = dy;
-    Numbers normalized = dy;
-    for (std::size_t r = 0; r < rows.size(); ++r) {
-      const Row row = normalize(inputs, r);
-      put(normalized, rows[r], row.normalized);
-      const Numbers g = tabulate(rows[r].size(), [&](std::size_t i) {
-        return affine ? dy[rows[r][i]] * inputs[1][w_of[rows[r][i]]] : dy[rows[r][i]];
-      });
-      const auto n = static_cast<double>(g.size());
-      const Number shift = statistic(g) / n;
-      const Number slope = statistic(products(g, row.normalized)) / n;
-      put(gradients[0], rows[r], tabulate(g.size(), [&](std::size_t i) {
-            return (frozen ? g[i] : g[i] - shift - row.normalized[i] * slope) / row.deviation;
-          }));
-    }
-    for (std::size_t j = 0; affine && j < sharers.size(); ++j) {
-      gradients[1].push_back(total(products(pick(dy, sharers[j]), pick(normalized, sharers[j]))));
-      gradients[2].push_back(total(pick(dy, sharers[j])));
-    }
-    return gradients;
+  Numbers backward(int input, const Inputs& inputs, const Numbers& dy, Row& row) const {
+    if (input == 2) return dy;
+    const Normalized made = normalize(inputs, row);
+    if (row.is_swept()) return {};
+    if (input == 1) return products(dy, made.values);
+    const Numbers g = affine ? products(dy, inputs[1]) : dy;
+    if (frozen) return tabulate(g.size(), [&](std::size_t i) { return g[i] / made.deviation; });
+    const Number shift = row.sum(g) / row.length();
+    const Number slope = row.sum(products(g, made.values)) / row.length();
+    if (row.is_swept()) return {};
+    return tabulate(g.size(), [&](std::size_t i) {
+      return (g[i] - shift - made.values[i] * slope) / made.deviation;
+    });
   }
 };
 
 }  // namespace
 
-Smooth::Definition extreme_or_logsumexp(const Problem& problem) {
-  const Reduced reduced = reduced_shape(problem.params, problem.inputs[0]->shape);
-  const Rows rows = rows_of(problem.inputs[0]->shape, reduced.kept);
+Smooth extreme_or_logsumexp(const Problem& problem) {
+  const Reduced reduced = reduced_shape(problem.params, problem.inputs[0]);
   const bool soft = problem.op == "logsumexp";
   const double sign = problem.op == "min" ? -1 : 1;
-  const auto forward = [=](const std::vector<Numbers>& inputs) {
-    return std::vector<Numbers>{tabulate(rows.size(), [&](std::size_t r) {
-      if (!soft) return extreme(pick(inputs[0], rows[r]), sign);
-      // The parts that matter lie within log(count) of the whole.
-      Number y = logsumexp(pick(inputs[0], rows[r]));
-      y.doubt.spread = std::abs(y.value) + std::log1p(static_cast<double>(rows[r].size()));
-      return y;
-    })};
+  const auto forward = [=](int, const Inputs& inputs, Row& row) -> Numbers {
+    if (!soft) return {row.extreme(inputs[0], sign).value(sign)};
+    // The parts that matter lie within log(count) of the whole.
+    Number y = logsumexp(inputs[0], largest_of(inputs[0], row), row);
+    y.doubt.spread = std::abs(y.value) + std::log1p(row.length());
+    return {y};
   };
-  const auto backward = [=](const std::vector<Numbers>& inputs, const Numbers& dy) {
-    Numbers dx = inputs[0];
-    for (std::size_t r = 0; r < rows.size(); ++r) {
-      const Numbers x = pick(inputs[0], rows[r]);
-      put(dx, rows[r],
-          soft ? products(weights_of(x), Numbers(x.size(), dy[r]))
-               : extreme_gradient(x, sign, dy[r]));
-    }
-    return std::vector<Numbers>{dx};
+  const auto backward = [=](int, const Inputs& inputs, const Numbers& dy, Row& row) {
+    const Numbers& x = inputs[0];
+    if (soft) return products(weights_of(x, largest_of(x, row), row), dy);
+    const Extreme extreme = row.extreme(x, sign);
+    return tabulate(x.size(), [&](std::size_t i) { return extreme.gradient(x[i], sign, dy[i]); });
   };
-  return {{reduced.shape}, forward, backward};
+  return {reduced.gone, {Smooth::like(problem.inputs[0])}, {{reduced.dims}}, forward, backward};
 }
 
-Smooth::Definition softmax(const Problem& problem) {
-  const Dims& shape = problem.inputs[0]->shape;
-  Dims kept = shape;
-  kept[from_front(problem.params["axis"].integer(), shape.size())] = 1;
-  const Rows rows = rows_of(shape, kept);
-  const auto forward = [=](const std::vector<Numbers>& inputs) {
-    Numbers y = inputs[0];
-    for (const Row& row : rows) put(y, row, softmax_of(pick(inputs[0], row)));
-    return std::vector<Numbers>{y};
+Smooth softmax(const Problem& problem) {
+  const Smooth::Tensor x = Smooth::like(problem.inputs[0]);
+  const auto forward = [](int, const Inputs& inputs, Row& row) {
+    return softmax_of(inputs[0], row);
   };
-  const auto backward = [=](const std::vector<Numbers>& inputs, const Numbers& dy) {
-    Numbers dx = dy;
-    for (const Row& row : rows) {
-      const Numbers y = softmax_of(pick(inputs[0], row));
-      const Number dot = statistic(products(y, pick(dy, row)));
-      put(dx, row, tabulate(row.size(), [&](std::size_t i) { return y[i] * (dy[row[i]] - dot); }));
-    }
-    return std::vector<Numbers>{dx};
+  const auto backward = [](int, const Inputs& inputs, const Numbers& dy, Row& row) {
+    const Numbers y = softmax_of(inputs[0], row);
+    const Number dot = row.sum(products(y, dy));
+    return tabulate(y.size(), [&](std::size_t i) { return y[i] * (dy[i] - dot); });
   };
-  return {{shape}, forward, backward};
+  const Dims within{from_front(problem.params["axis"].integer(), x.dims.size())};
+  return {within, {x}, {x}, forward, backward};
 }
 
-Smooth::Definition normalization(const Problem& problem) {
+Smooth normalization(const Problem& problem) {
   const Params& params = problem.params;
-  const Dims& shape = problem.inputs[0]->shape;
+  const Smooth::Tensor x = Smooth::like(problem.inputs[0]);
   const bool per_channel = problem.op == "batch_norm";
-  Dims kept = shape;
-  Dims w_shape = shape;
-  for (int d = 0; d < shape.size(); ++d) {
-    const bool in_w =
-        per_channel ? d == 1 : d >= from_front(params["begin_norm_axis"].integer(), shape.size());
-    if (!in_w) w_shape[d] = 1;
-    if (in_w != per_channel) kept[d] = 1;
-  }
-  const auto norm =
-      std::make_shared<Normalization>(Normalization{rows_of(shape, kept),
-                                                    rows_of(shape, w_shape),
-                                                    std::vector<Index>(volume(shape)),
-                                                    params["affine"].flag(),
-                                                    per_channel && !params["training"].flag(),
-                                                    params["eps"].real(),
-                                                    {}});
-  for (Index j = 0; j < std::ssize(norm->sharers); ++j) {
-    for (const Index i : norm->sharers[j]) norm->w_of[i] = j;
-  }
-  if (params.has("momentum") && !norm->frozen) norm->momentum = params["momentum"].real();
-  const Dims channels{std::ssize(norm->rows)};
-  return {{shape, channels, channels},
-          [norm](const std::vector<Numbers>& inputs) { return norm->forward(inputs); },
-          [norm](const std::vector<Numbers>& inputs, const Numbers& dy) {
-            return norm->backward(inputs, dy);
-          }};
+  const Dims w = per_channel
+                     ? Dims{1}
+                     : x.dims.from(from_front(params["begin_norm_axis"].integer(), x.dims.size()));
+  const Normalization norm{params["affine"].flag(), per_channel && !params["training"].flag(),
+                           params["eps"].real(),
+                           params.has("momentum") ? params["momentum"].real() : 0};
+  Smooth definition{per_channel ? joined({0}, x.dims.from(2)) : w,
+                    {x},
+                    {x},
+                    [norm](int output, const Inputs& inputs, Row& row) {
+                      return norm.forward(output, inputs, row);
+                    },
+                    [norm](int input, const Inputs& inputs, const Numbers& dy, Row& row) {
+                      return norm.backward(input, inputs, dy, row);
+                    }};
+  definition.inputs.resize(problem.inputs.size(), {w, true});
+  if (params.has("momentum") && !norm.frozen) definition.outputs.resize(3, {w});
+  return definition;
 }
 
 }  // namespace distop::reference

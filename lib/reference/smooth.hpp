@@ -1,52 +1,73 @@
 #pragma once
 
-#include <functional>
-
-#include "reference/number.hpp"
-#include "reference/reference.hpp"
+#include "reference/meaning.hpp"
+#include "reference/tally.hpp"
 
 namespace distop::reference {
 
-// An op written out in Numbers, which give its derivative and its error bounds.
-class Smooth final : public Model {
+// What a formula may know of a whole row, of which it may see only a part. It must ask for the same
+// statistics in the same order whatever the data, since a long row is swept once for each.
+class Row {
  public:
-  struct Definition {
-    std::vector<Dims> shapes;  // of the outputs
-    std::function<std::vector<Numbers>(const std::vector<Numbers>& inputs)> forward;
-    // From the first output's gradient, those of the leading inputs.
-    std::function<std::vector<Numbers>(const std::vector<Numbers>& inputs, const Numbers& dy)>
-        backward;
+  struct Statistic {
+    Tally sum;
+    Extreme extreme;
   };
 
-  Smooth(Definition definition, const Arrays& inputs);
+  // The first of `known` are complete. With `gathers`, the last takes this part's terms.
+  Row(double length, std::span<Statistic> known, bool gathers)
+      : length_(length), known_(known), gathers_(gathers) {}
 
-  std::vector<Estimate> forward(const Arrays& inputs,
-                                const std::vector<Precision>& precisions) const override;
-  std::vector<Estimate> backward(
-      const Arrays& inputs, const Arrays& gradients,
-      const std::vector<std::optional<Precision>>& precisions) const override;
-  std::vector<Estimate> derivative(const Arrays& inputs, const Arrays& directions) const override;
+  double length() const { return length_; }
+  std::size_t asked() const { return asked_; }
+  // Whether this sweep has what it came for, so that the formula may return nothing.
+  bool is_swept() const { return gathers_ && asked_ >= known_.size(); }
+
+  // A statistic is never stored in the dtype.
+  Number sum(const Numbers& terms);
+  Extreme extreme(const Numbers& row, double sign);
 
  private:
-  Definition definition_;
-  std::vector<Dims> input_shapes_;
+  template <typename Add>
+  Statistic next(Add add);
+
+  double length_;
+  std::span<Statistic> known_;
+  bool gathers_;
+  std::size_t asked_ = 0;
 };
 
-// The offsets of the elements that meet in one result.
-using Row = std::vector<Index>;
-using Rows = std::vector<Row>;
+// An op written out in Numbers, row by row, which gives its derivative and its error bounds.
+struct Smooth {
+  struct Tensor {
+    Dims dims;  // the dimension of x that each of its own follows, or none
+    // Whether it, or an input's gradient, is the sum of the formula's values over the dimensions
+    // that it lacks. If not, an output that lacks any has one value for each row.
+    bool summed = false;
+    double divisor = 1;  // of that sum
+  };
+  // The inputs and dy have one Number for each element of the row, repeated where they lack it.
+  using Inputs = std::vector<Numbers>;
 
-// One row for each element of `kept`, which is `shape` with some lengths made 1.
-Rows rows_of(const Dims& shape, const Dims& kept);
-Numbers pick(const Numbers& from, const Row& row);
-void put(Numbers& into, const Row& row, const Numbers& values);
+  std::optional<Dims> within;  // the dimensions of x that a row spans; none if any row will do
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  std::function<Numbers(int output, const Inputs& inputs, Row& row)> forward;
+  std::function<Numbers(int input, const Inputs& inputs, const Numbers& dy, Row& row)> backward;
+
+  static Tensor like(const Dims& x);
+};
+
+std::unique_ptr<Meaning> meaning_of(const Problem& problem, Smooth definition);
+
+// `numbers` as a tile of `result`.
+Estimate estimate_of(const Result& result, const Dims& shape, const Numbers& numbers);
 
 // {f(0), f(1), ..., f(count - 1)}
 template <typename Function>
 Numbers tabulate(std::size_t count, Function f) {
-  Numbers numbers;
-  numbers.reserve(count);
-  for (std::size_t i = 0; i < count; ++i) numbers.push_back(f(i));
+  Numbers numbers(count);
+  for (std::size_t i = 0; i < count; ++i) numbers[i] = f(i);
   return numbers;
 }
 

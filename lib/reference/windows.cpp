@@ -53,7 +53,7 @@ struct Pooling {
   std::vector<Slide> slides;
   Dims shape;
 
-  explicit Pooling(const Problem& problem) : shape(problem.inputs[0]->shape) {
+  explicit Pooling(const Problem& problem) : shape(problem.inputs[0]) {
     for (int d = 2; d < shape.size(); ++d) {
       slides.emplace_back(problem.params, d - 2, problem.params["kernel_size"].integer(d - 2));
       shape[d] = slides.back().outputs(shape[d], problem.params["ceil_mode"].flag());
@@ -61,45 +61,69 @@ struct Pooling {
   }
 };
 
-// An op on each channel alone. `taps(d, output, add)` calls `add(input, weight)`.
-template <typename Taps>
-Definition per_channel(const Dims& x, const Dims& y, Taps taps) {
-  const Dims from = row_major_strides(x);
-  const Dims to = row_major_strides(y);
-  Term term{0, -1, {along(x[0] * x[1], {to[1], from[1], 0})}};
-  for (int d = 2; d < x.size(); ++d) {
-    Axis& axis = term.axes.emplace_back();
-    for (Index o = 0; o < y[d]; ++o) {
-      taps(d, o, [&](Index i, double weight) {
-        append(axis, {o * to[d], i * from[d], 0}, weight);
-      });
-    }
-  }
-  return {y, {term}};
+// An op on each channel alone. `axis(d)` gives the triples of a spatial dimension.
+template <typename MakeAxis>
+Multilinear per_channel(const Dims& y, MakeAxis axis) {
+  Term term{0, -1, {along(y[0], {0, 0, none}), along(y[1], {1, 1, none})}};
+  for (int d = 2; d < y.size(); ++d) term.axes.push_back(axis(d));
+  return {{{y}}, {term}};
 }
 
-// The box of x's padded self, as an array that starts at `offset` of y.
-Term rimmed(const Dims& x, const Box& box, Index offset, const std::string& mode) {
-  const Dims from = row_major_strides(x);
-  const Dims to = row_major_strides(box.shape);
-  Term term{0, -1, {{{{offset, 0, 0}}}}};
+// Each window's elements within x, in ascending order, with `weight(slide, length, output)`.
+template <typename Weight>
+Multilinear pooled(const Problem& problem, Weight weight) {
+  const Dims& x = problem.inputs[0];
+  const Pooling pooling(problem);
+  return per_channel(pooling.shape, [&](int d) {
+    const Slide& slide = pooling.slides[d - 2];
+    const Index outputs = pooling.shape[d];
+    Axis axis{{d, d, none}, {}};
+    // The longer loop is the inner one, which keeps the runs few.
+    const bool by_tap = slide.size < outputs;
+    for (Index outer = 0; outer < (by_tap ? slide.size : outputs); ++outer) {
+      for (Index inner = 0; inner < (by_tap ? outputs : slide.size); ++inner) {
+        const Index o = by_tap ? inner : outer;
+        const Index i = slide.position(o, by_tap ? outer : inner);
+        if (i >= 0 && i < x[d]) append(axis.runs, {o, i, 0}, weight(slide, x[d], o));
+      }
+    }
+    return axis;
+  });
+}
+
+// A box of x's padded self.
+Term rimmed(const Dims& x, const Box& box, const std::string& mode) {
+  Term term;
   for (int d = 0; d < x.size(); ++d) {
-    Axis& axis = term.axes.emplace_back();
+    Axis& axis = term.axes.emplace_back(Axis{{d, d, none}, {}});
     for (Index o = 0; o < box.shape[d]; ++o) {
       const Index i = padded(box.start[d] + o, x[d], mode);
-      if (i >= 0) append(axis, {o * to[d], i * from[d], 0});
+      if (i >= 0) append(axis.runs, {o, i, 0});
     }
   }
   return term;
 }
 
+// The taps of a convolution along dimension d.
+Axis slid(int d, const Slide& slide, Index x, Index y, bool transposed, const std::string& mode) {
+  Axis axis{{d, d, d}, {}};
+  for (Index k = 0; k < slide.size; ++k) {
+    for (Index at = 0; at < (transposed ? x : y); ++at) {
+      const Index position = padded(slide.position(at, k), transposed ? y : x, mode);
+      if (position < 0) continue;
+      append(axis.runs, transposed ? Triple{position, at, k} : Triple{at, position, k});
+    }
+  }
+  return axis;
+}
+
 }  // namespace
 
-Definition conv(const Problem& problem) {
+Multilinear conv(const Problem& problem) {
   const Params& params = problem.params;
   const bool transposed = problem.op == "conv_transpose";
-  const Dims& x = problem.inputs[0]->shape;
-  const Dims& w = problem.inputs[1]->shape;
+  const Dims& x = problem.inputs[0];
+  const Dims& w = problem.inputs[1];
   const Index groups = params["groups"].integer();
   const Index in = x[1] / groups;
   const Index out = transposed ? w[1] : w[0] / groups;
@@ -111,101 +135,53 @@ Definition conv(const Problem& problem) {
                                  params["output_padding"].integer(d - 2)
                            : slide.outputs(x[d]));
   }
-  const Dims ys = row_major_strides(y);
-  const Dims xs = row_major_strides(x);
-  const Dims ws = row_major_strides(w);
-  Term product{0,
-               1,
-               {along(x[0], {ys[0], xs[0], 0}),
-                along(groups, {out * ys[1], in * xs[1], w[0] / groups * ws[0]}),
-                along(out, {ys[1], 0, ws[transposed ? 1 : 0]}),
-                along(in, {0, xs[1], ws[transposed ? 0 : 1]})}};
-  Term bias{2,
-            -1,
-            {along(x[0], {ys[0], 0, 0}), along(groups, {out * ys[1], out, 0}),
-             along(out, {ys[1], 1, 0}), along(1, {})}};
+  const std::string mode = transposed ? "zeros" : params["padding_mode"].word;
+  Multilinear definition{.y = {{y}}, .terms = {}, .contracts = true};
+  Convolution& geometry = definition.convolution.emplace(Convolution{transposed, in, out, {}, {}});
+  if (mode != "zeros")
+    geometry.source = [=](int slide, Index position) {
+      return padded(position, x[slide + 2], mode);
+    };
+  Term product{0, 1, {{}, {}, along(x[0], {0, 0, none})}};
+  Term bias{2, -1, {along(y[0], {0, none, none}), along(y[1], {1, 0, none})}};
   for (int d = 2; d < x.size(); ++d) {
-    bias.axes.push_back(along(y[d], {ys[d], 0, 0}));
-    Axis& axis = product.axes.emplace_back();
-    for (Index k = 0; k < w[d]; ++k) {
-      for (Index at = 0; at < (transposed ? x[d] : y[d]); ++at) {
-        const Index position = slides[d - 2].position(at, k);
-        const Index o = transposed ? padded(position, y[d], "zeros") : at;
-        const Index i = transposed ? at : padded(position, x[d], params["padding_mode"].word);
-        if (o >= 0 && i >= 0) append(axis, {o * ys[d], i * xs[d], k * ws[d]});
-      }
-    }
+    const Slide& slide = slides[d - 2];
+    product.axes.push_back(slid(d, slide, x[d], y[d], transposed, mode));
+    bias.axes.push_back(along(y[d], {d, none, none}));
+    geometry.slides.push_back({slide.stride, slide.dilation, slide.left});
+    definition.skips_padding |= transposed || slide.left + slide.right > 0;
   }
-  Definition definition{y, {product}};
+  for (Index g = 0; g < groups; ++g) {
+    product.axes[0] =
+        along(out, {1, none, transposed ? 1 : 0}, {g * out, 0, transposed ? 0 : g * out});
+    product.axes[1] =
+        along(in, {none, 1, transposed ? 0 : 1}, {0, g * in, transposed ? g * in : 0});
+    definition.terms.push_back(product);
+  }
   if (problem.inputs.size() == 3) definition.terms.push_back(bias);
-  definition.skips_padding = transposed || std::ranges::any_of(slides, [](const Slide& slide) {
-                               return slide.left + slide.right > 0;
-                             });
   return definition;
 }
 
-Definition avg_pool(const Problem& problem) {
-  const Dims& x = problem.inputs[0]->shape;
-  const Pooling pooling(problem);
+Multilinear avg_pool(const Problem& problem) {
   const bool count_padding = problem.params["count_include_pad"].flag();
-  return per_channel(x, pooling.shape, [&](int d, Index o, auto add) {
-    const Slide& slide = pooling.slides[d - 2];
-    const auto is_inside = [&](Index i) { return i >= 0 && i < x[d]; };
-    double divisor = 0;
-    for (Index k = 0; k < slide.size; ++k) {
-      const Index i = slide.position(o, k);
-      if (is_inside(i) || (count_padding && i < x[d] + slide.right)) ++divisor;
-    }
-    for (Index k = 0; k < slide.size; ++k) {
-      if (is_inside(slide.position(o, k))) add(slide.position(o, k), 1 / divisor);
-    }
+  return pooled(problem, [&](const Slide& slide, Index length, Index o) {
+    const Range counted =
+        count_padding ? Range{-slide.left, length + slide.right} : Range{0, length};
+    const Range window{slide.position(o, 0), slide.position(o, slide.size)};
+    return 1 / static_cast<double>(clip(window, counted).length());
   });
 }
 
-Definition max_pool(const Problem& problem) {
-  const Array& x = *problem.inputs[0];
-  const Pooling pooling(problem);
-  const Dims strides = row_major_strides(x.shape);
-  const Dims space = pooling.shape.from(2);
-  const Index channels = x.shape[0] * x.shape[1];
-  Dims kernel;
-  for (const Slide& slide : pooling.slides) kernel.push_back(slide.size);
-  // Each output's window, as offsets within a channel.
-  std::vector<Index> taps;
-  std::vector<std::size_t> ends;
-  for_each_index(space, [&](const Dims& output) {
-    for_each_index(kernel, [&](const Dims& tap) {
-      Index offset = 0;
-      for (int d = 0; d < space.size(); ++d) {
-        const Index i = pooling.slides[d].position(output[d], tap[d]);
-        if (i < 0 || i >= x.shape[d + 2]) return;
-        offset += i * strides[d + 2];
-      }
-      taps.push_back(offset);
-    });
-    ends.push_back(taps.size());
-  });
-  Definition definition{
-      pooling.shape, {{0, -1, {{}}}}, -std::numeric_limits<double>::infinity(), false};
-  Index output = 0;
-  for (Index channel = 0; channel < channels; ++channel) {
-    std::size_t tap = 0;
-    for (const std::size_t end : ends) {
-      Index best = -1;
-      for (; tap < end; ++tap) {
-        const Index at = channel * strides[1] + taps[tap];
-        if (best < 0 || x.values[at] > x.values[best] || std::isnan(x.values[at])) best = at;
-      }
-      if (best >= 0) append(definition.terms[0].axes[0], {output, best, 0});
-      ++output;
-    }
-  }
+Multilinear max_pool(const Problem& problem) {
+  Multilinear definition = pooled(problem, [](const Slide&, Index, Index) { return 1; });
+  definition.constant = -std::numeric_limits<double>::infinity();
+  definition.selects = true;
   return definition;
 }
 
-Definition upsample(const Problem& problem) {
+Multilinear upsample(const Problem& problem) {
   const Params& params = problem.params;
-  const Dims& x = problem.inputs[0]->shape;
+  const Dims& x = problem.inputs[0];
   Dims y = x;
   std::vector<double> scales(x.size());
   for (int d = 2; d < x.size(); ++d) {
@@ -222,8 +198,8 @@ Definition upsample(const Problem& problem) {
   }
   const bool nearest = params["mode"].word == "nearest";
   const double half = params["align_corners"].flag() ? 0 : 0.5;
-  Definition definition = per_channel(x, y, [&](int d, Index o, auto add) {
-    if (y[d] == x[d]) return add(o, 1);
+  const auto taps = [=](int d, Index o, Runs& runs) {
+    const auto add = [&](Index i, double weight) { runs.push_back({{o, i, 0}, {}, 1, weight}); };
     if (nearest) {
       const bool single = x[d] <= 1 << 24 && y[d] <= 1 << 24;
       const double at = single ? static_cast<float>(scales[d]) * static_cast<float>(o)
@@ -235,14 +211,19 @@ Definition upsample(const Problem& problem) {
     if (left >= x[d] - 1) return add(x[d] - 1, 1);
     add(left, 1 - (at - std::floor(at)));
     add(left + 1, at - std::floor(at));
+  };
+  Multilinear definition = per_channel(y, [&](int d) -> Axis {
+    if (y[d] == x[d]) return along(y[d], {d, d, none});
+    return {{d, d, none}, {}, [=](Index o, Runs& runs) { taps(d, o, runs); }};
   });
+  definition.weighted = !nearest && x != y;
   for (int d = 2; d < x.size() && !nearest; ++d)
     definition.weight_doubt += 2 * static_cast<double>(x[d]);
   return definition;
 }
 
-Definition pad(const Problem& problem) {
-  const Dims& x = problem.inputs[0]->shape;
+Multilinear pad(const Problem& problem) {
+  const Dims& x = problem.inputs[0];
   const Param& widths = problem.params["padding"];
   const int spatial = x.size() > 2 ? x.size() - 2 : x.size();
   const int count = widths.list ? widths.count() : spatial;
@@ -252,18 +233,18 @@ Definition pad(const Problem& problem) {
     box.start[d] = -widths.integer(i);
     box.shape[d] += widths.integer(i) + widths.integer_after(i);
   }
-  return {box.shape,
-          {rimmed(x, box, 0, problem.params["padding_mode"].word)},
+  return {{{box.shape}},
+          {rimmed(x, box, problem.params["padding_mode"].word)},
           problem.params["value"].real()};
 }
 
-Definition halo_exchange(const Problem& problem) {
-  Definition definition{{0}, {}};
+Multilinear halo_exchange(const Problem& problem) {
+  Multilinear definition{form_of_members(problem.to), {}};
   for (const std::optional<Box>& box : problem.to.boxes) {
     if (!box) continue;
-    definition.terms.push_back(rimmed(problem.inputs[0]->shape, *box, definition.shape[0],
-                                      problem.params["padding_mode"].word));
-    definition.shape[0] += volume(box->shape);
+    Term term = rimmed(problem.inputs[0], *box, problem.params["padding_mode"].word);
+    term.arrays[0] = std::ssize(definition.terms);
+    definition.terms.push_back(std::move(term));
   }
   return definition;
 }

@@ -224,7 +224,7 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
       json["first_failed_step"] = check.step;
   }
   json["checks"] = std::move(checks);
-  if (outcome.verdict->in_place) json["checked_in_place"] = true;
+  if (outcome.verdict->in_tiles) json["checked_in_place"] = true;
   if (const auto& timing = outcome.verdict->timing) json["timing"] = timing_json(plan, *timing);
   return json;
 }

@@ -1,12 +1,10 @@
 #include "runtime/host_access.hpp"
 
+#include "core/tiles.hpp"
 #include "kernels/compute.hpp"
 
 namespace distop {
 namespace {
-
-constexpr Index slab_elements = 1 << 15;
-constexpr Index device_slab_elements = 1 << 22;
 
 // Calls `visit(slab, within, staged, host)`: a slab of the block, and room for it as float64 in the
 // backend's memory and on the host, which may be one and the same.
@@ -14,32 +12,18 @@ template <typename Visit>
 void for_each_slab(Backend& backend, View block, Visit visit) {
   if (block.size() == 0) return;
   coalesce(&block, 1);
-  const Index most =
-      std::min(block.size(), backend.on_host() ? slab_elements : device_slab_elements);
+  const Index most = std::min(block.size(), slab_size(backend));
   const Scratch staged(backend, DType::float64, {most});
   const Buffer pinned = backend.on_host() ? Buffer() : backend.staging().take(staged.view.bytes());
   auto* host = reinterpret_cast<double*>(pinned ? pinned.get() : staged.view.data);
 
-  const Dims strides = row_major_strides(block.shape);
-  int cut = 0;
-  while (strides[cut] > most) ++cut;
-  for (Index at = 0; at < block.size();) {
-    const Dims index = unravel(at, block.shape);
-    Dims shape = joined(Dims::filled(cut, 1), block.shape.from(cut));
-    shape[cut] = std::min(most / strides[cut], shape[cut] - index[cut]);
-    visit(block.part(index, shape), Range{at, at + volume(shape)},
+  const Tiles slabs = Tiles::slabs(whole_box(block.shape), most);
+  for (Index n = 0, at = 0; n < slabs.size(); ++n) {
+    const auto [start, shape] = slabs[n];
+    visit(block.part(start, shape), Range{at, at + volume(shape)},
           View::dense(staged.view.data, DType::float64, shape), host);
     at += volume(shape);
   }
-}
-
-Array copied_out(Backend& backend, const View& block) {
-  Array array{block.shape, {}};
-  array.values.reserve(block.size());
-  read_block(backend, block, [&](Range within, const double* values) {
-    array.values.insert(array.values.end(), values, values + within.length());
-  });
-  return array;
 }
 
 Index bytes_of(const Array& array) { return array.size() * Index{sizeof(double)}; }
@@ -70,6 +54,25 @@ void read_block(Backend& backend, const View& block,
       });
 }
 
+void copy_in(Backend& backend, const double* values, const View& block) {
+  if (backend.on_host()) {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): a view that is only read
+    return copy(backend, View::dense(const_cast<double*>(values), DType::float64, block.shape),
+                block);
+  }
+  write_block(backend, block, [&](Range within, double* slab) {
+    std::copy_n(values + within.start, within.length(), slab);
+  });
+}
+
+void copy_out(Backend& backend, const View& block, double* values) {
+  if (backend.on_host())
+    return copy(backend, block, View::dense(values, DType::float64, block.shape));
+  read_block(backend, block, [&](Range within, const double* slab) {
+    std::copy_n(slab, within.length(), values + within.start);
+  });
+}
+
 std::map<ValueId, BlockList> gather_blocks(Executor& executor, const std::vector<ValueId>& values) {
   World& world = executor.world();
   std::map<ValueId, BlockList> all;
@@ -80,7 +83,8 @@ std::map<ValueId, BlockList> gather_blocks(Executor& executor, const std::vector
       const Mesh& mesh = value.layout->mesh;
       BlockList& blocks = all[id] = BlockList(mesh.size());
       for (const LocalBlock& block : executor.storage().blocks(id)) {
-        blocks[block.position] = copied_out(executor.backend(), block.view);
+        Array& copy = blocks[block.position] = Array::zeros(block.view.shape);
+        copy_out(executor.backend(), block.view, copy.values.data());
       }
       for (Index position = 0; world.is_root() && position < mesh.size(); ++position) {
         if (!world.owns(mesh.rank_at(position)))
@@ -127,9 +131,7 @@ void scatter_blocks(Executor& executor, ValueId value,
   world.wait();
   world.together([&] {
     for (const LocalBlock& block : executor.storage().blocks(value)) {
-      write_block(executor.backend(), block.view, [&](Range within, double* values) {
-        std::copy_n(blocks[block.position].values.begin() + within.start, within.length(), values);
-      });
+      copy_in(executor.backend(), blocks[block.position].values.data(), block.view);
     }
   });
 }

@@ -67,6 +67,19 @@ void require_connectable() {
   if (!has_launcher()) require_connected(1);
 }
 
+void skip_absent_fabrics() {
+  const bool one_node =
+      is_set("OMPI_COMM_WORLD_SIZE") &&
+      environment("OMPI_COMM_WORLD_SIZE") == environment("OMPI_COMM_WORLD_LOCAL_SIZE");
+  if (!one_node || is_set("OMPI_MCA_pml") || is_set("OMPI_MCA_mtl")) return;
+  for (const char* devices : {"/sys/class/infiniband", "/sys/class/cxi"}) {
+    std::error_code absent;
+    if (!std::filesystem::is_empty(devices, absent) && !absent) return;
+  }
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread reads the environment yet
+  setenv("OMPI_MCA_mtl", "^ofi,psm,psm2", 0);
+}
+
 std::vector<int> usable_cores() {
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof mask, &mask) != 0) return {0};

@@ -16,6 +16,10 @@ void require_connected(int world_size);
 // The same, where that is plain before MPI starts.
 void require_connectable();
 
+// Open MPI takes 200 ms to load the drivers of fabrics. A job on one machine that has no such
+// device is spared that, unless the environment chooses a transport. Call it before MPI starts.
+void skip_absent_fabrics();
+
 std::vector<int> usable_cores();
 
 // In bytes: the machine's memory, or its control group's limit.

@@ -36,12 +36,16 @@ Box box_of(const LocalBlock& block) { return {block.view.origin, block.view.shap
 
 // For each block, the value whose block on the same rank it lies in.
 using Hosts = std::vector<std::vector<ValueId>>;
+// For each block, whether its memory is a tensor's or a gradient's. No two of those share any, also
+// by way of a third value, so that the checks may overwrite one and still read the others.
+using Taken = std::vector<std::vector<bool>>;
 
-void share_memory(const Plan& plan, const MoveStage& stage, const Storage& storage, Hosts& hosts) {
+void share_memory(const Plan& plan, const MoveStage& stage, const Storage& storage, Hosts& hosts,
+                  Taken& taken) {
   const Value& from = plan.values[stage.from];
   const Value& to = plan.values[stage.to];
-  if ((from.kept && to.kept) || from.dtype != to.dtype || to.depth > 0 ||
-      from.view_of != no_value || to.view_of != no_value) {
+  if (from.dtype != to.dtype || to.depth > 0 || from.view_of != no_value ||
+      to.view_of != no_value) {
     return;
   }
   const Move& move = stage.move;
@@ -59,14 +63,18 @@ void share_memory(const Plan& plan, const MoveStage& stage, const Storage& stora
     move.for_each_incoming(target.position, [&](const Transfer& transfer) {
       feeds_itself |= transfer.from_rank == target.rank;
     });
-    if (!feeds_itself) continue;
-    ValueId& source_host = hosts[stage.from][source - storage.blocks(stage.from).data()];
+    const Index own = source - storage.blocks(stage.from).data();
+    if (!feeds_itself || (taken[stage.from][own] && to.kept)) continue;
+    ValueId& source_host = hosts[stage.from][own];
     if (box_of(*source).contains(box_of(target))) {
       hosts[stage.to][i] = stage.from;
     } else if (box_of(target).contains(box_of(*source)) && source_host == no_value &&
                !move.combines() && move.covers(target.position)) {
       source_host = stage.to;
+    } else {
+      continue;
     }
+    taken[stage.from][own] = taken[stage.to][i] = taken[stage.from][own] || to.kept;
   }
 }
 
@@ -74,13 +82,15 @@ void share_memory(const Plan& plan, const MoveStage& stage, const Storage& stora
 
 Storage::Storage(const Plan& plan, Backend& backend, const World& world) {
   Hosts hosts;
+  Taken taken;
   for (const Value& value : plan.values) {
     hosts.emplace_back(blocks_.emplace_back(local_blocks(value, world)).size(), value.view_of);
+    taken.emplace_back(hosts.back().size(), value.kept);
   }
   for (const auto* pass : {&plan.forward, &plan.backward}) {
     for (const Stage& stage : *pass) {
       if (const auto* move = std::get_if<MoveStage>(&stage.action))
-        share_memory(plan, *move, *this, hosts);
+        share_memory(plan, *move, *this, hosts, taken);
     }
   }
 

@@ -105,6 +105,7 @@ std::unique_ptr<World> World::launch() {
   auto world = std::make_unique<World>();
   // A lone process needs no MPI, whose start takes 300 ms and can collide with another's.
   if (!has_launcher()) return world;
+  skip_absent_fabrics();
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   world->mpi_->started = true;
@@ -198,18 +199,25 @@ void World::wait(bool patient) {
 }
 
 void World::broadcast(std::string& bytes) {
-  Index length = std::ssize(bytes);
+  bytes = scatter(std::vector<std::string_view>(is_root() ? size_ : 0, bytes));
+}
+
+std::string World::scatter(const std::vector<std::string_view>& bytes) {
+  std::vector<Index> lengths(is_root() ? size_ : 1);
   for (int peer = 1; is_root() && peer < size_; ++peer) {
-    send(peer, &length, sizeof length);
-    send(peer, bytes.data(), length);
+    lengths[peer] = std::ssize(bytes[peer]);
+    send(peer, &lengths[peer], sizeof(Index));
+    send(peer, bytes[peer].data(), lengths[peer]);
   }
+  std::string own(is_root() ? bytes[0] : "");
   if (!is_root()) {
-    receive(0, &length, sizeof length);
+    receive(0, lengths.data(), sizeof(Index));
     wait(true);
-    bytes.resize(length);
-    receive(0, bytes.data(), length);
+    own.resize(lengths[0]);
+    receive(0, own.data(), lengths[0]);
   }
   wait();
+  return own;
 }
 
 std::vector<std::string> World::gather(const std::string& bytes) {

@@ -43,6 +43,13 @@ class OnTheDouble(unittest.TestCase):
         report = self.passing_report(run("fuzz", "--cases", "300", "--reference", "backend"))
         self.assertIn("backend", {case["reference"] for case in report["cases"]})
 
+    def test_tiles_are_read_from_the_device_and_multiplied_there(self):
+        flags = ["--scenario", SCENARIOS / "examples", "--tile", "128"]
+        for reference in ("float64", "backend"):
+            report = self.passing_report(run(*flags, "--reference", reference, processes=2))
+            tiled = {case["reference"] for case in report["cases"] if "checked_in_place" in case}
+            self.assertIn(reference, tiled)
+
     def test_tf32_is_off_until_asked_for_and_then_widens_the_tolerance(self):
         def error(*flags):
             case = self.passing_report(run(*MATMUL, *flags))["cases"][0]
@@ -61,6 +68,15 @@ class OnTheDouble(unittest.TestCase):
         self.assertEqual(result.returncode, 3)
         self.assertIn("out of GPU memory", large["error"]["message"])
         self.assertEqual(small["status"], "passed")
+
+    def test_a_case_is_checked_although_its_undivided_op_would_not_fit_the_device(self):
+        # x, y, dx and dy take 16 MiB, and each process holds a quarter.
+        flags = ["--op", "linear", "--shape", "131072,8", "--partition", "4,1", "--tile", "32768"]
+        flags += ["--set", "params.out_features=8", "--reference", "backend"]
+        limit = {"DOUBLE_MEMORY_BYTES": str(12 << 20)}
+        self.assertEqual(run(*flags, **limit).returncode, 3)
+        report = self.passing_report(run(*flags, processes=4, **limit))
+        self.assertEqual(report["cases"][0]["reference"], "backend")
 
     def test_auto_refuses_processes_of_which_only_some_have_a_gpu(self):
         result = run(*MATMUL, processes=2, DOUBLE_RANK_WITHOUT_GPU="1")

@@ -20,26 +20,6 @@ TEST(Runs, FuzzedCasesPassAndSendWhatTheirPlansSay) {
   }
 }
 
-TEST(Runs, CheckingInPlacePassesSoundCasesAndCatchesFaults) {
-  Index checked = 0;
-  for (Index number = 0; number < 400; ++number) {
-    const Planned planned(fuzzed_case(5, number));
-    RunOptions options;
-    options.in_place_from = 0;
-    const Verdict sound = planned.run(options);
-    if (!sound.in_place) continue;
-    ++checked;
-    ASSERT_EQ(failures(sound), "") << fuzzed_case(5, number);
-    options.fault = FaultKind::nan;
-    const Verdict spoiled = planned.run(options);
-    const bool only_copies =
-        planned.source.steps[0].op->name == "repartition" && spoiled.skipped.empty();
-    EXPECT_TRUE(!only_copies || failures(spoiled).starts_with("allclose"))
-        << fuzzed_case(5, number);
-  }
-  EXPECT_GT(checked, 50);
-}
-
 TEST(Runs, TheBackendReferenceAgrees) {
   RunOptions options;
   options.judge.reference = ReferenceKind::backend;
@@ -129,6 +109,19 @@ TEST(Runs, LogsumexpCopesWithLargeValuesMinusInfinityAndEmptyRanks) {
     EXPECT_EQ(failures(planned.run(options)), "") << fill;
     EXPECT_FLOAT_EQ(static_cast<float>(y),
                     static_cast<float>(planned.tensor("x").fill.number + std::log(2.0)));
+  }
+}
+
+TEST(Runs, MaxPoolKeepsTheFirstOfTiesAndTheLastNaNInRowsOfAnyLength) {
+  for (const char* fill : {"\"-inf\"", "\"nan\"", "\"integer\""}) {
+    // Strides and reaches on both sides of the vectorised path's limits.
+    for_each_index({3, 2}, [&](const Dims& choice) {
+      const std::string json = fmt::format(
+          R"({{"op": "max_pool", "params": {{"kernel_size": 3, "padding": 1, "stride": {}, "dilation": [1, {}]}},
+          "inputs": {{"x": {{"shape": [1, 1, 4, 1100], "partition": [1, 1, 2, 2], "fill": {}}}}}}})",
+          1 + choice[0], 31 + choice[1], fill);
+      EXPECT_EQ(failures(Planned(json).run()), "") << json;
+    });
   }
 }
 
@@ -237,6 +230,39 @@ TEST(Verdicts, OneWrongElementOfTheLastReplicaIsLocated) {
     EXPECT_EQ(check.worst.value().rank, 3);
     EXPECT_EQ(check.region, (Box{{7, 52}, {1, 1}}));
   }
+}
+
+TEST(Verdicts, ANaNOnEitherSideFailsTheAdjointTestWhateverTheScale) {
+  for (const double scale : {0.0, 1.0, double{NAN}})
+    EXPECT_FALSE(adjoint_check("x", NAN, scale, 1, {}).passed) << scale;
+}
+
+TEST(Verdicts, ASumThatMayOverflowExcusesNoOtherElement) {
+  const Planned sum(R"({"op": "sum", "params": {"axis": 1}, "dtype": "float16", "backward": false,
+      "inputs": {"x": {"shape": [9, 200], "partition": [1, 2], "fill": "index"}},
+      "outputs": {"y": {"partition": [1]}}})");
+  const auto with_nan_at = [&](Index i) {
+    return failures(judged_after(
+        sum, [&](Judge::Held& held) { held.at(sum.tensor("y").value)[0].values[i] = NAN; }));
+  };
+  EXPECT_EQ(with_nan_at(8), "");
+  EXPECT_EQ(with_nan_at(0), "allclose y");
+}
+
+TEST(Verdicts, TheAdjointTestSeesAGradientWhoseSquaresUnderflow) {
+  const Planned relu(R"({"op": "relu", "dtype": "float64", "outputs": {"y": {"fill": 1e-200}},
+                         "inputs": {"x": {"shape": [50], "partition": [2]}}})");
+  EXPECT_EQ(failures(relu.run()), "");
+  const Verdict verdict = judged_after(relu, [&](Judge::Held& held) {
+    for (Array& block : held.at(relu.tensor("x").gradient)) block = Array::zeros(block.shape);
+  });
+  EXPECT_EQ(failures(verdict), "allclose dx; adjoint x");
+}
+
+TEST(Verdicts, TheAdjointTestSumsBeyondTheRangeOfFloat64) {
+  const Planned sum(R"({"op": "sum", "dtype": "float64", "outputs": {"y": {"fill": 1e306}},
+                        "inputs": {"x": {"shape": [3000, 6], "fill": 0}}})");
+  EXPECT_EQ(failures(sum.run()), "");
 }
 
 TEST(Fills, SummandsDifferHaveMixedSignsAndAddUpExactlyInTheDtype) {

@@ -32,8 +32,8 @@ Backend& cpu() {
   return *backend;
 }
 
-std::string fuzzed_case(std::uint64_t seed, Index number) {
-  return to_text(draw_case(seed, number, nullptr));
+std::string fuzzed_case(std::uint64_t seed, Index number, std::string_view op) {
+  return to_text(draw_case(seed, number, find_op(op)));
 }
 
 std::string failures(const Verdict& verdict) {

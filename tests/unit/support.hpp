@@ -30,7 +30,7 @@ struct Planned {
 };
 
 Backend& cpu();
-std::string fuzzed_case(std::uint64_t seed, Index number);
+std::string fuzzed_case(std::uint64_t seed, Index number, std::string_view op = "");
 // Such as "allclose y; adjoint x"; empty if all passed.
 std::string failures(const Verdict& verdict);
 

@@ -6,54 +6,121 @@
 namespace distop::cpu {
 namespace {
 
-// A stride known at compile time turns gathers into shuffles; 0 stands for any other.
-template <typename T, Index Stride>
-[[gnu::always_inline]] inline void offer(const T* candidates, Index stride, std::int32_t place,
-                                         T* __restrict best, std::int32_t* __restrict choice,
-                                         Index n) {
-  for (Index i = 0; i < n; ++i) {
-    const T candidate = candidates[i * (Stride == 0 ? stride : Stride)];
-    const bool replaces = replaces_maximum(candidate, best[i], choice[i]);
-    best[i] = replaces ? candidate : best[i];
-    choice[i] = replaces ? place : choice[i];
-  }
-}
-
 // The outputs for which a tap lies inside an input of that length.
 Range outputs_reached(const Window& window, Index tap, Index inputs, Index outputs) {
   const Window alone{1, window.stride, 1, window.before - tap * window.dilation};
   return clip(alone.outputs_of({0, inputs}), {0, outputs});
 }
 
-template <typename T>
-DISTOP_VECTORIZED void pool_row(const PoolCall& call, const std::vector<Range>& reached,
-                                const Dims& row) {
+// Calls `visit(line, place)` for the lines of x that a row's windows cross, with the place in the
+// window of each line's first tap.
+template <typename T, typename Visit>
+[[gnu::always_inline]] inline void for_each_line(const PoolCall& call, const Dims& row,
+                                                 Visit visit) {
   const auto& [depth, height, width] = call.windows;
-  T* best = call.y.as<T>() + dot(row, call.y.strides);
-  auto* choice = call.choice.as<std::int32_t>() + dot(row, call.choice.strides);
-  std::fill_n(best, call.y.shape[4], -std::numeric_limits<T>::infinity());
-  std::fill_n(choice, call.y.shape[4], -1);
   for (Index i = 0; i < depth.kernel; ++i) {
     const Index z = row[2] * depth.stride - depth.before + i * depth.dilation;
     for (Index j = 0; j < height.kernel && z >= 0 && z < call.x.shape[2]; ++j) {
       const Index y = row[3] * height.stride - height.before + j * height.dilation;
       if (y < 0 || y >= call.x.shape[3]) continue;
-      const T* line = call.x.as<T>() + dot({row[0], row[1], z, y}, call.x.strides);
-      for (Index k = 0; k < width.kernel; ++k) {
-        const auto [start, stop] = reached[k];
-        if (start == stop) continue;
-        const T* first = line + start * width.stride - width.before + k * width.dilation;
-        const auto place = static_cast<std::int32_t>((i * height.kernel + j) * width.kernel + k);
-        if (width.stride == 1) {
-          offer<T, 1>(first, 1, place, best + start, choice + start, stop - start);
-        } else if (width.stride == 2) {
-          offer<T, 2>(first, 2, place, best + start, choice + start, stop - start);
-        } else {
-          offer<T, 0>(first, width.stride, place, best + start, choice + start, stop - start);
-        }
-      }
+      visit(call.x.as<T>() + dot({row[0], row[1], z, y}, call.x.strides),
+            static_cast<std::int32_t>((i * height.kernel + j) * width.kernel));
     }
   }
+}
+
+template <typename T>
+DISTOP_VECTORIZED [[gnu::flatten]] void pool_row(const PoolCall& call,
+                                                 const std::vector<Range>& reached,
+                                                 const Dims& row) {
+  const Window& width = call.windows[2];
+  T* __restrict best = call.y.as<T>() + dot(row, call.y.strides);
+  auto* __restrict choice = call.choice.as<std::int32_t>() + dot(row, call.choice.strides);
+  std::fill_n(best, call.y.shape[4], -std::numeric_limits<T>::infinity());
+  std::fill_n(choice, call.y.shape[4], -1);
+  for_each_line<T>(call, row, [&](const T* line, std::int32_t place) {
+    for (std::int32_t k = 0; k < width.kernel; ++k) {
+      for (Index i = reached[k].start; i < reached[k].stop; ++i) {
+        const T candidate = line[i * width.stride - width.before + k * width.dilation];
+        const bool replaces = replaces_maximum(candidate, best[i], choice[i]);
+        best[i] = replaces ? candidate : best[i];
+        choice[i] = replaces ? place + k : choice[i];
+      }
+    }
+  });
+}
+
+constexpr Index segment = 256;  // outputs
+constexpr Index widest_reach = 64;
+
+// For short windows and strides of 1 or 2. Each line is laid out with minus infinity around it and
+// with its even and odd elements apart, so that every tap is a loop over whole vectors. An output
+// starts from its first tap inside x, `first_taps`, which is right if nothing is larger.
+template <typename T, Index Stride>
+DISTOP_VECTORIZED [[gnu::flatten]] void pool_segment(const PoolCall& call, const Dims& row,
+                                                     Range outputs,
+                                                     const std::int32_t* first_taps) {
+  constexpr T lowest = -std::numeric_limits<T>::infinity();
+  constexpr Index vector = 16;
+  constexpr Index room = segment + widest_reach;
+  const Window& width = call.windows[2];
+  const Index count = ceil_div(outputs.length(), vector) * vector;
+  const Index length = count + ceil_div(width.reach() - 1, Stride * vector) * vector;
+  const Index first = width.inputs_of(outputs).start;
+  const Range inside = clip({0, call.x.shape[4]}, {first, first + Stride * length});
+  alignas(64) std::array<T, Stride * room> padded;
+  alignas(64) std::array<T, Stride * room> phases;
+  alignas(64) std::array<T, segment> best;
+  alignas(64) std::array<std::int32_t, segment> choice;
+  std::fill(padded.begin(), padded.begin() + (inside.start - first), lowest);
+  std::fill(padded.begin() + (inside.stop - first), padded.begin() + Stride * length, lowest);
+  std::fill_n(best.begin(), count, lowest);
+  std::fill_n(choice.begin(), count, -1);
+  const Index ahead = 2 * call.windows[1].stride * call.x.strides[3];
+  bool is_first = true;
+  for_each_line<T>(call, row, [&](const T* line, std::int32_t place) {
+    for (Index i = 0; is_first && i < outputs.length(); ++i)
+      choice[i] = first_taps[i] < 0 ? -1 : place + first_taps[i];
+    is_first = false;
+    // Short copies between stretches of arithmetic are too little for the hardware's prefetcher.
+    for (Index i = inside.start; i < inside.stop; i += 64 / sizeof(T))
+      __builtin_prefetch(line + i + ahead);
+    if (!inside.empty())
+      std::copy_n(line + inside.start, inside.length(), &padded[inside.start - first]);
+    for (Index i = 0; Stride == 2 && i < length; ++i) {
+      phases[i] = padded[2 * i];
+      phases[room + i] = padded[2 * i + 1];
+    }
+    for (std::int32_t k = 0; k < width.kernel; ++k) {
+      const Index tap = k * width.dilation;
+      const T* candidates = Stride == 1 ? &padded[tap] : &phases[tap % 2 * room + tap / 2];
+      for (Index i = 0; i < count; ++i) {
+        const bool replaces = replaces_maximum(candidates[i], best[i], 0);
+        best[i] = replaces ? candidates[i] : best[i];
+        choice[i] = replaces ? place + k : choice[i];
+      }
+    }
+  });
+  std::copy_n(best.begin(), outputs.length(),
+              call.y.as<T>() + dot(row, call.y.strides) + outputs.start);
+  std::copy_n(choice.begin(), outputs.length(),
+              call.choice.as<std::int32_t>() + dot(row, call.choice.strides) + outputs.start);
+}
+
+template <typename T>
+void pool_in_segments(const PoolCall& call, const std::vector<Range>& reached) {
+  const Index outputs = call.y.shape[4];
+  std::vector<std::int32_t> first_taps(outputs, -1);
+  for (auto k = static_cast<std::int32_t>(reached.size()) - 1; k >= 0; --k)
+    std::fill(first_taps.begin() + reached[k].start, first_taps.begin() + reached[k].stop, k);
+  const auto pool = call.windows[2].stride == 1 ? pool_segment<T, 1> : pool_segment<T, 2>;
+  const Dims rows = call.y.shape.slice(0, 4);
+  parallel_for_each(joined(rows, {ceil_div(outputs, segment)}),
+                    std::min(outputs, segment) * std::ssize(reached), [&](const Dims& index) {
+                      const Index start = index[4] * segment;
+                      pool(call, index.slice(0, 4), {start, std::min(start + segment, outputs)},
+                           &first_taps[start]);
+                    });
 }
 
 template <typename T>
@@ -88,6 +155,8 @@ void max_pool(const PoolCall& call) {
     reached[k] = outputs_reached(call.windows[2], k, call.x.shape[4], call.y.shape[4]);
   }
   with_float(call.y.dtype, [&]<typename T>(T) {
+    if (call.windows[2].stride <= 2 && call.windows[2].reach() <= widest_reach)
+      return pool_in_segments<T>(call, reached);
     parallel_for_each(call.y.shape.slice(0, 4), call.y.shape[4] * std::ssize(reached),
                       [&](const Dims& row) { pool_row<T>(call, reached, row); });
   });

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <exception>
+
+#include "runtime/executor.hpp"
+
+namespace distop {
+
+// Lets each process read and write parts of any rank's blocks when it needs to. Parts travel in
+// rounds: a process serves the others whenever it asks for something itself, and while it waits.
+class Courier {
+ public:
+  struct Part {
+    ValueId value;
+    Index position;
+    Box box;         // within the block
+    double* values;  // in row-major order
+  };
+
+  explicit Courier(Executor& executor) : executor_(&executor) {}
+
+  Executor& executor() const { return *executor_; }
+
+  // All processes call it, and the functions below only within it. If `action` throws on any
+  // process, all throw that error.
+  void run(const std::function<void()>& action);
+
+  void read(const std::vector<Part>& parts) { carry(parts, false); }
+  void write(const std::vector<Part>& parts) { carry(parts, true); }
+
+  // All processes call these two. After meet(), they are free to communicate in other ways.
+  void meet();
+  // Process p is in team p mod `teams`. Each team's first member includes the others' bytes, along
+  // a tree, and all members get its result.
+  void pool(int teams, std::span<std::byte> own,
+            const std::function<void(const std::byte*)>& include);
+
+ private:
+  struct Request {
+    Part part;
+    int asker;
+    int holder;
+    bool writes;
+  };
+  // What a round tells every process, with the requests that it must serve.
+  struct News {
+    bool all_wait = true;
+    bool eventful = false;  // someone asks or has failed
+  };
+
+  void carry(const std::vector<Part>& parts, bool writes);
+  void touch(const Part& part, bool writes, double* values) const;
+  std::pair<News, std::vector<Request>> announce(const std::vector<Request>& own, bool waits) const;
+  // Returns whether all processes wait.
+  bool round(const std::vector<Request>& own, bool waits);
+
+  Executor* executor_;
+  std::exception_ptr failure_;
+  bool stopped_ = false;  // all processes know of a failure
+};
+
+}  // namespace distop
