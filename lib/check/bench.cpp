@@ -24,23 +24,29 @@ double best_seconds(Backend& backend, Action action) {
   return best;
 }
 
-// All processes measure at once, because they share the memory bus in a step too.
-std::pair<double, double> measure_peaks(Backend& backend) {
-  const Index n = backend.on_host() ? 1024 : 4096;
-  const Scratch factors(backend, DType::float32, {3, n, n});
-  fill(backend, factors.view, 1);
-  const auto matrix = [&](Index i, int missing) {
-    return factors.view.without_dim(0, i).with_dim(missing);
-  };
-  const double multiplying =
-      best_seconds(backend, [&] { contract(backend, matrix(0, 2), matrix(1, 0), matrix(2, 1)); });
+// The matrices grow until a product lasts long enough to show the backend's peak.
+double measure_flops(Backend& backend) {
+  constexpr Index largest = 4096;
+  constexpr double long_enough = 0.005;
+  for (Index n = 256;; n *= 2) {
+    const Scratch factors(backend, DType::float32, {3, n, n});
+    fill(backend, factors.view, 1);
+    const auto matrix = [&](Index i, int missing) {
+      return factors.view.without_dim(0, i).with_dim(missing);
+    };
+    const double seconds =
+        best_seconds(backend, [&] { contract(backend, matrix(0, 2), matrix(1, 0), matrix(2, 1)); });
+    if (seconds >= long_enough || n == largest)
+      return 2 * std::pow(static_cast<double>(n), 3) / seconds;
+  }
+}
+
+double measure_bytes(Backend& backend) {
   const Scratch halves(backend, DType::float32, {2, 1 << 24});
   fill(backend, halves.view, 1);
   const View from = halves.view.without_dim(0, 0);
-  const double copying =
-      best_seconds(backend, [&] { copy(backend, from, halves.view.without_dim(0, 1)); });
-  return {2 * std::pow(static_cast<double>(n), 3) / multiplying,
-          2 * static_cast<double>(from.bytes()) / copying};
+  return 2 * static_cast<double>(from.bytes()) /
+         best_seconds(backend, [&] { copy(backend, from, halves.view.without_dim(0, 1)); });
 }
 
 std::vector<StageCost> stage_costs(Executor& executor, Index repeats) {
@@ -89,8 +95,9 @@ Timing time_steps(Executor& executor) {
   World& world = executor.world();
   Timing timing;
   static std::optional<std::pair<double, double>> peaks;
+  // All processes measure at once, because they share the memory bus in a step too.
   world.together([&] {
-    if (!peaks) peaks = measure_peaks(executor.backend());
+    if (!peaks) peaks = {measure_flops(executor.backend()), measure_bytes(executor.backend())};
     std::tie(timing.peak_flops, timing.peak_bytes) = *peaks;
   });
   double warm_step = 0;

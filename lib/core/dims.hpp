@@ -44,6 +44,9 @@ class Dims {
   constexpr const Index* end() const { return values_.data() + size_; }
 
   constexpr void push_back(Index value) { values_[size_++] = value; }
+  constexpr void truncate(int size) {
+    while (size_ > size) values_[--size_] = 0;
+  }
   constexpr void insert(int at, Index value) {
     for (int d = size_++; d > at; --d) values_[d] = values_[d - 1];
     values_[at] = value;
@@ -104,8 +107,10 @@ constexpr Dims row_major_strides(const Dims& shape) {
 constexpr Dims unravel(Index flat, const Dims& shape) {
   Dims index = shape;
   for (int d = shape.size() - 1; d >= 0; --d) {
-    index[d] = flat % shape[d];
-    flat /= shape[d];
+    // Most of these divisions can be spared, and older CPUs take 90 cycles for one.
+    const Index rest = flat < shape[d] ? 0 : (shape[d] == 1 ? flat : flat / shape[d]);
+    index[d] = flat - rest * shape[d];
+    flat = rest;
   }
   return index;
 }
@@ -135,7 +140,7 @@ void for_each_index(const Dims& shape, Visit visit) {
 }
 
 // For a positive divisor; C++ division rounds negative numbers the other way.
-constexpr Index floor_div(Index a, Index b) { return a / b - (a % b < 0 ? 1 : 0); }
+constexpr Index floor_div(Index a, Index b) { return b == 1 ? a : a / b - (a % b < 0 ? 1 : 0); }
 constexpr Index ceil_div(Index a, Index b) { return floor_div(a + b - 1, b); }
 
 std::string to_text(const Dims& dims);

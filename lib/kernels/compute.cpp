@@ -44,6 +44,7 @@ std::vector<Index> ConvCall::key(bool with_strides) const {
 void with_dense_operands(Backend& backend, ConvCall call, DType dtype, Index alignment,
                          const std::function<void(const ConvCall&)>& action) {
   std::vector<StandIn> stand_ins;
+  stand_ins.reserve(3);
   std::size_t result = 0;
   for (View* view : {&call.x, &call.w, &call.y}) {
     const bool fits =

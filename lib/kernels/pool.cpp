@@ -13,10 +13,11 @@ Buffer Pool::take(Index bytes) {
   constexpr Index page = 2 << 20;
   const auto small = std::bit_ceil(static_cast<std::uint64_t>(std::clamp<Index>(bytes, 256, page)));
   const Index size = bytes <= page ? static_cast<Index>(small) : ceil_div(bytes, page) * page;
-  if (const auto fit = spare_.lower_bound(size);
-      fit != spare_.end() && fit->first <= size * 5 / 4) {
-    Buffer buffer(fit->second, {this, fit->first});
-    spare_.erase(fit);
+  for (auto fit = spare_.lower_bound(size); fit != spare_.end() && fit->first <= size * 5 / 4;
+       ++fit) {
+    if (fit->second.empty()) continue;
+    Buffer buffer(fit->second.back(), {this, fit->first});
+    fit->second.pop_back();
     return buffer;
   }
   void* memory = acquire_(size);
@@ -32,11 +33,11 @@ Buffer Pool::take(Index bytes) {
 }
 
 void Pool::trim(Index bytes) {
-  auto piece = spare_.begin();
-  for (Index kept = 0; piece != spare_.end() && kept + piece->first <= bytes; ++piece) {
-    kept += piece->first;
+  for (auto& [size, pieces] : spare_) {
+    for (; std::ssize(pieces) * size > bytes; pieces.pop_back()) release_(pieces.back());
+    bytes -= std::ssize(pieces) * size;
   }
-  for (; piece != spare_.end(); piece = spare_.erase(piece)) release_(piece->second);
+  std::erase_if(spare_, [](const auto& sized) { return sized.second.empty(); });
 }
 
 }  // namespace distop

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "core/dims.hpp"
 
@@ -15,7 +16,7 @@ class Pool {
   struct GiveBack {
     Pool* pool;
     Index bytes;
-    void operator()(std::byte* memory) const { pool->spare_.emplace(bytes, memory); }
+    void operator()(std::byte* memory) const { pool->spare_[bytes].push_back(memory); }
   };
 
  public:
@@ -36,7 +37,7 @@ class Pool {
   const char* place_;
   std::function<void*(Index)> acquire_;
   std::function<void(void*)> release_;
-  std::multimap<Index, std::byte*> spare_;
+  std::map<Index, std::vector<std::byte*>> spare_;  // by size
 };
 
 using Buffer = Pool::Buffer;

@@ -21,10 +21,11 @@ View View::part(const Dims& offset, const Dims& part_shape) const {
 }
 
 View View::narrowed(int d, Range range) const {
-  Box box = whole_box(shape);
-  box.start[d] = range.start - origin[d];
-  box.shape[d] = range.length();
-  return part(box.start, box.shape);
+  View view = *this;
+  view.shape[d] = range.length();
+  view.origin[d] = range.start;
+  if (view.size() > 0) view.data += (range.start - origin[d]) * strides[d] * size_of(dtype);
+  return view;
 }
 
 View View::with_dim(int at) const {
@@ -55,22 +56,23 @@ View View::reordered(const Dims& order) const {
 
 void coalesce(View* views, int count) {
   const std::span all(views, count);
-  const Dims shape = views[0].shape;
   int kept = 0;
-  for (int d = 0; d < shape.size(); ++d) {
-    if (shape[d] == 1) continue;
+  for (int d = 0; d < views[0].shape.size(); ++d) {
+    const Index extent = views[0].shape[d];
+    if (extent == 1) continue;
     const bool merges = kept > 0 && std::ranges::all_of(all, [&](const View& view) {
-                          return view.strides[kept - 1] == view.strides[d] * shape[d];
+                          return view.strides[kept - 1] == view.strides[d] * extent;
                         });
     if (!merges) ++kept;
     for (View& view : all) {
-      view.shape[kept - 1] = shape[d] * (merges ? view.shape[kept - 1] : 1);
+      view.shape[kept - 1] = extent * (merges ? view.shape[kept - 1] : 1);
       view.strides[kept - 1] = view.strides[d];
     }
   }
   for (View& view : all) {
-    view.shape = kept == 0 ? Dims{1} : view.shape.slice(0, kept);
-    view.strides = kept == 0 ? Dims{1} : view.strides.slice(0, kept);
+    view.shape.truncate(kept);
+    view.strides.truncate(kept);
+    if (kept == 0) view.shape = view.strides = {1};
     view.origin = Dims::filled(view.shape.size(), 0);
   }
 }

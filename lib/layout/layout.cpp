@@ -7,9 +7,36 @@
 namespace distop {
 namespace {
 
-Index global_index(const Span& span, Index extent, Index local) {
-  return (span.start + local / span.length * span.period + local % span.length) % extent;
-}
+// Follows a block's indices along one dimension of the tensor. Only its start divides, since a
+// division costs more than a short run does.
+class Walker {
+ public:
+  Walker() = default;
+  Walker(const Span& span, Index extent, Index local) : span_(&span), extent_(extent) {
+    if (local > 0) std::tie(repeat_, step_) = std::pair(local / span.length, local % span.length);
+  }
+
+  Index index() const {
+    const Index unwrapped = span_->start + repeat_ * span_->period + step_;
+    return unwrapped < extent_ ? unwrapped : unwrapped % extent_;
+  }
+  // How many indices follow each other from here.
+  Index consecutive() const { return std::min(span_->length - step_, extent_ - index()); }
+  // False once it has passed the block's end, and is back at its start.
+  bool advance(Index steps) {
+    if ((step_ += steps) < span_->length) return true;
+    step_ = 0;
+    if (++repeat_ < span_->repeats) return true;
+    repeat_ = 0;
+    return false;
+  }
+
+ private:
+  const Span* span_ = nullptr;
+  Index extent_ = 0;
+  Index repeat_ = 0;
+  Index step_ = 0;
+};
 
 std::string axes_text(const Dims& axes) {
   return axes.size() == 1 ? fmt::format("axis {}", axes[0]) : "axes " + to_text(axes);
@@ -19,10 +46,11 @@ std::string axes_text(const Dims& axes) {
 
 Box Layout::block(Index position) const {
   const Dims coordinates = mesh.coordinates(position);
-  Box box;
+  Box box{shape, shape};
   for (int d = 0; d < shape.size(); ++d) {
     const Span& held = span(d, coordinates);
-    box.push_back({held.start, held.start + held.held()});
+    box.start[d] = held.start;
+    box.shape[d] = held.held();
   }
   return box;
 }
@@ -91,31 +119,29 @@ Layout rankwise_layout(const Mesh& mesh, const std::vector<Box>& boxes) {
 
 void for_each_run(const Layout& layout, Index position, Range within,
                   const std::function<void(Index, Index, Index)>& visit) {
+  if (within.empty()) return;
   const Dims coordinates = layout.mesh.coordinates(position);
-  const Dims local = layout.block(position).shape;
   const Dims strides = row_major_strides(layout.shape);
   // Trailing dimensions that are held whole lengthen the runs.
   int last = layout.shape.size() - 1;
   while (last >= 0 && layout.span(last, coordinates) == Span{0, layout.shape[last]}) --last;
-  if (last < 0) {
-    if (!within.empty()) visit(within.start, within.start, within.length());
-    return;
-  }
+  if (last < 0) return visit(within.start, within.start, within.length());
+
   const Index tail = strides[last];
-  const Span& inner = layout.span(last, coordinates);
-  for (Index at = within.start; at < within.stop;) {
-    const Dims index = unravel(at / tail, local.slice(0, last + 1));
-    Index in_tensor = at % tail;
-    for (int d = 0; d <= last; ++d) {
-      in_tensor +=
-          strides[d] * global_index(layout.span(d, coordinates), layout.shape[d], index[d]);
-    }
-    const Index before_wrap =
-        layout.shape[last] - global_index(inner, layout.shape[last], index[last]);
-    const Index rows = std::min(inner.length - index[last] % inner.length, before_wrap);
-    const Index count = std::min(rows * tail - at % tail, within.stop - at);
+  Dims local;
+  for (int d = 0; d <= last; ++d) local.push_back(layout.span(d, coordinates).held());
+  const Dims first = unravel(within.start, joined(local, {tail}));
+  std::array<Walker, Dims::capacity> walkers;
+  for (int d = 0; d <= last; ++d)
+    walkers[d] = {layout.span(d, coordinates), layout.shape[d], first[d]};
+  for (Index at = within.start, skipped = first.back(); at < within.stop; skipped = 0) {
+    Index in_tensor = skipped;
+    for (int d = 0; d <= last; ++d) in_tensor += strides[d] * walkers[d].index();
+    const Index rows = walkers[last].consecutive();
+    const Index count = std::min(rows * tail - skipped, within.stop - at);
     visit(at, in_tensor, count);
     at += count;
+    for (int d = last; d >= 0 && !walkers[d].advance(d == last ? rows : 1);) --d;
   }
 }
 

@@ -8,6 +8,13 @@
 namespace distop {
 namespace {
 
+// An object that outgrows its room copies all that it holds, however deep.
+Json object_with_room(std::size_t members) {
+  Json json = Json::object();
+  json.get_ref<Json::object_t&>().reserve(members);
+  return json;
+}
+
 Json json_of(const Dims& dims) { return std::vector<Index>(dims.begin(), dims.end()); }
 Json json_of(const Box& box) {
   return {{"start", json_of(box.start)}, {"shape", json_of(box.shape)}};
@@ -41,7 +48,8 @@ void add_mapping(Json& json, const Layout& layout) {
 
 Json block_json(const Plan& plan, const Tensor& tensor, const Layout& layout, Index position) {
   const Box box = layout.block(position);
-  Json block{{"rank", layout.mesh.rank_at(position)}};
+  Json block = object_with_room(8);
+  block["rank"] = layout.mesh.rank_at(position);
   if (!tensor.rankwise() || !plan.steps[0].request->op->is_collective())
     block["start"] = json_of(box.start);
   block["shape"] = json_of(box.shape);
@@ -61,11 +69,13 @@ Json block_json(const Plan& plan, const Tensor& tensor, const Layout& layout, In
 
 Json layout_json(const Plan& plan, const Tensor& tensor, const Layout& layout,
                  const Detail& detail) {
-  Json json = Json::object();
+  Json json = object_with_room(8);
   if (tensor.grid) {
-    json = {{"rankwise", true}, {"mesh", json_of(tensor.grid->shape())}};
+    json["rankwise"] = true;
+    json["mesh"] = json_of(tensor.grid->shape());
   } else {
-    json = {{"shape", json_of(layout.shape)}, {"mesh", json_of(layout.mesh.shape())}};
+    json["shape"] = json_of(layout.shape);
+    json["mesh"] = json_of(layout.mesh.shape());
     add_mapping(json, layout);
   }
   if (!plan.source->chain && tensor.in_op && &layout == tensor.layout.get())
@@ -87,10 +97,11 @@ Json layout_json(const Plan& plan, const Tensor& tensor, const Layout& layout,
 }
 
 Json check_json(const Outcome& outcome, const Check& check, const Detail& detail) {
-  Json json{{"kind", name_of(check.kind)},
-            {"tensor", check.tensor},
-            {"passed", check.passed},
-            {"elements", check.elements}};
+  Json json = object_with_room(8);
+  json["kind"] = name_of(check.kind);
+  json["tensor"] = check.tensor;
+  json["passed"] = check.passed;
+  json["elements"] = check.elements;
   if (!check.subject.empty()) json["subject"] = check.subject;
   if (outcome.source->chain) json["step"] = check.step;
   if (!check.note.empty()) json["note"] = check.note;
@@ -181,7 +192,9 @@ Json traffic_matrix(const Plan& plan) {
 }  // namespace
 
 Json case_json(const Outcome& outcome, const Detail& detail) {
-  Json json{{"name", outcome.entry.name}, {"op", outcome.op_name()}};
+  Json json = object_with_room(20);
+  json["name"] = outcome.entry.name;
+  json["op"] = outcome.op_name();
   if (!outcome.entry.file.empty()) json["file"] = outcome.entry.file;
   if (outcome.source) json["dtype"] = name_of(outcome.source->dtype);
   if (outcome.plan) json["world_size"] = outcome.plan->world_size;
@@ -201,7 +214,7 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
   if (!outcome.plan) return json;
 
   const Plan& plan = *outcome.plan;
-  Json tensors = Json::object();
+  Json tensors = object_with_room(plan.tensors.size());
   for (const Tensor& tensor : plan.tensors) {
     Json entry = layout_json(plan, tensor, *tensor.layout, detail);
     if (tensor.differentiable && tensor.request != nullptr && tensor.request->grad) {

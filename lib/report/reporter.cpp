@@ -115,7 +115,6 @@ void Reporter::add(const Outcome& outcome) {
   if (finished_) return;
   for (const File& file : files_) {
     const std::string piece = file.format.piece(outcome, totals_);
-    std::fseek(file.pieces.get(), 0, SEEK_END);
     std::fwrite(piece.data(), 1, piece.size(), file.pieces.get());  // save() finds a failure
   }
   ++totals_.counts[static_cast<int>(outcome.status)];
@@ -132,10 +131,15 @@ void Reporter::save(const File& file) const {
   }
   OutputFile output(file.path);
   output.write(file.format.head(totals_));
-  std::rewind(pieces);
+  // The stream stays at its end, where add() goes on.
   std::string buffer(1 << 16, '\0');
-  while (const std::size_t count = std::fread(buffer.data(), 1, buffer.size(), pieces))
-    output.write({buffer.data(), count});
+  for (off_t at = 0, end = ftello(pieces); at < end;) {
+    const ssize_t count = pread(fileno(pieces), buffer.data(), buffer.size(), at);
+    if (count <= 0)
+      fail(Code::runtime, "", "cannot write {}: its temporary file cannot be read.", file.path);
+    output.write({buffer.data(), static_cast<std::size_t>(count)});
+    at += count;
+  }
   output.write(file.format.tail(totals_));
   output.commit();
 }

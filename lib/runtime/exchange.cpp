@@ -8,6 +8,10 @@ namespace {
 
 constexpr Index alignment = 64;
 
+std::size_t count_packed(const std::vector<Index>& offsets) {
+  return offsets.size() - std::ranges::count(offsets, -1);
+}
+
 class Binder {
  public:
   Binder(const Plan& plan, const Stage& stage, const Storage& storage, const World& world,
@@ -104,6 +108,7 @@ class Binder {
       if (world_.size() > 1) stage_.move.for_each_outgoing(block.position, collect_into(transfers));
     }
     const std::vector<Index> offsets = lay_out(transfers, true);
+    bound_.packs.reserve(count_packed(offsets));
     for (std::size_t i = 0; i < transfers.size(); ++i) {
       if (offsets[i] < 0) continue;
       const View from = source(transfers[i]);
@@ -143,6 +148,8 @@ class Binder {
       count_arrivals(arriving);
     }
     const std::vector<Index> offsets = lay_out(transfers, false);
+    bound_.late.reserve(bound_.adds ? transfers.size() : count_packed(offsets));
+    if (!bound_.adds) bound_.early.reserve(transfers.size() - count_packed(offsets));
     for (std::size_t i = 0; i < transfers.size(); ++i) {
       const Transfer& transfer = transfers[i];
       if (offsets[i] >= 0) {

@@ -54,8 +54,10 @@ Executor::BoundStage Executor::bind(const Stage& stage) const {
     return bind_move(*plan_, stage, storage_, *world_, fault_, direct);
   }
   std::vector<Blocks> calls;
+  calls.reserve(storage_.blocks(kernel->writes[0]).size());
   for (const LocalBlock& block : storage_.blocks(kernel->writes[0])) {
     Blocks& call = calls.emplace_back(Blocks{*backend_, block.position, {}, {}});
+    call.reads.reserve(kernel->reads.size());
     for (const ValueId value : kernel->reads)
       call.reads.push_back(storage_.find(value, block.rank)->view);
     for (const ValueId value : kernel->writes)

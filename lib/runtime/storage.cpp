@@ -8,6 +8,7 @@ namespace {
 std::vector<LocalBlock> local_blocks(const Value& value, const World& world) {
   const Mesh& mesh = value.layout->mesh;
   std::vector<LocalBlock> blocks;
+  blocks.reserve(ceil_div(mesh.size(), world.size()));
   const auto add = [&](Index position) {
     View view = View::dense(nullptr, value.dtype, value.shape_at(position));
     if (value.depth == 0) view.origin = value.layout->block(position).start;

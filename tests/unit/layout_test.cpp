@@ -1,6 +1,8 @@
 // Layouts, plans and traffic against literal tables, with no data.
 #include <fmt/core.h>
 
+#include <random>
+
 #include "ops/load.hpp"
 #include "support.hpp"
 
@@ -32,6 +34,34 @@ TEST(Cuts, TheFirstListedAxisCutsFirst) {
   EXPECT_EQ(
       Planned(reshard(R"("shape": [7], "mesh": [2, 2], "dims_mapping": [[1, 0]])")).blocks("x"),
       line({{0, 2}, {4, 6}, {2, 4}, {6, 7}}));
+}
+
+TEST(Blocks, RunsFromAnyElementFollowRepeatsAndWraps) {
+  std::mt19937 random(1);
+  const auto below = [&](Index n) { return static_cast<Index>(random() % n); };
+  for (int trial = 0; trial < 2000; ++trial) {
+    Layout layout = replicated(Mesh(), {1 + below(6), 1 + below(6), 1 + below(6)});
+    std::array<std::vector<Index>, 3> held;
+    for (int d = 0; d < 3; ++d) {
+      const Index extent = layout.shape[d];
+      Span& span = layout.cuts[d].spans[0];
+      if (below(3) > 0) span = {below(extent), 1 + below(extent), 1 + below(2), below(4)};
+      for (Index i = 0; i < span.held(); ++i)
+        held[d].push_back((span.start + i / span.length * span.period + i % span.length) % extent);
+    }
+    std::vector<Index> want;
+    for_each_index(layout.block(0).shape, [&](const Dims& i) {
+      want.push_back(ravel({held[0][i[0]], held[1][i[1]], held[2][i[2]]}, layout.shape));
+    });
+    const Index start = below(std::ssize(want));
+    const Index stop = start + below(std::ssize(want) - start + 1);
+    std::vector<Index> got;
+    for_each_run(layout, 0, {start, stop}, [&](Index in_block, Index in_tensor, Index count) {
+      EXPECT_EQ(in_block, start + std::ssize(got));
+      for (Index i = 0; i < count; ++i) got.push_back(in_tensor + i);
+    });
+    ASSERT_EQ(got, std::vector(want.begin() + start, want.begin() + stop)) << trial;
+  }
 }
 
 TEST(Halos, FollowFromEachRanksOutputs) {

@@ -13,6 +13,7 @@ void locate_taps(const ConvCall& call, Range tile, std::vector<Index>& offsets) 
   const Dims space = call.x.shape.from(2);
   const Dims outputs = call.y.shape.from(2);
   offsets.clear();
+  offsets.reserve(volume(call.w.shape.from(2)) * tile.length());
   for_each_index(call.w.shape.from(2), [&](const Dims& tap) {
     Dims output = unravel(tile.start, outputs);
     for (Index i = tile.start; i < tile.stop; ++i, advance(output, outputs)) {
