@@ -30,6 +30,8 @@ set(DISTOP_WARNINGS -Wall -Wextra -Wconversion -Wno-sign-conversion
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${DISTOP_WARNINGS}>")
 if(DISTOP_SANITIZE)
   add_compile_options(-fsanitize=${DISTOP_SANITIZE} -fno-sanitize-recover=all)
+  # New versions of clang blame us for what libstdc++ 12's stable_sort calls.
+  add_compile_options(-Wno-deprecated-declarations)
   add_link_options(-fsanitize=${DISTOP_SANITIZE})
 endif()
 

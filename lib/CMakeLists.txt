@@ -17,8 +17,8 @@ else()
   list(FILTER cpu_sources EXCLUDE REGEX "onednn.cpp$")
 endif()
 distop_layer(kernels USES core SOURCES ${cpu_sources})
-set_source_files_properties(${cpu_sources} PROPERTIES COMPILE_OPTIONS
-                            "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
+set(vectorize "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
+set_source_files_properties(${cpu_sources} PROPERTIES COMPILE_OPTIONS "${vectorize}")
 target_link_libraries(distop_kernels PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR)
   target_include_directories(distop_kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
@@ -47,14 +47,21 @@ distop_layer(check USES runtime reference)
 # These loop over every element of large tensors.
 set_source_files_properties(
   core/dtype.cpp reference/sums.cpp check/fill.cpp check/allclose.cpp check/inner_product.cpp
-  check/multiplier.cpp
-  PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
+  check/multiplier.cpp PROPERTIES COMPILE_OPTIONS "${vectorize}")
 
 distop_layer(report USES check scenario)
 file(READ report/page.html PAGE)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page.html)
 configure_file(report/report_page.hpp.in generated/report_page.hpp @ONLY)
 target_include_directories(distop_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+# Unoptimised, most of a file's time goes to these headers. Ordinary builds do without, so that a
+# missing include shows, and so that clang-tidy can read their commands.
+if(DISTOP_SANITIZE)
+  target_precompile_headers(distop_core PUBLIC <algorithm> <cmath> <functional> <map> <memory>
+                            <optional> <span> <variant> <vector> <fmt/core.h>)
+  target_precompile_headers(distop_scenario PUBLIC scenario/json.hpp)
+endif()
 
 if(DISTOP_CUDA_LIBRARIES)
   add_subdirectory(kernels/cuda)

@@ -28,7 +28,7 @@ Document inline_case(const Settings& settings) {
     const OpInfo& op = read_op(Node(json["op"], ""));
     names = op.signature(read_params(op, {}), 1);
     if (op.is_collective()) shape_key = "local_shape";
-  } catch (const Error&) {
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The case is refused with this same error once it is read.
   }
   Json& input = json["inputs"][names.inputs[0]] = Json::object();

@@ -214,9 +214,9 @@ std::string diagnose_shapes(const Layout& layout, const BlockList& blocks) {
         "or change the program.",
         split_names[static_cast<int>(split)]);
   }
-  std::vector<Dims> wanted;
+  std::vector<Dims> wanted(layout.mesh.size());
   for (Index position = 0; position < layout.mesh.size(); ++position)
-    wanted.push_back(layout.block(position).shape);
+    wanted[position] = layout.block(position).shape;
   const bool reordered = layout.mesh.size() <= most_ranks_to_match &&
                          !std::ranges::equal(wanted, blocks, {}, {}, &Array::shape) &&
                          std::ranges::is_permutation(wanted, blocks, {}, {}, &Array::shape);

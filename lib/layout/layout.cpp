@@ -24,7 +24,8 @@ class Walker {
   Index consecutive() const { return std::min(span_->length - step_, extent_ - index()); }
   // False once it has passed the block's end, and is back at its start.
   bool advance(Index steps) {
-    if ((step_ += steps) < span_->length) return true;
+    step_ += steps;
+    if (step_ < span_->length) return true;
     step_ = 0;
     if (++repeat_ < span_->repeats) return true;
     repeat_ = 0;

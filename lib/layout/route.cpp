@@ -85,6 +85,7 @@ std::vector<Move> route(const LayoutPtr& from, const LayoutPtr& to, Index elemen
   const auto inward = thin(source, summing_axes(*from, *to), widest);
   const auto outward = thin(target, spreading, widest);
   std::vector<Move> moves;
+  moves.reserve(inward.size() + 1 + outward.size());
   for (std::size_t i = 0; i < inward.size(); ++i) {
     moves.emplace_back(inward[i].second, i + 1 < inward.size() ? inward[i + 1].second : source,
                        inward[i].first);

@@ -15,7 +15,7 @@ Words with(Words keys, const Words& more) {
 constexpr std::size_t most_steps = 4096;
 
 // A name becomes part of a file name in a dump.
-const std::string& checked_name(const std::string& name, const std::string& path) {
+std::string checked_name(const std::string& name, const std::string& path) {
   if (!is_identifier(name)) {
     fail(Code::bad_value, path, "a tensor's name is 1 to 128 letters, digits and _, not \"{}\".",
          name.substr(0, 200));

@@ -18,3 +18,5 @@ add_python_test(cuda.on_double test_on_double DISTOP_ON_DOUBLE=$<TARGET_FILE:dis
 add_python_test(cuda.module test_module DISTOP_CUDA_MODULE=$<TARGET_FILE:distop_cuda>
                  ARCHITECTURES=${architectures})
 set_tests_properties(cuda.cudnn_plans cuda.on_double cuda.module PROPERTIES LABELS cuda)
+# The longest test starts first, so that it does not run alone at the end.
+set_tests_properties(cuda.on_double PROPERTIES COST 100)

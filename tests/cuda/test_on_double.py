@@ -60,7 +60,9 @@ class OnTheDouble(unittest.TestCase):
 
     def test_bench_times_each_stage_and_the_peaks_of_the_device(self):
         timing = self.passing_report(run(*MATMUL, "--bench", processes=2))["cases"][0]["timing"]
-        self.assertGreater(min(timing["step_ms"], timing["peak_gflops"], timing["peak_gb_per_s"]), 0)
+        self.assertGreater(
+            min(timing["step_ms"], timing["peak_gflops"], timing["peak_gb_per_s"]), 0
+        )
         kernels = [stage["compute_ms"] for stage in timing["stages"] if stage["kind"] == "kernel"]
         self.assertEqual(len(kernels), 3)
         self.assertGreater(min(kernels), 0)

@@ -47,7 +47,11 @@ TEST(Tiles, SoundCasesOfEveryKindPassWithAllTheirElementsCompared) {
   std::set<std::string> ops;
   for (Index number = 0; number < 300; ++number) {
     const Planned planned(fuzzed_case(5, number));
-    const Verdict tiled = planned.run(in_tiles(4 << number % 4));
+    // The time grows with the square of the number of tiles.
+    Index tile = 4 << number % 4;
+    for (const Tensor& tensor : planned.plan.tensors)
+      tile = std::max(tile, volume(tensor.layout->shape) / 32);
+    const Verdict tiled = planned.run(in_tiles(tile));
     ASSERT_EQ(failures(tiled), "") << fuzzed_case(5, number);
     ASSERT_EQ(findings(tiled), findings(planned.run())) << fuzzed_case(5, number);
     if (tiled.in_tiles) ops.insert(planned.source.chain ? "" : planned.source.steps[0].op->name);
