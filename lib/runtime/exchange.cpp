@@ -7,6 +7,9 @@ namespace distop {
 namespace {
 
 constexpr Index alignment = 64;
+// Smaller messages need no handshake in MPI, and shorter rows are quicker to pack than to list.
+constexpr Index least_lent_bytes = 1 << 14;
+constexpr Index least_lent_row_bytes = 1 << 12;
 
 std::size_t count_packed(const std::vector<Index>& offsets) {
   return offsets.size() - std::ranges::count(offsets, -1);
@@ -51,14 +54,11 @@ class Binder {
         .part(transfer.to_offset, transfer.shape);
   }
 
-  bool travels_unpacked(View view) const {
-    constexpr Index least_bytes = 1 << 18;
-    constexpr Index least_row_bytes = 256;
+  bool travels_unpacked(View view, bool lent) const {
     if (view.is_dense()) return direct_ != Direct::none;
     coalesce(&view, 1);
-    return direct_ == Direct::any && view.bytes() >= least_bytes &&
-           view.bytes() <= World::longest_piece && view.strides.back() == 1 &&
-           view.shape.back() * size_of(dtype_) >= least_row_bytes;
+    return lent && view.strides.back() == 1 &&
+           view.shape.back() * size_of(dtype_) >= least_lent_row_bytes;
   }
 
   Move::Visit collect_into(std::vector<Transfer>& transfers) const {
@@ -84,19 +84,23 @@ class Binder {
       const Transfer& first = transfers[members[0]];
       bound_.partners.push_back(sending ? std::pair(first.from_rank, first.to_rank)
                                         : std::pair(first.to_rank, first.from_rank));
+      Index elements = 0;
+      for (const std::size_t i : members) elements += volume(transfers[i].shape);
+      const bool lent = direct_ == Direct::dense_or_lent && world_.can_read(peer) &&
+                        elements * size_of(dtype_) >= least_lent_bytes;
+      bound_.lends |= lent;
       const View view = sending ? source(first) : target(first);
       auto& messages = sending ? bound_.sends : bound_.receives;
-      if (members.size() == 1 && travels_unpacked(view) && (sending || !bound_.adds)) {
-        messages.push_back({peer, view.bytes(), 0, view});
+      if (members.size() == 1 && travels_unpacked(view, lent) && (sending || !bound_.adds)) {
+        messages.push_back({peer, view, -1, lent});
         continue;
       }
-      const Index start = bound_.mailbox_bytes;
-      Index end = start;
+      Index end = bound_.mailbox_bytes;
+      messages.push_back({peer, View::dense(nullptr, dtype_, {elements}), end, lent});
       for (const std::size_t i : members) {
         offsets[i] = end;
         end += volume(transfers[i].shape) * size_of(dtype_);
       }
-      messages.push_back({peer, end - start, start, {}});
       bound_.mailbox_bytes = ceil_div(end, alignment) * alignment;
     }
     return offsets;
@@ -179,7 +183,12 @@ BoundMove bind_move(const Plan& plan, const Stage& stage, const Storage& storage
   return Binder(plan, stage, storage, world, here, direct).bind();
 }
 
-void attach_mailbox(BoundMove& move, std::byte* mailbox) {
+void attach_mailbox(BoundMove& move, std::byte* mailbox, std::byte* for_mpi) {
+  for (auto* messages : {&move.sends, &move.receives}) {
+    for (BoundMove::Message& message : *messages) {
+      if (message.offset >= 0) message.block.data = for_mpi + message.offset;
+    }
+  }
   for (BoundMove::Copy& pack : move.packs) pack.to.data = mailbox + pack.offset;
   for (BoundMove::Copy& landing : move.late) {
     if (landing.from.data == nullptr) landing.from.data = mailbox + landing.offset;

@@ -18,9 +18,11 @@ struct BoundMove {
   };
   struct Message {
     int peer;
-    Index bytes;
-    Index offset;                // in the mailbox
-    std::optional<View> direct;  // if the block itself is the message
+    View block;    // part of a rank's block, or of the mailbox
+    Index offset;  // in the mailbox, or -1
+    // Whether MPI carries only `block`, the view, and the receiver reads the elements where they
+    // lie.
+    bool lent;
   };
 
   std::vector<std::pair<View, double>> fills;
@@ -30,6 +32,7 @@ struct BoundMove {
   std::vector<Copy> early;  // between our own ranks, while the messages travel
   std::vector<Copy> late;   // in an order that only the layouts decide
   bool adds = false;
+  bool lends = false;  // whether any message is lent
   std::optional<View> spoiled;
 
   Index sent_bytes = 0;
@@ -38,13 +41,14 @@ struct BoundMove {
   std::vector<std::pair<Index, Index>> partners;  // a rank of ours and one of each peer's
 };
 
-// Which blocks MPI may read and write itself.
-enum class Direct { none, dense, any };
+// Which blocks can travel from where they lie. Only the host's memory can be lent.
+enum class Direct { none, dense, dense_or_lent };
 
 BoundMove bind_move(const Plan& plan, const Stage& stage, const Storage& storage,
                     const World& world, const std::optional<Fault>& fault, Direct direct);
 
-// Points the copies that pack and unpack at the mailbox.
-void attach_mailbox(BoundMove& move, std::byte* mailbox);
+// Points the copies that pack and unpack at the mailbox, and the messages at `for_mpi`: the same,
+// or its twin on the host.
+void attach_mailbox(BoundMove& move, std::byte* mailbox, std::byte* for_mpi);
 
 }  // namespace distop

@@ -41,7 +41,8 @@ Executor::Executor(const Plan& plan, Backend& backend, World& world, std::option
   if (!direct_) host_mailbox_ = backend.staging().take(largest);
   for (std::vector<BoundStage>& pass : passes_) {
     for (BoundStage& bound : pass) {
-      if (auto* move = std::get_if<BoundMove>(&bound)) attach_mailbox(*move, mailbox_.get());
+      if (auto* move = std::get_if<BoundMove>(&bound))
+        attach_mailbox(*move, mailbox_.get(), (direct_ ? mailbox_ : host_mailbox_).get());
     }
   }
 }
@@ -50,7 +51,7 @@ Executor::BoundStage Executor::bind(const Stage& stage) const {
   const auto* kernel = std::get_if<KernelStage>(&stage.action);
   if (kernel == nullptr) {
     const Direct direct =
-        backend_->on_host() ? Direct::any : (direct_ ? Direct::dense : Direct::none);
+        backend_->on_host() ? Direct::dense_or_lent : (direct_ ? Direct::dense : Direct::none);
     return bind_move(*plan_, stage, storage_, *world_, fault_, direct);
   }
   std::vector<Blocks> calls;
@@ -66,34 +67,52 @@ Executor::BoundStage Executor::bind(const Stage& stage) const {
   return calls;
 }
 
+// A lender must leave its block alone until it has a receipt.
+void Executor::read_borrowed(const BoundMove& move) {
+  static constexpr char receipt = 0;
+  for (std::size_t i = 0; i < move.receives.size(); ++i) {
+    const BoundMove::Message& message = move.receives[i];
+    if (!message.lent) continue;
+    attempt([&] { world_->read(message.peer, borrowed_[i], message.block); });
+    world_->send(message.peer, &receipt, 1);
+  }
+  receipts_.resize(move.sends.size());
+  for (std::size_t i = 0; i < move.sends.size(); ++i) {
+    if (move.sends[i].lent) world_->receive(move.sends[i].peer, &receipts_[i], 1);
+  }
+  world_->wait();
+}
+
 void Executor::exchange(const BoundMove& move, StageTime& time) {
   Backend& backend = *backend_;
-  std::byte* const mailbox = direct_ ? mailbox_.get() : host_mailbox_.get();
   const bool travels = !move.sends.empty() || !move.receives.empty();
   attempt([&] {
     for (const auto& [view, value] : move.fills) fill(backend, view, value);
     for (const BoundMove::Copy& pack : move.packs) backend.copy(pack.from, pack.to);
-    if (!direct_ && move.sent_bytes > 0) backend.download(mailbox, mailbox_.get(), move.sent_bytes);
+    if (!direct_ && move.sent_bytes > 0)
+      backend.download(host_mailbox_.get(), mailbox_.get(), move.sent_bytes);
     // MPI knows nothing of the stream: what it reads must be written, and what it writes be read.
     if (travels) backend.synchronize();
   });
-  for (const BoundMove::Message& message : move.receives) {
-    message.direct ? world_->receive(message.peer, *message.direct)
-                   : world_->receive(message.peer, mailbox + message.offset, message.bytes);
+  if (move.lends) borrowed_.resize(move.receives.size());
+  for (std::size_t i = 0; i < move.receives.size(); ++i) {
+    const auto& [peer, block, offset, lent] = move.receives[i];
+    lent ? world_->receive(peer, &borrowed_[i], sizeof(View))
+         : world_->receive(peer, block.data, block.bytes());
   }
-  for (const BoundMove::Message& message : move.sends) {
-    message.direct ? world_->send(message.peer, *message.direct)
-                   : world_->send(message.peer, mailbox + message.offset, message.bytes);
-  }
+  for (const auto& [peer, block, offset, lent] : move.sends)
+    lent ? world_->send(peer, &block, sizeof(View)) : world_->send(peer, block.data, block.bytes());
   attempt([&] {
     for (const BoundMove::Copy& own : move.early) backend.copy(own.from, own.to);
   });
   if (times_ != nullptr) time.wait_start = now_in_seconds();
   world_->wait();
+  if (move.lends) read_borrowed(move);
   if (times_ != nullptr) time.wait_stop = now_in_seconds();
   attempt([&] {
     if (const Index bytes = move.mailbox_bytes - move.sent_bytes; !direct_ && bytes > 0) {
-      backend.upload(mailbox_.get() + move.sent_bytes, mailbox + move.sent_bytes, bytes);
+      backend.upload(mailbox_.get() + move.sent_bytes, host_mailbox_.get() + move.sent_bytes,
+                     bytes);
     }
     for (const BoundMove::Copy& landing : move.late) {
       move.adds ? backend.add(landing.from, landing.to) : backend.copy(landing.from, landing.to);

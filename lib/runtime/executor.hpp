@@ -60,6 +60,7 @@ class Executor {
   using BoundStage = std::variant<BoundMove, std::vector<Blocks>>;
 
   BoundStage bind(const Stage& stage) const;
+  void read_borrowed(const BoundMove& move);
   void exchange(const BoundMove& move, StageTime& time);
 
   const Plan* plan_;
@@ -71,6 +72,8 @@ class Executor {
   std::array<std::vector<BoundStage>, 2> passes_;
   Buffer mailbox_;
   Buffer host_mailbox_;
+  std::vector<View> borrowed_;
+  std::vector<char> receipts_;
   std::optional<Error> failure_;
   std::vector<StageTime>* times_ = nullptr;
   std::array<Traffic, 2> arrived_;

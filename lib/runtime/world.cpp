@@ -11,10 +11,12 @@
 #include <atomic>
 #include <chrono>
 #include <mutex>
+#include <random>
 #include <thread>
 
 #include "core/text.hpp"
 #include "runtime/launcher.hpp"
+#include "runtime/peer_memory.hpp"
 
 namespace distop {
 namespace {
@@ -25,32 +27,37 @@ constexpr int answer_tag = 2;
 // Within a node, Open MPI sends up to 4 KiB at once, and more only after a handshake. A few pieces
 // below that size are quicker than one above it.
 constexpr Index eager_piece = 3968;
+constexpr Index longest_piece = Index{1} << 30;  // MPI counts in int
 
-// MPI keeps a type alive for as long as a request uses it.
-class BlockType {
- public:
-  explicit BlockType(View block) {
-    coalesce(&block, 1);
-    if (block.strides.back() != 1) block = block.with_dim(block.shape.size());
-    const Index size = size_of(block.dtype);
-    MPI_Type_contiguous(static_cast<int>(block.shape.back() * size), MPI_BYTE, &type_);
-    for (int d = block.shape.size() - 2; d >= 0; --d) {
-      MPI_Datatype inner = type_;
-      MPI_Type_create_hvector(static_cast<int>(block.shape[d]), 1, block.strides[d] * size, inner,
-                              &type_);
-      MPI_Type_free(&inner);
+// By process, the ids of those on this node. Empty unless all of them can read each other's memory,
+// which containers and ptrace rules may forbid.
+std::vector<int> readable_peers(MPI_Comm node, int process, int processes) {
+  struct Card {
+    int process;
+    int pid;
+    Index token;  // an id alone may be another process's in another container
+    Index* address;
+  };
+  Card own{process, getpid(), std::random_device()(), &own.token};
+  int on_node = 0;
+  MPI_Comm_size(node, &on_node);
+  std::vector<Card> cards(on_node);
+  MPI_Allgather(&own, sizeof(Card), MPI_BYTE, cards.data(), sizeof(Card), MPI_BYTE, node);
+  std::vector<int> pids(processes);
+  int readable = environment("DISTOP_STAGE_MESSAGES").empty() ? 1 : 0;
+  for (const Card& card : cards) {
+    Index token = -1;
+    if (readable == 0 ||
+        !read_peer_memory(card.pid, View::dense(card.address, DType::int64, {1}),
+                          View::dense(&token, DType::int64, {1})) ||
+        token != card.token) {
+      readable = 0;
     }
-    MPI_Type_commit(&type_);
+    pids[card.process] = card.pid;
   }
-  ~BlockType() { MPI_Type_free(&type_); }
-  BlockType(const BlockType&) = delete;
-  BlockType& operator=(const BlockType&) = delete;
-
-  MPI_Datatype get() const { return type_; }
-
- private:
-  MPI_Datatype type_ = MPI_DATATYPE_NULL;
-};
+  MPI_Allreduce(MPI_IN_PLACE, &readable, 1, MPI_INT, MPI_MIN, node);
+  return readable == 1 ? pids : std::vector<int>();
+}
 
 std::string encoded(const Error& error) {
   return static_cast<char>(error.code()) + std::to_string(error.path().size()) + ':' +
@@ -118,6 +125,7 @@ std::unique_ptr<World> World::launch() {
   MPI_Comm_size(node, &world->on_node_);
   MPI_Comm_rank(node, &world->index_on_node_);
   world->mpi_->one_node = world->on_node_ == world->size_;
+  world->pids_ = readable_peers(node, world->process_, world->size_);
   // Each core is shared evenly by the processes that may run on it.
   std::vector<int> users(CPU_SETSIZE);
   for (const int core : usable_cores()) users[core] = 1;
@@ -164,18 +172,11 @@ void World::receive(int from, void* data, Index bytes) {
   });
 }
 
-void World::send(int to, const View& block) {
-  if (block.is_dense()) return send(to, block.data, block.bytes());
-  mpi_->post(to, 1, [&](Index, int, MPI_Request* request) {
-    MPI_Isend(block.data, 1, BlockType(block).get(), to, data_tag, MPI_COMM_WORLD, request);
-  });
-}
-
-void World::receive(int from, const View& block) {
-  if (block.is_dense()) return receive(from, block.data, block.bytes());
-  mpi_->post(from, 1, [&](Index, int, MPI_Request* request) {
-    MPI_Irecv(block.data, 1, BlockType(block).get(), from, data_tag, MPI_COMM_WORLD, request);
-  });
+void World::read(int from, const View& theirs, const View& ours) const {
+  if (!read_peer_memory(pids_[from], theirs, ours)) {
+    fail(Code::runtime, "",
+         "cannot read a block of process {}. DISTOP_STAGE_MESSAGES=1 leaves that to MPI.", from);
+  }
 }
 
 void World::wait(bool patient) {

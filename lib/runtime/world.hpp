@@ -42,13 +42,13 @@ class World {
   // Messages between two processes arrive in order. The memory must stay until wait() returns.
   void send(int to, const void* data, Index bytes);
   void receive(int from, void* data, Index bytes);
-  // The same for a strided block of the host's memory, of 16 KiB to 1 GiB. MPI then packs it piece
-  // by piece through the cache, which is twice as fast as packing all of it first.
-  void send(int to, const View& block);
-  void receive(int from, const View& block);
-  static constexpr Index longest_piece = Index{1} << 30;  // MPI counts in int
   // A patient wait gives up the core, for when the others may be busy for long.
   void wait(bool patient = false);
+
+  // Within a node, processes may be able to read each other's blocks where they lie. Both ends of a
+  // pair get the same answer.
+  bool can_read(int peer) const { return !pids_.empty() && pids_[peer] != 0; }
+  void read(int from, const View& theirs, const View& ours) const;
 
   // Every process calls each of these.
   void broadcast(std::string& bytes);
@@ -77,6 +77,7 @@ class World {
   int on_node_ = 1;
   int index_on_node_ = 0;
   int fair_threads_ = 1;
+  std::vector<int> pids_;
 };
 
 // Plain values to and from the bytes of a message.

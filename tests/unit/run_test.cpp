@@ -55,6 +55,13 @@ TEST(Runs, APartialScalarReachesTheReplicasOfALargerMesh) {
   EXPECT_EQ(failures(sum.run()) + failures(alike.run()), "");
 }
 
+TEST(Runs, AConvolutionInSlicesOfItsBatchAddsUpTheirWeightGradients) {
+  // Two threads take six of these samples at a time, and the last slice has one.
+  const Planned conv(R"({"op": "conv", "params": {"out_channels": 8, "kernel_size": 3},
+                         "inputs": {"x": {"shape": [13, 8, 40, 40], "partition": [1, 1, 1, 1]}}})");
+  EXPECT_EQ(failures(conv.run()), "");
+}
+
 TEST(Runs, AHundredStepsGiveTheSameBitsAndTakeNoMoreMemory) {
   const Planned conv(
       R"({"op": "conv", "params": {"out_channels": 3, "kernel_size": 3, "padding": 2, "padding_mode": "circular"},

@@ -1,9 +1,12 @@
 #include "kernels/cpu/onednn.hpp"
 
 #include <fmt/core.h>
+#include <omp.h>
 
 #include <dnnl.hpp>
 #include <map>
+
+#include "kernels/compute.hpp"
 
 namespace distop::cpu {
 namespace {
@@ -122,12 +125,49 @@ Prepared prepare(const dnnl::engine& engine, const ConvCall& call) {
   return prepared;
 }
 
+// The primitives work on reordered copies. For a few samples at a time those stay in the cache, and
+// take little memory. The weights are reordered for each slice, so they must be small beside it.
+Index samples_per_slice(const ConvCall& call) {
+  constexpr Index bytes_per_thread = 1 << 18;
+  const Index threads = omp_get_max_threads();
+  const Index sample_bytes = (call.x.bytes() + call.y.bytes()) / call.x.shape[0];
+  return threads * ceil_div(std::max(bytes_per_thread, 16 * call.w.bytes()), sample_bytes);
+}
+
+View samples_of(const View& view, Range samples) {
+  return view.narrowed(0, {view.origin[0] + samples.start, view.origin[0] + samples.stop});
+}
+
 }  // namespace
 
 struct OneDnn::State {
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream{engine};
   std::map<std::vector<Index>, Prepared> cache;
+
+  void conv(Backend& backend, const ConvCall& call) {
+    if (cache.size() >= most_cached) cache.clear();
+    const std::vector<Index> key = call.key(true);
+    auto found = cache.find(key);
+    if (found == cache.end()) found = cache.emplace(key, prepare(engine, call)).first;
+
+    Prepared& prepared = found->second;
+    const std::array views{&call.x, &call.w, &call.y};
+    std::array<Buffer, 3> buffers;
+    std::unordered_map<int, memory> arguments;
+    for (int i = 0; i < 3; ++i) {
+      Operand& operand = prepared.operands[i];
+      buffers[i] = backend.memory().take(static_cast<Index>(operand.theirs.get_desc().get_size()));
+      operand.ours.set_data_handle(views[i]->data);
+      operand.theirs.set_data_handle(buffers[i].get());
+      if (i != prepared.result) operand.reorder.execute(stream, operand.ours, operand.theirs);
+      arguments.emplace(operand.role, operand.theirs);
+    }
+    prepared.primitive.execute(stream, arguments);
+    Operand& result = prepared.operands[prepared.result];
+    result.reorder.execute(stream, result.theirs, result.ours);
+    stream.wait();
+  }
 };
 
 OneDnn::OneDnn() = default;
@@ -137,29 +177,19 @@ bool OneDnn::conv(Backend& backend, const ConvCall& call) {
   const Index products = call.y.size() * volume(call.w.shape.from(1));
   if (call.y.dtype != DType::float32 || products < smallest_conv) return false;
   if (!state_) state_ = std::make_unique<State>();
-  if (state_->cache.size() >= most_cached) state_->cache.clear();
-  const std::vector<Index> key = call.key(true);
-  auto found = state_->cache.find(key);
-  if (found == state_->cache.end()) {
-    found = state_->cache.emplace(key, prepare(state_->engine, call)).first;
+  const Index batch = call.x.shape[0];
+  const Index step = samples_per_slice(call);
+  std::optional<Scratch> summand;
+  for (Index first = 0; first < batch; first += step) {
+    const Range samples{first, std::min(first + step, batch)};
+    ConvCall slice = call;
+    slice.x = samples_of(call.x, samples);
+    slice.y = samples_of(call.y, samples);
+    if (first > 0 && call.pass == Pass::backward_weights)
+      slice.w = summand.emplace(backend, DType::float32, call.w.shape).view;
+    state_->conv(backend, slice);
+    if (summand) backend.add(summand->view, call.w);
   }
-
-  Prepared& prepared = found->second;
-  const std::array views{&call.x, &call.w, &call.y};
-  std::array<Buffer, 3> buffers;
-  std::unordered_map<int, memory> arguments;
-  for (int i = 0; i < 3; ++i) {
-    Operand& operand = prepared.operands[i];
-    buffers[i] = backend.memory().take(static_cast<Index>(operand.theirs.get_desc().get_size()));
-    operand.ours.set_data_handle(views[i]->data);
-    operand.theirs.set_data_handle(buffers[i].get());
-    if (i != prepared.result) operand.reorder.execute(state_->stream, operand.ours, operand.theirs);
-    arguments.emplace(operand.role, operand.theirs);
-  }
-  prepared.primitive.execute(state_->stream, arguments);
-  Operand& result = prepared.operands[prepared.result];
-  result.reorder.execute(state_->stream, result.theirs, result.ours);
-  state_->stream.wait();
   return true;
 }
 
