@@ -68,7 +68,11 @@ def _pool_window(p: Json, n: int) -> tuple[list[int], list[int], list[int]]:
 def max_pool(p: Json, x: Tensor) -> Tensor:
     n = x.ndim - 2
     dilation = per_dim(p.get("dilation"), n, 1)
-    return getattr(F, f"max_pool{n}d")(x, *_pool_window(p, n), dilation, p.get("ceil_mode", False))
+    pool = getattr(F, f"max_pool{n}d")
+    window = *_pool_window(p, n), dilation, p.get("ceil_mode", False)
+    y: Tensor = pool(x, *window)
+    # PyTorch gives the gradient of a window that meets only padding to an element outside it.
+    return y.where(pool(x.new_zeros(x.shape), *window) == 0, y.detach())
 
 
 def avg_pool(p: Json, x: Tensor) -> Tensor:
