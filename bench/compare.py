@@ -1,21 +1,36 @@
-"""Prints distop's step times, from its report on stdin, beside the peer's, given as JSON."""
+"""Prints distop's step times beside the peer's. Each round gives two lines of JSON on stdin: the
+peer's times, and distop's report."""
 
 import json
 import statistics
 import sys
 
 
+def spread(times: list[float]) -> str:
+    return f"{min(times):.4g} to {max(times):.4g}"
+
+
 def main() -> int:
-    peer = json.loads(sys.argv[1])
-    cases = json.load(sys.stdin)["cases"]
+    lines = [json.loads(line) for line in sys.stdin]
+    peer, reports = lines[0::2], lines[1::2]
+    if not reports or len(peer) != len(reports):
+        return 1  # the launcher has said why
     ratios = []
-    print(f"{'case':<18} {'PyTorch ms':>11} {'distop ms':>10} {'faster by':>10}  checks")
-    for case in cases:
-        name, ours = case["name"], case["timing"]["step_ms"]
-        ratios.append(peer[name] / ours)
-        print(f"{name:<18} {peer[name]:>11.4g} {ours:>10.4g} {ratios[-1]:>9.2f}x  {case['status']}")
-    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x")
-    return int(any(case["status"] != "passed" for case in cases))
+    failed = False
+    print(f"{'case':<18} {'PyTorch ms':>20} {'distop ms':>20} {'best to best':>13}  checks")
+    for rounds in zip(*(report["cases"] for report in reports), strict=True):
+        name = rounds[0]["name"]
+        if any(case["status"] != "passed" for case in rounds):
+            print(f"{name:<18} did not pass")
+            failed = True
+            continue
+        theirs = [times[name] for times in peer]
+        ours = [case["timing"]["step_ms"] for case in rounds]
+        ratios.append(min(theirs) / min(ours))
+        print(f"{name:<18} {spread(theirs):>20} {spread(ours):>20} {ratios[-1]:>12.2f}x  passed")
+    if not failed:
+        print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x")
+    return int(failed)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@
 namespace distop {
 
 // One process's part of a move, worked out once so that running it allocates and searches nothing.
-// Each pair of processes exchanges at most one message.
+// One process sends another at most one message, and a receipt if it has borrowed from it.
 struct BoundMove {
   struct Copy {
     View from;

@@ -33,8 +33,12 @@ Executor::Executor(const Plan& plan, Backend& backend, World& world, std::option
   for (int pass = 0; pass < 2; ++pass) {
     for (const Stage& stage : pass == 0 ? plan.forward : plan.backward) {
       const BoundStage& bound = passes_[pass].emplace_back(bind(stage));
-      if (const auto* move = std::get_if<BoundMove>(&bound))
-        largest = std::max(largest, move->mailbox_bytes);
+      const auto* move = std::get_if<BoundMove>(&bound);
+      if (move == nullptr) continue;
+      largest = std::max(largest, move->mailbox_bytes);
+      if (!move->lends) continue;
+      borrowed_.resize(std::max(borrowed_.size(), move->receives.size()));
+      receipts_.resize(std::max(receipts_.size(), move->sends.size()));
     }
   }
   mailbox_ = backend.memory().take(largest);
@@ -76,7 +80,6 @@ void Executor::read_borrowed(const BoundMove& move) {
     attempt([&] { world_->read(message.peer, borrowed_[i], message.block); });
     world_->send(message.peer, &receipt, 1);
   }
-  receipts_.resize(move.sends.size());
   for (std::size_t i = 0; i < move.sends.size(); ++i) {
     if (move.sends[i].lent) world_->receive(move.sends[i].peer, &receipts_[i], 1);
   }
@@ -94,7 +97,6 @@ void Executor::exchange(const BoundMove& move, StageTime& time) {
     // MPI knows nothing of the stream: what it reads must be written, and what it writes be read.
     if (travels) backend.synchronize();
   });
-  if (move.lends) borrowed_.resize(move.receives.size());
   for (std::size_t i = 0; i < move.receives.size(); ++i) {
     const auto& [peer, block, offset, lent] = move.receives[i];
     lent ? world_->receive(peer, &borrowed_[i], sizeof(View))

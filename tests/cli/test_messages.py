@@ -13,7 +13,7 @@ CASES = [
     moved("strided at both ends", cut([3, 7, 6400], [1, 2, 1]), partition=[1, 1, 3]),
     moved("several blocks a message", cut([45, 8200], [7, 1]), partition=[1, 7]),
     moved("summed", placed([9, 3100], [3], "P"), mesh=[3], placements=["S1"]),
-    moved("large one way only", cut([9000], [1]), partition=[3]),
+    moved("one way, lent and not", cut([9000], [1]), partition=[3], sizes=[[100, 8000, 900]]),
 ]
 
 
