@@ -21,16 +21,12 @@ class Rows {
   Index reach(Index start) const { return (start / row_bytes_ + IOV_MAX) * row_bytes_; }
 
   std::size_t list(Range bytes) {
+    const Index size = size_of(block_.dtype);
     std::size_t count = 0;
     for (Index at = bytes.start; at < bytes.stop;) {
-      Index offset = 0;
-      Index row = at / row_bytes_;
-      for (int d = block_.shape.size() - 2; d >= 0; --d) {
-        offset += row % block_.shape[d] * block_.strides[d];
-        row /= block_.shape[d];
-      }
+      const Index offset = dot(unravel(at / size, block_.shape), block_.strides);
       const Index length = std::min(row_bytes_ - at % row_bytes_, bytes.stop - at);
-      pieces_[count++] = {block_.data + offset * size_of(block_.dtype) + at % row_bytes_,
+      pieces_[count++] = {block_.data + offset * size + at % size,
                           static_cast<std::size_t>(length)};
       at += length;
     }
