@@ -3,6 +3,7 @@ project(distop VERSION 1.0.0 LANGUAGES C CXX
         DESCRIPTION "Runs distributed tensor ops and checks them against a sequential reference")
 
 option(DISTOP_TESTS "Build the tests, if GoogleTest is found" ON)
+option(DISTOP_UNITY "Compile each folder as one file, which takes a third of the time" ON)
 option(DISTOP_WERROR "Treat warnings as errors" OFF)
 set(DISTOP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -14,6 +15,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD ${DISTOP_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -23,8 +26,9 @@ include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Layers.cmake)
 
-# g++ leaves signedness out of -Wconversion in C++; this makes clang agree.
-set(DISTOP_WARNINGS -Wall -Wextra -Wconversion -Wno-sign-conversion
+# g++ leaves signedness out of -Wconversion in C++; this makes clang agree. A switch that lacks a case
+# stops every build.
+set(DISTOP_WARNINGS -Wall -Wextra -Wconversion -Wno-sign-conversion -Werror=switch
                     $<$<BOOL:${DISTOP_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${DISTOP_WARNINGS}>")
 if(DISTOP_SANITIZE)

@@ -1,8 +1,9 @@
 # The program finds its CUDA module relative to itself, so an installation can be moved.
 set_target_properties(distop PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS distop RUNTIME DESTINATION bin)
-install(FILES include/distop/plugin.h DESTINATION include/distop)
-install(DIRECTORY scenarios configs examples DESTINATION share/distop)
+install(FILES lib/ops/include/distop/plugin.h DESTINATION include/distop)
+install(DIRECTORY scenarios configs DESTINATION share/distop)
+install(DIRECTORY docs/examples/plugin DESTINATION share/distop/examples)
 install(FILES README.md DESTINATION share/doc/distop)
 install(DIRECTORY docs DESTINATION share/doc/distop PATTERN __pycache__ EXCLUDE)
 

@@ -8,7 +8,9 @@ if(fmt_VERSION VERSION_GREATER_EQUAL 11)
 endif()
 
 distop_layer(layout USES core)
+distop_layer(data USES core layout)
 
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
 file(GLOB cpu_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR)
   list(FILTER cpu_sources EXCLUDE REGEX "onednn_absent.cpp$")
@@ -16,9 +18,7 @@ else()
   message(WARNING "oneDNN was not found: float32 convolution on the CPU will be slow.")
   list(FILTER cpu_sources EXCLUDE REGEX "onednn.cpp$")
 endif()
-distop_layer(kernels USES core SOURCES ${cpu_sources})
-set(vectorize "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
-set_source_files_properties(${cpu_sources} PROPERTIES COMPILE_OPTIONS "${vectorize}")
+distop_layer(kernels USES core SOURCES ${kernel_sources} ${cpu_sources})
 target_link_libraries(distop_kernels PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR)
   target_include_directories(distop_kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
@@ -32,36 +32,38 @@ else()
   message(WARNING "OpenBLAS was not found: float64 products on the CPU will be slow.")
 endif()
 
-distop_layer(ops USES layout kernels)
-target_include_directories(distop_ops PRIVATE ${PROJECT_SOURCE_DIR}/include)
+distop_layer(plan USES core layout data kernels)
 
-distop_layer(scenario USES ops)
-target_link_libraries(distop_scenario PUBLIC nlohmann_json::nlohmann_json)
-
-distop_layer(runtime USES ops)
-target_link_libraries(distop_runtime PRIVATE MPI::MPI_CXX Threads::Threads)
+distop_layer(ops USES core layout data kernels plan)
+target_include_directories(distop_ops PRIVATE ops/include)
 
 distop_layer(reference USES core)
 
-distop_layer(check USES runtime reference)
-# These loop over every element of large tensors.
-set_source_files_properties(
-  core/dtype.cpp reference/sums.cpp check/fill.cpp check/allclose.cpp check/inner_product.cpp
-  check/multiplier.cpp PROPERTIES COMPILE_OPTIONS "${vectorize}")
+distop_layer(scenario USES core layout data plan ops)
+target_link_libraries(distop_scenario PUBLIC nlohmann_json::nlohmann_json)
 
-distop_layer(report USES check scenario)
+distop_layer(fuzz USES core plan ops scenario)
+
+distop_layer(comm USES core kernels)
+target_link_libraries(distop_comm PRIVATE MPI::MPI_CXX Threads::Threads spdlog::spdlog)
+# Some builds of spdlog bring a copy of fmt that clashes with the one used everywhere else.
+set_source_files_properties(comm/log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+distop_layer(runtime USES core layout kernels plan comm)
+distop_layer(check USES core layout data kernels plan reference comm runtime)
+distop_layer(session USES core kernels plan ops reference scenario comm runtime check)
+
+distop_layer(report USES core plan scenario comm check session)
 file(READ report/page.html PAGE)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page.html)
 configure_file(report/report_page.hpp.in generated/report_page.hpp @ONLY)
 target_include_directories(distop_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-# Unoptimised, most of a file's time goes to these headers. Ordinary builds do without, so that a
-# missing include shows, and so that clang-tidy can read their commands.
-if(DISTOP_SANITIZE)
-  target_precompile_headers(distop_core PUBLIC <algorithm> <cmath> <functional> <map> <memory>
-                            <optional> <span> <variant> <vector> <fmt/core.h>)
-  target_precompile_headers(distop_scenario PUBLIC scenario/json.hpp)
-endif()
+# These loop over every element of large tensors. With options of its own, a file is compiled alone.
+set_source_files_properties(
+  ${cpu_sources} core/dtype.cpp data/generator.cpp reference/engine/sums.cpp check/allclose.cpp
+  check/adjoint_sums.cpp check/backend/multiplier.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
 
 if(DISTOP_CUDA_LIBRARIES)
   add_subdirectory(kernels/cuda)

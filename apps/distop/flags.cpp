@@ -7,15 +7,8 @@
 namespace distop {
 namespace {
 
-constexpr const char* commands = R"(Commands:
-  run      run each case across the processes and check it (the default)
-  plan     show shapes, blocks, halos and traffic, with no data and no MPI
-  check    judge another program's per-rank results (--against)
-  fuzz     run random valid cases, and shrink a failure
-  ops      list the ops, or explain one
-  schema   print a JSON Schema for scenario files
-
-Exit status: 0 passed, 1 a check failed, 2 bad usage or a refused case, 3 a fault at run time.)";
+constexpr const char* exit_statuses =
+    "Exit status: 0 passed, 1 a check failed, 2 bad usage or a refused case, 3 a fault at run time.";
 
 CLI::Validator one_of(const Words& words) { return CLI::IsMember(words, CLI::ignore_case); }
 
@@ -102,12 +95,43 @@ void add_output_flags(CLI::App& app, Settings& s, Index& rank) {
   app.add_flag("--version", s.version, "print the version, libraries and backends");
 }
 
+// Every flag belongs to the program, and a command passes them on. So each may stand before or after
+// any command.
+void add_commands(CLI::App& app, Settings& s) {
+  app.require_subcommand(0, 1);
+  app.fallthrough();
+  const auto add = [&](const char* name, const char* help) {
+    CLI::App* command = app.add_subcommand(name, help)->group("Commands");
+    command->set_help_flag();
+    return command;
+  };
+  add("run", "run each case across the processes and check it (the default)");
+  add("plan", "show shapes, blocks, halos and traffic, with no data and no MPI");
+  add("check", "judge another program's per-rank results (--against)");
+  add("fuzz", "run random valid cases, and shrink a failure");
+  add("ops", "list the ops, or explain one")->add_option("NAME", s.topic);
+  add("schema", "print a JSON Schema for scenario files");
+}
+
 Words flag_names(CLI::App& app, const std::string& prefix) {
   Words names;
   for (const CLI::Option* option : app.get_options()) {
     for (const std::string& name : option->get_lnames()) names.push_back(prefix + name);
   }
   return names;
+}
+
+void refuse_extras(CLI::App& app) {
+  for (const std::string& extra : app.remaining(/*recurse=*/true)) {
+    if (extra.starts_with('-')) {
+      fail(Code::bad_value, "", "unknown argument \"{}\". {}", extra, suggestion(extra, flag_names(app, "--")));
+    }
+    if (!app.get_subcommands().empty())
+      fail(Code::bad_value, "", "unexpected argument \"{}\". A file goes after --scenario.", extra);
+    Words commands;
+    for (const CLI::App* command : app.get_subcommands(nullptr)) commands.push_back(command->get_name());
+    fail(Code::bad_value, "", "unknown command \"{}\". {} A file goes after --scenario.", extra, suggestion(extra, commands));
+  }
 }
 
 void apply_config(CLI::App& app, const std::string& file, const ConfigValues& config) {
@@ -144,11 +168,10 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
   settings.program = arguments.at(0);
   CLI::App app("Runs a tensor op across MPI ranks, and checks it against its sequential reference.",
                "distop");
-  app.footer(commands);
+  app.footer(exit_statuses);
   app.allow_extras();
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  app.add_option("command", settings.command)->group("");
-  app.add_option("op_name", settings.topic)->group("");
+  add_commands(app, settings);
   std::string shard = "1/1";
   Index rank = -1;
   add_case_flags(app, settings, shard);
@@ -157,24 +180,14 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
   try {
     app.parse(Words(arguments.rbegin(), arguments.rend() - 1));
   } catch (const CLI::CallForHelp&) {
-    settings.help = app.help();
+    // App::help() would show a chosen command's own flags, and it has none.
+    settings.help = app.get_formatter()->make_help(&app, app.get_name(), CLI::AppFormatMode::Normal);
     return settings;
   } catch (const CLI::Error& error) {
     fail(Code::bad_value, "", "{}. See distop --help.", error.what());
   }
-  for (const std::string& extra : app.remaining()) {
-    fail(Code::bad_value, "", "unknown argument \"{}\". {}", extra,
-         suggestion(extra, flag_names(app, "--")));
-  }
-  const Words known = {"run", "plan", "check", "fuzz", "ops", "schema"};
-  if (std::ranges::count(known, settings.command) == 0) {
-    fail(Code::bad_value, "", "unknown command \"{}\". {} A file goes after --scenario.",
-         settings.command, suggestion(settings.command, known));
-  }
-  if (!settings.topic.empty() && settings.command != "ops") {
-    fail(Code::bad_value, "", "unexpected argument \"{}\". A file goes after --scenario.",
-         settings.topic);
-  }
+  refuse_extras(app);
+  for (const CLI::App* chosen : app.get_subcommands()) settings.command = chosen->get_name();
   apply_config(app, settings.config, config);
   if (std::isnan(settings.timeout + settings.latency_us + settings.bandwidth_gb + settings.gflops +
                  settings.memory_gb)) {

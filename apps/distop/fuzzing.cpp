@@ -1,9 +1,10 @@
 #include <filesystem>
 
-#include "batch.hpp"
 #include "commands.hpp"
 #include "core/files.hpp"
-#include "scenario/fuzz.hpp"
+#include "fuzz/draw.hpp"
+#include "fuzz/shrink.hpp"
+#include "options.hpp"
 #include "scenario/read.hpp"
 
 namespace distop {
@@ -18,13 +19,20 @@ std::string file_for(const Settings& settings, Index number) {
   return path;
 }
 
+// A case that could not be drawn has no JSON to be rerun from.
+Words words_to_draw(const Settings& settings, const std::string& name, Index number) {
+  Words words{"fuzz", "--cases", std::to_string(number), "--case", name};
+  if (!settings.op.empty()) words.insert(words.end(), {"--op", settings.op});
+  return words;
+}
+
 // On a GPU that is lost every candidate would fail. So the case that lost it is saved as it is.
-void shrink(const Settings& settings, World& world, Batch& batch, const Entry& failing,
+void shrink(const Settings& settings, World& world, ReportedBatch& batch, const Entry& failing,
             Status status, Index number) {
   const bool can_shrink = !batch.has_lost_device();
   Json smallest = shrink_case(failing.json, [&](const Json& candidate) {
     if (batch.has_lost_device()) return false;
-    Outcome outcome = batch.attempt({failing.name, "", candidate, {}}, {}, false);
+    Outcome outcome = batch.attempt({failing.name, "", candidate, {}}, {}, /*observed=*/false);
     if (batch.has_lost_device()) {
       batch.print(fmt::format("Shrinking stops, since the GPU was lost in this case:\n{}\n",
                               to_text(candidate)));
@@ -35,7 +43,9 @@ void shrink(const Settings& settings, World& world, Batch& batch, const Entry& f
   smallest["name"] = can_shrink ? failing.name + ", shrunk" : failing.name;
   std::string path;
   world.together([&] {
-    if (world.is_root()) write_file(path = file_for(settings, number), to_text(smallest) + "\n");
+    if (!world.is_root()) return;
+    path = file_for(settings, number);
+    write_file(path, to_text(smallest) + "\n");
   });
   batch.print(fmt::format("{} {} {}:\n{}\n", failing.name,
                           can_shrink ? "shrinks to" : "is saved whole in", printable(path),
@@ -56,7 +66,7 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
     return is_chosen(settings, name_of_case(number)) && is_in_shard(settings, name_of_case(number));
   };
   const auto draw = [&](Index number) {
-    Entry entry{name_of_case(number), "", draw_case(settings.seed, number, op), {}};
+    Entry entry = draw_entry(name_of_case(number), settings.seed, number, op);
     for (const auto& [path, value] : overrides) set_path(entry.json, path, value);
     return entry;
   };
@@ -70,27 +80,35 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
     fail(Code::bad_value, "", "no case was selected: the names are \"{}\" and so on.",
          name_of_case(1));
   if (settings.list) {
+    if (!world.is_root()) return 0;
     // As a scenario file, so that the cases can be kept or planned.
     Words cases;
-    for (Index number = 1; world.is_root() && number <= settings.cases; ++number) {
+    std::optional<Error> first_error;
+    for (Index number = 1; number <= settings.cases; ++number) {
       if (!is_taken(number)) continue;
       Entry entry = draw(number);
       entry.json["name"] = entry.name;
-      cases.push_back(to_text(entry.json));
+      if (!entry.error) cases.push_back(to_text(entry.json));
+      if (!first_error) first_error = entry.error;
     }
-    if (world.is_root()) write_file("-", "[\n" + join(cases, ",\n") + "\n]\n");
+    write_file("-", "[\n" + join(cases, ",\n") + "\n]\n");
+    if (first_error) throw Error(*first_error);
     return 0;
   }
 
-  Batch batch(settings, world, backend, taken);
+  ReportedBatch batch = start_batch(settings, world, backend, taken);
   bool has_shrunk = false;
   for (Index number = 1; number <= settings.cases && !batch.has_lost_device(); ++number) {
     if (!is_taken(number)) continue;
-    Outcome outcome = batch.attempt(draw(number), {});
-    const Status status = batch.record(outcome, {});
+    Entry entry = draw(number);
+    const Words source = entry.error ? words_to_draw(settings, entry.name, number) : Words();
+    Outcome outcome = batch.attempt(std::move(entry), source);
+    const Status status = batch.record(outcome, source);
     if (status != Status::failed && status != Status::error) continue;
-    if (!std::exchange(has_shrunk, true) && outcome.plan)
+    if (!has_shrunk && outcome.plan) {
       shrink(settings, world, batch, outcome.entry, status, number);
+      has_shrunk = true;
+    }
     if (settings.fail_fast && number < settings.cases)
       return batch.finish("--fail-fast stopped it");
   }

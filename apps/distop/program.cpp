@@ -7,11 +7,13 @@
 #include "commands.hpp"
 #include "core/files.hpp"
 #include "kernels/cpu/cpu.hpp"
-#include "log.hpp"
+#include "comm/log.hpp"
 #include "ops/plugin.hpp"
-#include "runtime/launcher.hpp"
+#include "ops/registry.hpp"
+#include "comm/launcher.hpp"
 #include "scenario/manual.hpp"
 #include "scenario/read.hpp"
+#include "session/run.hpp"
 
 namespace distop {
 namespace {
@@ -45,10 +47,9 @@ ConfigValues read_config(const std::string& file, World& world) {
     for (const auto& [key, node] : Node(json, "").members()) {
       if (key == "description" || key == "$schema" || key == "version") continue;
       const auto text = [](const Json& value) {
+        if (value.is_string()) return value.get<std::string>();
         const bool whole = value.is_number_float() && value == std::floor(value.get<double>());
-        return value.is_string()
-                   ? value.get<std::string>()
-                   : (whole ? fmt::format("{:.0f}", value.get<double>()) : to_text(value));
+        return whole ? fmt::format("{:.0f}", value.get<double>()) : to_text(value);
       };
       Words& words = values.emplace_back(key, Words()).second;
       for (const auto& item : node.json().items()) {
@@ -107,6 +108,8 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
   world.together([&] {
     for (const std::string& plugin : settings.plugins) load_plugin(plugin);
   });
+  // The build runs `distop schema`, so an op without a reference stops that too.
+  for (const OpInfo& op : all_ops()) require_reference(op);
   if (settings.command == "schema") return say(to_text(scenario_schema(), 1) + "\n");
   if (settings.command == "ops") {
     return say(settings.topic.empty() ? ops_overview()

@@ -1,6 +1,6 @@
-#include "batch.hpp"
 #include "commands.hpp"
 #include "core/files.hpp"
+#include "options.hpp"
 #include "report/dump.hpp"
 #include "scenario/read.hpp"
 
@@ -97,8 +97,11 @@ Words source_of(const Settings& settings, const Entry& entry) {
   std::ranges::replace_if(
       name, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
   const std::string flag = name == entry.name ? "--case" : "--filter";
-  words.push_back(name.starts_with('-') ? flag + "=" + name : flag);
-  if (!name.starts_with('-')) words.push_back(name);
+  if (name.starts_with('-')) {
+    words.push_back(flag + "=" + name);
+  } else {
+    words.insert(words.end(), {flag, name});
+  }
   return words;
 }
 
@@ -124,7 +127,8 @@ int run_scenarios(const Settings& settings, World& world, Backend* backend) {
     for (const Index index : chosen) {
       if (catalogue.is_unreadable(index)) {
         Outcome unreadable;
-        unreadable.error = (unreadable.entry = catalogue.entry(index)).error;
+        unreadable.entry = catalogue.entry(index);
+        unreadable.error = unreadable.entry.error;
         throw Error(Code::io, "", unreadable.error_text());
       }
       names += printable(catalogue.name(index)) + "\n";
@@ -133,7 +137,7 @@ int run_scenarios(const Settings& settings, World& world, Backend* backend) {
     return 0;
   }
 
-  Batch batch(settings, world, backend, std::ssize(chosen));
+  ReportedBatch batch = start_batch(settings, world, backend, std::ssize(chosen));
   for (const Index index : chosen) {
     Entry entry = catalogue.entry(index);
     const Words source = source_of(settings, entry);

@@ -1,15 +1,44 @@
 #pragma once
 
-#include "check/judge.hpp"
+#include "check/adjoint_sums.hpp"
+#include "check/expected/case_reference.hpp"
 
 namespace distop {
 
-// All processes call these, and the root gets the checks. Both overwrite the plan's values.
+// The adjoint test of one tensor x of a live subject: <J v, dy> against <v, dx>. The direction v is
+// kept in the blocks of dx once those are judged, so it takes no memory of its own.
+//
+// In a chain, J is that of the steps which read x, and dy is what they really got. By the chain
+// rule, the tests of all tensors add up to that of the whole chain.
+class AdjointTest {
+ public:
+  AdjointTest(CaseReference& reference, int tensor);
 
-// <J v, dy> against <v, dx> for each differentiable input. `judge` is null except on the root.
-std::vector<Check> test_inputs(Executor& executor, const Judge* judge);
+  // A tile of dx: as the subject holds it, and as it should be.
+  void add_gradient(const reference::Patch& tile, const Array& got, const reference::Estimate& want);
 
-// The same for each movement alone, on small whole numbers, so that the two sides are equal.
-std::vector<Check> test_movements(Executor& executor);
+  // All judges call the rest. J v comes from the subject's own forward pass where the case is one
+  // op that is linear in x, and from the reference's derivative otherwise.
+  bool takes_forward_pass() const { return cofactors_.has_value(); }
+  // It reads the gradients of the tensors that follow, so it comes before their own tests.
+  void use_derivative();
+  // It overwrites all inputs and outputs. `intact` says which inputs have their own values.
+  void use_forward_pass(const WholeTensors& loaded, std::vector<bool>& intact);
+  // On the first judge. `undefined` says that some result of the case may overflow.
+  Check check(bool undefined);
+
+ private:
+  const Tensor& tensor() const { return reference_->plan().tensors[index_]; }
+  reference::Reader direction() const;
+  void give_inputs(LiveSubject& subject, const WholeTensors& loaded, std::vector<bool>& intact) const;
+  bool is_cofactor(int input) const { return std::ranges::count(*cofactors_, input) > 0; }
+
+  CaseReference* reference_;
+  int index_;
+  const BlockReader* kept_;
+  FillGenerator noise_;
+  std::optional<std::vector<int>> cofactors_;  // the inputs that multiply x
+  AdjointSums sums_;
+};
 
 }  // namespace distop

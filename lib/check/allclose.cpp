@@ -69,34 +69,34 @@ bool Closeness::accepts_special(double got, double want, double bound) const {
 }
 
 template <typename IndexOf>
-void Comparison::add_run(const Combined& block, Index in_block, const reference::Estimate& want,
+void Comparison::add_run(const CombinedBlock& block, Index in_block, const reference::Estimate& want,
                          Index in_want, Index count, IndexOf index_of) {
   check_.elements += count;
   const double* got = &block.values.values[in_block];
   const double* wanted = &want.value.values[in_want];
   double& largest = check_.max_abs_error;
-  if (want.bound.empty()
+  const bool are_near = want.bound.empty()
           ? all_near<false>(closeness_, got, wanted, nullptr, count, largest)
-          : all_near<true>(closeness_, got, wanted, &want.bound[in_want], count, largest))
-    return;
+          : all_near<true>(closeness_, got, wanted, &want.bound[in_want], count, largest);
+  if (are_near) return;
   for (Index i = 0; i < count; ++i) {
     const double bound = want.bound_at(in_want + i);
     if (closeness_.accepts(got[i], wanted[i], bound) ||
         (want.is_excused(in_want + i) && !std::isfinite(got[i])))
       continue;
-    record({placed_->layout().mesh.rank_at(block.position), index_of(i), got[i], wanted[i],
+    record({map_->layout().mesh.rank_at(block.position), index_of(i), got[i], wanted[i],
             closeness_.tolerance(wanted[i], bound)});
   }
 }
 
-void Comparison::add_block(const Combined& block, const reference::Estimate& want) {
-  placed_->for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
+void Comparison::add_block(const CombinedBlock& block, const reference::Estimate& want) {
+  map_->for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
     add_run(block, in_block, want, in_whole, count,
-            [&](Index i) { return placed_->index_of(block.position, in_block + i, in_whole + i); });
+            [&](Index i) { return map_->index_of(block.position, in_block + i, in_whole + i); });
   });
 }
 
-void Comparison::add_part(const Box& box, const Combined& block, const Box& tile,
+void Comparison::add_part(const Box& box, const CombinedBlock& block, const Box& tile,
                           const reference::Estimate& want) {
   for_each_shared_run(box, tile, [&](Index in_box, Index in_tile, Index count) {
     add_run(block, in_box, want, in_tile, count,
@@ -106,7 +106,8 @@ void Comparison::add_part(const Box& box, const Combined& block, const Box& tile
 
 void Comparison::record(Mismatch mismatch) {
   std::vector<Dims>& samples = check_.samples;
-  if (check_.mismatches++ % sample_step_ == 0) samples.push_back(mismatch.index);
+  if (check_.mismatches % sample_step_ == 0) samples.push_back(mismatch.index);
+  ++check_.mismatches;
   if (samples.size() == most_samples) {
     thin_out(samples);
     sample_step_ *= 2;
@@ -135,9 +136,11 @@ Check gathered(World& world, const Check& own) {
   for (const std::string& bytes : world.gather(to_bytes<Found>({found}) + to_bytes(own.samples))) {
     const Found head = from_bytes<Found>(bytes.substr(0, sizeof(Found)))[0];
     Check theirs;
-    std::tie(theirs.elements, theirs.mismatches, theirs.max_abs_error, theirs.region,
-             theirs.worst) =
-        std::tie(head.elements, head.mismatches, head.max_abs_error, head.region, head.worst);
+    theirs.elements = head.elements;
+    theirs.mismatches = head.mismatches;
+    theirs.max_abs_error = head.max_abs_error;
+    theirs.region = head.region;
+    theirs.worst = head.worst;
     theirs.samples = from_bytes<Dims>(bytes.substr(sizeof(Found)));
     merge_into(all, theirs);
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "check/placed.hpp"
-#include "check/verdict.hpp"
+#include "check/check.hpp"
+#include "check/subject/block_map.hpp"
 
 namespace distop {
 
@@ -33,23 +33,23 @@ class Closeness {
 // Compares element by element, and keeps what a report says about the differences.
 class Comparison {
  public:
-  Comparison(const Placed& placed, const Closeness& closeness)
-      : placed_(&placed), closeness_(closeness) {}
+  Comparison(const BlockMap& map, const Closeness& closeness)
+      : map_(&map), closeness_(closeness) {}
 
-  void add_block(const Combined& block, const reference::Estimate& want);
+  void add_block(const CombinedBlock& block, const reference::Estimate& want);
   // What a block holds of `box`, against a tile around it.
-  void add_part(const Box& box, const Combined& block, const Box& tile,
+  void add_part(const Box& box, const CombinedBlock& block, const Box& tile,
                 const reference::Estimate& want);
   Check& check() { return check_; }
 
  private:
   // `count` elements, from `in_block` and `in_want` on. `index_of` names the nth of them.
   template <typename IndexOf>
-  void add_run(const Combined& block, Index in_block, const reference::Estimate& want,
+  void add_run(const CombinedBlock& block, Index in_block, const reference::Estimate& want,
                Index in_want, Index count, IndexOf index_of);
   void record(Mismatch mismatch);
 
-  const Placed* placed_;
+  const BlockMap* map_;
   Closeness closeness_;
   Check check_;
   Index sample_step_ = 1;

@@ -9,11 +9,11 @@ constexpr Index most_ranks_to_match = 256;
 
 class Symptoms {
  public:
-  Symptoms(const Plan& plan, const Given& result, const BlockList& blocks,
+  Symptoms(const Plan& plan, const BlockMap& map, const BlockList& blocks,
            const reference::Estimate& want)
       : plan_(plan),
-        placed_(result.placed(plan)),
-        layout_(placed_.layout()),
+        map_(map),
+        layout_(map_.layout()),
         blocks_(blocks),
         want_(want) {}
 
@@ -40,7 +40,7 @@ class Symptoms {
   }
 
   std::string unsummed() const {
-    const Dims replicas = placed_.rankwise() ? Dims{} : layout_.replica_axes();
+    const Dims replicas = map_.rankwise() ? Dims{} : layout_.replica_axes();
     for (unsigned choice = 1; choice < 1U << replicas.size(); ++choice) {
       Layout partial = layout_;
       Dims axes;
@@ -76,13 +76,13 @@ class Symptoms {
   }
 
   std::string replicas_differ() const {
-    if (placed_.replicas() == 1) return "";
-    const std::vector<Combined> blocks = combine(layout_, blocks_, plan_.source->dtype);
-    const auto is_right = [&](const Combined& block) {
+    if (map_.replicas() == 1) return "";
+    const std::vector<CombinedBlock> blocks = combine(layout_, blocks_, plan_.source->dtype);
+    const auto is_right = [&](const CombinedBlock& block) {
       return fits_at(block.values, block.position);
     };
     const auto wrong = std::ranges::find_if_not(blocks, is_right);
-    for (const Combined& other : blocks) {
+    for (const CombinedBlock& other : blocks) {
       if (wrong == blocks.end() || layout_.block(other.position) != layout_.block(wrong->position))
         continue;
       if (to_bytes(other.values.values) == to_bytes(wrong->values.values)) continue;
@@ -95,12 +95,13 @@ class Symptoms {
   }
 
   std::string at_borders() const {
-    const Dims widths = halo_widths();
-    if (volume(widths) < 0 || placed_.rankwise()) return "";
+    const std::optional<Dims> known = halo_widths();
+    if (!known || map_.rankwise()) return "";
+    const Dims& widths = *known;
     bool any_far = false;
-    for (const Combined& block : combine(layout_, blocks_, plan_.source->dtype)) {
+    for (const CombinedBlock& block : combine(layout_, blocks_, plan_.source->dtype)) {
       const Box box = layout_.block(block.position);
-      placed_.for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
+      map_.for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
         for (Index i = 0; i < count; ++i) {
           if (closeness().accepts(block.values.values[in_block + i],
                                   want_.value.values[in_whole + i], want_.bound_at(in_whole + i)))
@@ -120,13 +121,13 @@ class Symptoms {
   Closeness closeness() const { return {plan_.source->dtype, plan_.source->tolerance}; }
 
   bool fits(const Layout& layout, const BlockList& blocks, double factor = 1) const {
-    Comparison comparison(placed_, closeness());
+    Comparison comparison(map_, closeness());
     reference::Estimate want = want_;
     want.bound.resize(want.value.size());
     for (Index i = 0; i < want.value.size(); ++i) {
       want.bound[i] += 8 * format_of(plan_.source->dtype).unit * std::abs(want.value.values[i]);
     }
-    for (Combined& block : combine(layout, blocks, plan_.source->dtype)) {
+    for (CombinedBlock& block : combine(layout, blocks, plan_.source->dtype)) {
       for (double& value : block.values.values) value *= factor;
       comparison.add_block(block, want);
     }
@@ -135,25 +136,25 @@ class Symptoms {
 
   bool fits_at(const Array& block, Index position) const {
     if (block.size() != volume(layout_.block(position).shape)) return false;
-    Comparison comparison(placed_, closeness());
+    Comparison comparison(map_, closeness());
     comparison.add_block({position, block, {}}, want_);
     return comparison.check().passed;
   }
 
   // How far into a block of this tensor a wrong halo reaches: the widest halo, for an output in
-  // units of its own elements. {-1} where the case has no halos.
-  Dims halo_widths() const {
+  // units of its own elements. None where the case has no halos.
+  std::optional<Dims> halo_widths() const {
     const auto source =
         std::ranges::find_if(plan_.tensors, [](const Tensor& t) { return t.reach.has_value(); });
     if (source == plan_.tensors.end() || source->layout->shape.size() != layout_.shape.size())
-      return {-1};
+      return std::nullopt;
     const std::optional<Reach>& reach = source->reach;
     Dims widths = Dims::filled(layout_.shape.size(), 0);
-    for (int d = 0; reach && d < widths.size(); ++d) {
+    for (int d = 0; d < widths.size(); ++d) {
       const std::vector<Span>& blocks = source->layout->cuts[d].spans;
       const std::vector<Span>& needs = reach->needs.cuts[d].spans;
-      for (std::size_t i = 0;
-           blocks.size() > 1 && blocks.size() == needs.size() && i < blocks.size(); ++i) {
+      if (blocks.size() == 1 || blocks.size() != needs.size()) continue;
+      for (std::size_t i = 0; i < blocks.size(); ++i) {
         if (needs[i].length == 0) continue;
         widths[d] = std::max({widths[d], blocks[i].start - needs[i].start,
                               needs[i].range().stop - blocks[i].range().stop});
@@ -174,7 +175,7 @@ class Symptoms {
   }
 
   const Plan& plan_;
-  Placed placed_;
+  const BlockMap& map_;
   const Layout& layout_;
   const BlockList& blocks_;
   const reference::Estimate& want_;
@@ -182,9 +183,9 @@ class Symptoms {
 
 }  // namespace
 
-std::string diagnose(const Plan& plan, const Given& result, const BlockList& blocks,
+std::string diagnose(const Plan& plan, const BlockMap& map, const BlockList& blocks,
                      const reference::Estimate& want) {
-  const Symptoms symptoms(plan, result, blocks, want);
+  const Symptoms symptoms(plan, map, blocks, want);
   for (const auto test : {&Symptoms::scaled, &Symptoms::unsummed, &Symptoms::misordered,
                           &Symptoms::replicas_differ, &Symptoms::at_borders}) {
     if (std::string found = (symptoms.*test)(); !found.empty()) return found;

@@ -1,190 +1,203 @@
 #include "check/judge.hpp"
 
+#include "check/adjoint.hpp"
 #include "check/allclose.hpp"
-#include "check/undivided.hpp"
+#include "check/diagnosis.hpp"
+#include "check/expected/hidden_values.hpp"
 
 namespace distop {
+namespace {
 
 using reference::Estimate;
-using reference::Precision;
+using reference::Patch;
+using Checks = std::vector<Check>;
 
-Judge::Judge(const Plan& plan, Backend& backend, const JudgeOptions& options, Wholes given)
-    : plan_(&plan),
-      backend_(&backend),
-      options_(options),
-      wholes_(std::move(given)),
-      gradient_parts_(plan.tensors.size()) {}
+constexpr std::string_view spots_aspect = "the reference against float64";
 
-std::vector<ValueId> Judge::wanted_values(const Plan& plan) {
-  std::vector<ValueId> values;
-  for (const Tensor& tensor : plan.tensors) {
-    if (tensor.role != Tensor::Role::input || rounds_when_combined(tensor))
-      values.push_back(tensor.value);
-    if (tensor.gradient != tensor.incoming) values.push_back(tensor.gradient);
+class Judge {
+ public:
+  Judge(Subject& subject, Backend& backend, const JudgeOptions& options, const WholeTensors& loaded)
+      : subject_(subject),
+        plan_(subject.plan()),
+        options_(options),
+        loaded_(loaded),
+        allowance_(allowance_for_hidden_values(subject, backend, options)),
+        reference_(subject, backend, options) {}
+
+  Findings run() && {
+    if (subject_.live() != nullptr) {
+      for (const NamedValue& given : givens_of(plan_)) judge_given(given);
+    }
+    const std::vector<Result> results = results_of(plan_);
+    std::vector<Checks> by_result(results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const Result& result = results[i];
+      if (result.output == 0) judge_received(result.step, by_result[i]);
+      if (!subject_.shows(result.value)) {
+        assume_expected(reference_, result);
+        report_spots(result, by_result[i]);
+      } else if (result.output) {
+        judge_result(result, nullptr, by_result[i]);
+      }
+    }
+    // The adjoint test spoils a gradient as it is judged, so those that follow from it come first.
+    for (Index i = std::ssize(results) - 1; i >= 0; --i) {
+      if (!results[i].output && subject_.shows(results[i].value)) judge_gradient(results[i], by_result[i]);
+    }
+    for (const Checks& checks : by_result) findings_.checks.insert(findings_.checks.end(), checks.begin(), checks.end());
+    finish_adjoint_tests();
+    findings_.used_backend = reference_.uses_backend();
+    return std::move(findings_);
   }
+
+ private:
+  DType dtype() const { return plan_.source->dtype; }
+
+  // What all judges have found.
+  Check report(const Check& own, const std::string& name, std::string_view aspect, int step) const {
+    Check check = gathered(subject_.judges(), own);
+    check.tensor = name;
+    check.aspect = aspect;
+    check.step = step;
+    return check;
+  }
+
+  void report_spots(const Result& result, Checks& checks) {
+    if (!reference_.uses_backend()) return;
+    const Check spots = report(reference_.take_spot_checks(), result.name, spots_aspect, result.step);
+    if (spots.elements > 0) checks.push_back(spots);
+  }
+
+  // What no fill defines is read from its blocks, so those must still hold what they were given.
+  void judge_given(const NamedValue& given) {
+    const Tensor& tensor = *given.tensor;
+    if (FillGenerator::can_make(tensor.fill) || (given.value == tensor.value && rounds_when_combined(tensor))) return;
+    const BlockReader& held = reference_.operands().blocks(tensor, given.value);
+    const BlockMap& map = held.map();
+    Comparison comparison(map, Closeness(dtype(), {}));
+    const Index own_arrays = subject_.judges().is_root() ? map.arrays() : 0;
+    for (Index array = 0; array < own_arrays; ++array) {
+      const Tiles slabs = Tiles::slabs(map.box_of(array), reference_.light_tile());
+      for (Index n = 0; n < slabs.size(); ++n) {
+        const Patch slab{array, slabs[n]};
+        Estimate want{Array::zeros(slab.box.shape), {}};
+        map.copy_out(loaded_.at(given.value).values, slab, want.value.values.data());
+        held.for_each_replica(slab, [&](const Box& box, const CombinedBlock& block) {
+          comparison.add_part(box, block, slab.box, want);
+        });
+      }
+    }
+    subject_.meet();
+    const Check check = report(comparison.check(), given.name, "as it was given", 0);
+    if (!check.passed) findings_.checks.push_back(check);
+  }
+
+  // A partial tensor reaches a kernel as the ranks summed it, which may differ from the float64 sum
+  // by enough to flip a relu. So that sum is checked by itself, and the step is judged from it.
+  void judge_received(int step, Checks& checks) {
+    for (const Use& use : plan_.steps[step].inputs) {
+      const BlockReader* received = reference_.operands().received(use);
+      if (received == nullptr) continue;
+      const Tensor& tensor = plan_.tensors[use.tensor];
+      const BlockReader& summands = reference_.operands().blocks(tensor, tensor.value);
+      Comparison comparison(received->map(), Closeness(dtype(), plan_.source->tolerance));
+      reference_.for_each_tile(summands, {}, [&](const Patch& tile, const std::vector<Estimate>&) {
+        const Estimate want = summands.read_with_bounds(tile);
+        received->for_each_replica(tile, [&](const Box& box, const CombinedBlock& block) {
+          comparison.add_part(box, block, tile.box, want);
+        });
+      });
+      checks.push_back(report(comparison.check(), tensor.name, "its summands, combined", step));
+    }
+  }
+
+  void allow_for_hidden_values(const Result& result, const Patch& tile, Estimate& want) {
+    if (!allowance_.contains(result.value)) return;
+    std::vector<double> extra(want.value.size());
+    reference_.blocks_of(result).map().copy_out(allowance_.at(result.value).values, tile, extra.data());
+    widen(want, extra);
+  }
+
+  // `adjoint` may be null.
+  void judge_result(const Result& result, AdjointTest* adjoint, Checks& checks) {
+    const BlockReader& held = reference_.blocks_of(result);
+    const BlockMap& map = held.map();
+    const BlockList unspoiled = options_.diagnose ? held.read_blocks() : BlockList();
+    std::optional<Estimate> whole;
+    if (options_.diagnose || options_.keep_references) whole = {Array::zeros(map.whole_shape()), {}};
+
+    Comparison comparison(map, Closeness(dtype(), plan_.source->tolerance));
+    reference_.for_each_expected(result, [&](const Patch& tile, Estimate want) {
+      allow_for_hidden_values(result, tile, want);
+      overflows_ = overflows_ || overflows(want, dtype());
+      if (whole) assemble(map, tile, want, *whole);
+      Array got = adjoint == nullptr ? Array{} : Array::zeros(tile.box.shape);
+      held.for_each_replica(tile, [&](const Box& box, const CombinedBlock& block) {
+        comparison.add_part(box, block, tile.box, want);
+        if (adjoint != nullptr) copy_shared(box, block.values.values.data(), tile.box, got.values.data());
+      });
+      if (adjoint != nullptr) adjoint->add_gradient(tile, got, want);
+    });
+
+    report_spots(result, checks);
+    Check& check = checks.emplace_back(report(comparison.check(), result.name, "", result.step));
+    if (options_.diagnose && !check.passed) check.note = diagnose(plan_, map, unspoiled, *whole);
+    if (options_.keep_references) findings_.references[result.value] = std::move(whole->value);
+  }
+
+  void judge_gradient(const Result& result, Checks& checks) {
+    if (subject_.live() == nullptr) return judge_result(result, nullptr, checks);
+    AdjointTest& adjoint = adjoints_.try_emplace(result.tensor, reference_, result.tensor).first->second;
+    judge_result(result, &adjoint, checks);
+    if (!adjoint.takes_forward_pass()) adjoint.use_derivative();
+  }
+
+  void finish_adjoint_tests() {
+    subject_.team(1).combine(std::span(&overflows_, 1), [](bool& own, bool other) { own |= other; });
+    Checks& checks = findings_.checks;
+    std::vector<bool> intact(plan_.source->inputs.size(), true);
+    for (auto& [tensor, adjoint] : adjoints_) {
+      if (adjoint.takes_forward_pass() && !overflows_) adjoint.use_forward_pass(loaded_, intact);
+      checks.push_back(adjoint.check(overflows_));
+    }
+    if (!reference_.uses_backend()) return;
+    // The forward passes have put y's reference to use again.
+    const Check spots = gathered(subject_.judges(), reference_.take_spot_checks());
+    const auto first_spots = std::ranges::find(checks, spots_aspect, &Check::aspect);
+    if (first_spots != checks.end()) merge_into(*first_spots, spots);
+  }
+
+  Subject& subject_;
+  const Plan& plan_;
+  const JudgeOptions& options_;
+  const WholeTensors& loaded_;
+  WholeTensors allowance_;
+  CaseReference reference_;
+  std::map<int, AdjointTest> adjoints_;  // by tensor
+  bool overflows_ = false;               // whether a right result may be beyond the dtype
+  Findings findings_;
+};
+
+}  // namespace
+
+Findings judge(Subject& subject, Backend& backend, const JudgeOptions& options, const WholeTensors& loaded) {
+  DISTOP_ASSERT(options.tile || subject.judges().size() == 1, "several judges share whole tensors");
+  DISTOP_ASSERT(!options.tile || !(options.diagnose || options.keep_references), "whole tensors are asked of tiles");
+  return Judge(subject, backend, options, loaded).run();
+}
+
+std::vector<ValueId> values_to_show(const Plan& plan) {
+  std::vector<ValueId> values;
+  for (const NamedValue& given : givens_of(plan)) {
+    if (is_read_back(*given.tensor, given.value)) values.push_back(given.value);
+  }
+  for (const Result& result : results_of(plan)) values.push_back(result.value);
   for (const Step& step : plan.steps) {
     for (const Use& use : step.inputs) {
-      if (use.local != no_value && rounds_when_combined(plan.tensors[use.tensor]))
-        values.push_back(use.local);
+      if (use.local != no_value && rounds_when_combined(plan.tensors[use.tensor])) values.push_back(use.local);
     }
   }
   return values;
-}
-
-const Estimate* Judge::wanted(ValueId value) const {
-  const auto found = wanted_.find(value);
-  return found == wanted_.end() ? nullptr : &found->second;
-}
-
-reference::Arrays Judge::inputs_of(int step) const {
-  reference::Arrays inputs;
-  for (const Use& use : plan_->steps[step].inputs) {
-    const auto received = received_.find({step, std::ssize(inputs)});
-    inputs.push_back(received == received_.end() ? &whole(plan_->tensors[use.tensor].value)
-                                                 : &received->second);
-  }
-  return inputs;
-}
-
-void Judge::judge(Held held, const Wholes& slack) {
-  held_ = std::move(held);
-  slack_ = &slack;
-  for (const Tensor& tensor : plan_->tensors) {
-    if (tensor.role != Tensor::Role::input || !rounds_when_combined(tensor)) continue;
-    hold(Placed(*plan_, tensor.value, false), tensor.value,
-         combine(*tensor.layout, std::move(held_.at(tensor.value)), plan_->source->dtype));
-    if (doubts_.contains(tensor.value))
-      disturb(wholes_[tensor.value], doubts_[tensor.value].values, tensor.name);
-  }
-  const auto steps = static_cast<int>(plan_->steps.size());
-  for (int step = 0; step < steps; ++step) forward(step);
-  for (int step = steps - 1; step >= 0; --step) backward(step);
-  for (int tensor = 0; tensor < std::ssize(plan_->source->inputs); ++tensor) {
-    settle_gradient(tensor);
-  }
-}
-
-void Judge::make_model(int step) {
-  const reference::Meaning* meaning = meanings_.emplace_back(meaning_of(*plan_, step)).get();
-  if (meaning != nullptr && !takes_backend(options_, *meaning))
-    return models_.push_back(reference::whole_model(*meaning));
-  models_.push_back(meaning == nullptr ? black_box_model(*plan_, step, *backend_)
-                                       : backend_model(*plan_, step, *backend_, *meaning, checks_));
-  uses_backend_ = true;
-}
-
-// A partial tensor reaches a kernel as the ranks summed it, which may differ from the float64 sum
-// by enough to flip a relu. So that sum is checked by itself, and the step is judged from it.
-void Judge::take_as_received(int step, Index input) {
-  const Use& use = plan_->steps[step].inputs[input];
-  const Tensor& tensor = plan_->tensors[use.tensor];
-  if (!doubts_.contains(tensor.value) || !held_.contains(use.local)) return;
-  const Placed placed(*plan_, use.local, false);
-  const Estimate want{whole(tensor.value), doubts_[tensor.value].values};
-  Array& received = received_[{step, input}] = want.value;
-  Comparison comparison(placed, Closeness(plan_->source->dtype, plan_->source->tolerance));
-  for (const Combined& block : combine(placed.layout(), held_[use.local], plan_->source->dtype)) {
-    comparison.add_block(block, want);
-    placed.copy_into(received, block.position, block.values.values);
-  }
-  Check& check = checks_.emplace_back(comparison.check());
-  check.tensor = tensor.name;
-  check.subject = combined_subject;
-  check.step = step;
-}
-
-void Judge::forward(int step) {
-  const Step& planned = plan_->steps[step];
-  for (Index i = 0; i < std::ssize(planned.inputs); ++i) take_as_received(step, i);
-  make_model(step);
-  std::vector<Precision> precisions;
-  precisions.reserve(planned.outputs.size());
-  for (const Use& use : planned.outputs) precisions.push_back(precision(step, use));
-  std::vector<Estimate> results = model(step).forward(inputs_of(step), precisions);
-
-  const auto doubt = doubts_.find(plan_->tensors[planned.inputs[0].tensor].value);
-  if (planned.inputs[0].local == no_value && doubt != doubts_.end()) {
-    widen(results[0], doubt->second.values);  // it goes straight into y
-  }
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    const Tensor& tensor = plan_->tensors[planned.outputs[i].tensor];
-    settle(tensor, tensor.name, tensor.value, std::move(results[i]), step);
-  }
-}
-
-void Judge::backward(int step) {
-  const Step& planned = plan_->steps[step];
-  reference::Arrays gradients;
-  for (const Use& use : planned.outputs) {
-    const Tensor& tensor = plan_->tensors[use.tensor];
-    settle_gradient(use.tensor);
-    gradients.push_back(tensor.differentiable ? &whole(tensor.gradient) : nullptr);
-  }
-  if (!planned.runs_backward) return;
-  std::vector<std::optional<Precision>> precisions;
-  for (const Use& use : planned.inputs) {
-    const bool wanted = use.differentiable && plan_->tensors[use.tensor].differentiable;
-    precisions.push_back(wanted ? std::optional(precision(step, use)) : std::nullopt);
-  }
-  std::vector<Estimate> results = model(step).backward(inputs_of(step), gradients, precisions);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (precisions[i]) gradient_parts_[planned.inputs[i].tensor].push_back(std::move(results[i]));
-  }
-}
-
-void Judge::settle_gradient(int index) {
-  const Tensor& tensor = plan_->tensors[index];
-  if (tensor.gradient == tensor.incoming) return;
-  std::vector<Estimate> parts = std::move(gradient_parts_[index]);
-  if (tensor.incoming != no_value) parts.push_back({whole(tensor.incoming), {}});
-  if (parts.empty()) parts.push_back({Array::zeros(whole(tensor.value).shape), {}});
-  settle(tensor, "d" + tensor.name, tensor.gradient, sum_of(std::move(parts), plan_->source->dtype),
-         first_use(*plan_, index));
-}
-
-void Judge::settle(const Tensor& tensor, const std::string& name, ValueId value, Estimate want,
-                   int step) {
-  const Placed placed(*plan_, value, tensor.rankwise());
-  const DType dtype = plan_->source->dtype;
-  if (const auto slack = slack_->find(value); slack != slack_->end())
-    widen(want, slack->second.values);
-  const Layout& layout = placed.layout();
-  allow_for_average(want, layout, dtype);
-  const Estimate& wanted = wanted_[value] = std::move(want);
-  const auto found = held_.find(value);
-  if (found == held_.end()) return disturb(wholes_[value] = wanted.value, wanted.bound, name);
-
-  std::vector<Combined> blocks = combine(layout, std::move(found->second), dtype);
-  Comparison comparison(placed, Closeness(dtype, plan_->source->tolerance));
-  for (const Combined& block : blocks) comparison.add_block(block, wanted);
-  Check& check = checks_.emplace_back(std::move(comparison.check()));
-  check.tensor = name;
-  check.step = step;
-  hold(placed, value, std::move(blocks));
-}
-
-void Judge::hold(const Placed& placed, ValueId value, std::vector<Combined> blocks) {
-  Array& whole = wholes_[value] = Array::zeros(placed.whole_shape());
-  // Backwards, so that the first replica is the one that stays.
-  for (; !blocks.empty(); blocks.pop_back()) {
-    const Combined& block = blocks.back();
-    placed.copy_into(whole, block.position, block.values.values);
-    if (block.doubt.empty()) continue;
-    if (!doubts_.contains(value)) doubts_[value] = Array::zeros(whole.shape);
-    placed.copy_into(doubts_[value], block.position, block.doubt);
-  }
-}
-
-void Judge::disturb(Array& whole, const std::vector<double>& bounds,
-                    const std::string& name) const {
-  if (options_.disturbance == 0) return;
-  std::vector<double> noise(bounds.size());
-  Source({}, DType::float32, std::abs(options_.disturbance), name)
-      .make(0, std::ssize(noise), noise.data());
-  for (std::size_t i = 0; i < bounds.size(); ++i) {
-    whole.values[i] +=
-        std::copysign(bounds[i] * (0.5 + std::abs(noise[i]) / 2), noise[i] * options_.disturbance);
-  }
 }
 
 }  // namespace distop

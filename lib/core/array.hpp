@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "core/dims.hpp"
@@ -14,7 +16,12 @@ struct Array {
 
   static Array zeros(const Dims& shape) { return {shape, std::vector<double>(volume(shape))}; }
   Index size() const { return std::ssize(values); }
+  friend bool operator==(const Array&, const Array&) = default;
 };
+
+inline bool all_finite(const std::vector<double>& values) {
+  return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+}
 
 constexpr double largest_exact_integer = 0x1p53;
 

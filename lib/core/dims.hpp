@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <string>
 
+#include "core/assert.hpp"
+
 // Marks arithmetic that the CPU and the CUDA backend share.
 #ifdef __CUDACC__
 #define DISTOP_SHARED __host__ __device__
@@ -43,12 +45,16 @@ class Dims {
   constexpr const Index* begin() const { return values_.data(); }
   constexpr const Index* end() const { return values_.data() + size_; }
 
-  constexpr void push_back(Index value) { values_[size_++] = value; }
+  constexpr void push_back(Index value) {
+    DISTOP_ASSERT(size_ < capacity, "a list of dimensions has outgrown its capacity");
+    values_[size_++] = value;
+  }
   constexpr void truncate(int size) {
     while (size_ > size) values_[--size_] = 0;
   }
   constexpr void insert(int at, Index value) {
-    for (int d = size_++; d > at; --d) values_[d] = values_[d - 1];
+    push_back(0);
+    for (int d = size_ - 1; d > at; --d) values_[d] = values_[d - 1];
     values_[at] = value;
   }
   constexpr Dims slice(int first, int last) const {

@@ -20,8 +20,10 @@ FloatFormat format_of(DType dtype) {
     case DType::float64: return {0x1p-53, 0x1p-1074, std::numeric_limits<double>::max()};
     case DType::float16: return {0x1p-11, 0x1p-24, 65504.0};
     case DType::bfloat16: return {0x1p-8, 0x1p-133, 0x1.fep127};
-    default: return {0, 0, std::numeric_limits<double>::infinity()};
+    case DType::int32:
+    case DType::int64: return {0, 0, std::numeric_limits<double>::infinity()};
   }
+  DISTOP_UNREACHABLE();
 }
 
 void round_to(DType dtype, double* values, Index count) {

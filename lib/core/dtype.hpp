@@ -115,8 +115,9 @@ DISTOP_SHARED auto with_type(DType dtype, Visit visit) {
     case DType::float16: return visit(Float16{});
     case DType::bfloat16: return visit(BFloat16{});
     case DType::int32: return visit(std::int32_t{});
-    default: return visit(std::int64_t{});
+    case DType::int64: return visit(std::int64_t{});
   }
+  DISTOP_UNREACHABLE();
 }
 
 // Rounds each value to the nearest that `dtype` can hold.

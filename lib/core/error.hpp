@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "core/assert.hpp"
 
 namespace distop {
 
@@ -63,5 +66,25 @@ template <typename... Arguments>
 
 // The exception being handled, as an Error. Call it only inside a catch block.
 Error current_error();
+
+// Keeps the first failure for later, and skips all work after it. So a process that has failed
+// still sends and receives its messages, and leaves no other waiting.
+class DeferredFailure {
+ public:
+  template <typename Action>
+  void attempt(Action action) {
+    try {
+      if (!error_) action();
+    } catch (...) {
+      error_ = current_error();
+    }
+  }
+  void throw_if_failed() const {
+    if (error_) throw Error(*error_);
+  }
+
+ private:
+  std::optional<Error> error_;
+};
 
 }  // namespace distop

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,16 +25,22 @@ struct Param {
   int count() const { return static_cast<int>(numbers.size()); }
 };
 
-// Defaults are filled in, so only a parameter without one can be absent.
+// The parameters of one op. Defaults are filled in, so only one without a default can be absent.
+// To ask for a name that the op does not take is a mistake in the op's code, not in the case.
 class Params {
  public:
-  void set(const std::string& name, Param value) { values_[name] = std::move(value); }
-  bool has(std::string_view name) const { return values_.find(name) != values_.end(); }
+  void declare(const std::string& name) { values_.try_emplace(name); }
+  void set(const std::string& name, Param value) { values_.at(name) = std::move(value); }
+
+  bool takes(std::string_view name) const { return values_.contains(name); }
+  bool has(std::string_view name) const { return find(name).has_value(); }
   // Refuses the case if it is absent.
   const Param& operator[](std::string_view name) const;
 
  private:
-  std::map<std::string, Param, std::less<>> values_;
+  const std::optional<Param>& find(std::string_view name) const;
+
+  std::map<std::string, std::optional<Param>, std::less<>> values_;
 };
 
 }  // namespace distop

@@ -5,6 +5,9 @@
 // Boxes within boxes, each of which holds its elements in row-major order.
 namespace distop {
 
+// In elements: how much of a large tensor is worked on at a time.
+constexpr Index default_tile = 1 << 20;
+
 Box intersection(const Box& a, const Box& b);
 
 // Calls `visit(in_a, in_b, count)` for the elements that both boxes have, in runs that are

@@ -76,9 +76,12 @@ struct ConvCall {
   View w;  // [groups * out, in, kernel...]
   View y;  // [batch, groups * out, space...]
   Index groups = 1;
-  std::vector<Window> windows;
+  std::vector<Window> windows = {};
 
-  View& result() { return pass == Pass::forward ? y : (pass == Pass::backward_data ? x : w); }
+  View& result() {
+    if (pass == Pass::forward) return y;
+    return pass == Pass::backward_data ? x : w;
+  }
   // What a library's plan for the call depends on.
   std::vector<Index> key(bool with_strides) const;
   Index padding_after(int d) const {

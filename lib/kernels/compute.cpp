@@ -10,6 +10,16 @@ Window within_blocks(Window window, const View& x, const View& y, int dim) {
   return window;
 }
 
+// 0 for a row that the activations' table lacks.
+int arity_of(Formula which) {
+  int count = 0;
+  with_formula(which, [&]<typename Function>(Function) {
+    static_assert(formula::arity<Function> <= max_arguments);
+    count = formula::arity<Function>;
+  });
+  return count;
+}
+
 }  // namespace
 
 Scratch::Scratch(Backend& backend, DType dtype, const Dims& shape)
@@ -67,6 +77,8 @@ void fill(Backend& backend, const View& to, double value) {
 
 void map(Backend& backend, Formula formula, const View& result, const std::vector<View>& arguments,
          const std::vector<double>& constants, Reduce reduce) {
+  DISTOP_ASSERT(std::ssize(arguments) + std::ssize(constants) == arity_of(formula),
+                "a formula gets too few or too many arguments");
   MapCall call{formula, reduce, static_cast<int>(arguments.size()), {result}, {}};
   std::ranges::copy(arguments, call.views.begin() + 1);
   std::ranges::copy(constants, call.constants.begin() + call.count);

@@ -30,6 +30,7 @@ struct Layout {
   Index summands() const { return mesh.extent(partial); }
   Index summand_at(Index position) const { return mesh.place(partial, mesh.coordinates(position)); }
   Dims replica_axes() const;
+  Index replicas() const { return mesh.extent(replica_axes()); }
 };
 
 bool same_blocks(const Layout& a, const Layout& b);

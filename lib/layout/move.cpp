@@ -95,7 +95,21 @@ bool Move::covers(Index position) const {
   return !gaps_ && receives(to_->mesh.coordinates(position));
 }
 
-// The source coordinates that a receiver reads from, along the axes that cut nothing.
+// Whom a receiver reads from, as a box of coordinates in the source's mesh. Along an axis that cuts
+// the tensor, the intersections decide, so the box is [0, 1) there. Along any other axis the senders
+// hold the same range of the tensor, and a receiver at coordinate c takes:
+//
+//   the source holds   and the target               the senders
+//   summands           does not keep them           all of them, to be combined
+//   summands           keeps them, on this axis     c alone
+//   replicas           lies on the same mesh        c alone
+//   replicas           lies on another              its own rank's, or else each in turn
+//
+// In a round of a tree, one mesh has every `step`th rank of the other. With step = 2:
+//
+//   summands   0 1 2 3 4      replicas   0   1   2      c reads [2c, 2c + 2) on the way up,
+//              |/  |/  |                 |\  |\  |      and c / 2 on the way down
+//              0   1   2                 0 1 2 3 4
 Box Move::sources(Index to_position, const Dims& to_coordinates) const {
   const Dims& shape = from_->mesh.shape();
   Box box{Dims::filled(shape.size(), 0), Dims::filled(shape.size(), 1)};

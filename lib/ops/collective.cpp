@@ -33,7 +33,10 @@ struct Group {
     Dims shape = common_shape(x, ranks, dim);
     std::vector<Index> lengths;
     shape[dim] = 0;
-    for (const Index rank : ranks) shape[dim] += lengths.emplace_back(local_shape(x, rank)[dim]);
+    for (const Index rank : ranks) {
+      lengths.push_back(local_shape(x, rank)[dim]);
+      shape[dim] += lengths.back();
+    }
     Layout layout = replicas(shape);
     layout.cuts[dim] = cut_by_sizes({0}, lengths);
     return layout;
@@ -90,24 +93,20 @@ Exchange all_reduce(const Group& group) {
   return {from, group.replicas(from.shape)};
 }
 
-Backward lower_within_groups(const Site& site, Exchange (*exchange)(const Group&)) {
-  const Params& params = site.params();
-  const Mesh grid = site.input().grid.value_or(Mesh());
-  Dims over = params.has("over") ? Dims{} : counting(grid.shape().size());
-  for (int i = 0; params.has("over") && i < params["over"].count(); ++i) {
-    const int axis = axis_of(params, "over", grid.shape().size(), i);
-    if (over.contains(axis)) fail(Code::bad_value, "params.over", "axis {} is listed twice.", axis);
-    over.push_back(axis);
-  }
-  if (params.has("reduce") && params["reduce"].word == "avg" &&
-      is_integer(site.builder.plan().source->dtype)) {
+Backward lower_within_groups(const StepContext& context, Exchange (*exchange)(const Group&)) {
+  const Params& params = context.params();
+  const Mesh grid = context.input().grid.value_or(Mesh());
+  Dims over = counting(grid.shape().size());
+  if (params.has("over")) over = distinct_axes(params, "over", grid.shape().size());
+  if (params.takes("reduce") && params["reduce"].word == "avg" &&
+      is_integer(context.builder.plan().source->dtype)) {
     fail(Code::unsupported, "params.reduce", "avg needs a floating-point dtype.");
   }
   std::vector<Exchange> exchanges;
   for (const std::vector<Index>& ranks : groups_of(grid, over)) {
-    exchanges.push_back(exchange({site.input(), params, ranks}));
+    exchanges.push_back(exchange({context.input(), params, ranks}));
   }
-  return lower_exchanges(site, grid, exchanges);
+  return lower_exchanges(context, grid, exchanges);
 }
 
 Mesh reversed_if(bool reverse, const Mesh& grid) {
@@ -124,17 +123,20 @@ Mesh reversed_if(bool reverse, const Mesh& grid) {
   return {reversed(grid.shape()), ranks};
 }
 
+enum class Flow { to_the_larger, to_the_smaller };
+
 // Each rank of the smaller grid is the root of one group of the larger.
-Backward lower_between_grids(const Site& site, bool sums) {
-  const Tensor& x = site.input();
-  const Tensor& y = site.output();
+Backward lower_between_grids(const StepContext& context, Flow flow) {
+  const bool sums = flow == Flow::to_the_smaller;
+  const Tensor& x = context.input();
+  const Tensor& y = context.output();
   if (y.request == nullptr || !y.request->layout) {
     fail(Code::missing_key, y.path + ".partition", "{} needs a \"partition\": its grid of ranks.",
          y.name);
   }
   const Mesh grid = y.request->layout->mesh;
-  const Mesh source = reversed_if(site.params()["transpose_src"].flag(), x.grid.value_or(Mesh()));
-  const Mesh target = reversed_if(site.params()["transpose_dest"].flag(), grid);
+  const Mesh source = reversed_if(context.params()["transpose_src"].flag(), x.grid.value_or(Mesh()));
+  const Mesh target = reversed_if(context.params()["transpose_dest"].flag(), grid);
   const Mesh& small = sums ? target : source;
   const Mesh& large = sums ? source : target;
   const int missing = large.shape().size() - small.shape().size();
@@ -153,39 +155,39 @@ Backward lower_between_grids(const Site& site, bool sums) {
   }
   std::vector<Exchange> exchanges;
   for (const std::vector<Index>& ranks : groups_of(large, over)) {
-    const Group group{x, site.params(), ranks};
+    const Group group{x, context.params(), ranks};
     const Index root = small.rank_at(std::ssize(exchanges));
     const Layout from = sums ? group.summands() : on_rank(root, local_shape(x, root));
     exchanges.push_back({from, sums ? on_rank(root, from.shape) : group.replicas(from.shape)});
   }
-  return lower_exchanges(site, grid, exchanges);
+  return lower_exchanges(context, grid, exchanges);
 }
 
 OpInfo within_groups(std::string name, std::string summary, std::vector<ParamInfo> params,
-                     Exchange (*exchange)(const Group&)) {
+                     Exchange (*exchange)(const Group&), Words aliases = {}) {
   params.push_back({"over", ParamKind::axes, "", "the grid axes within a group; by default all"});
-  return {std::move(name),
-          std::move(summary),
-          std::move(params),
-          always({"x"}),
-          nullptr,
-          R"("inputs": {"x": {"local_shape": [4, 5], "partition": [3]}})",
-          true,
-          [exchange](const Site& site) { return lower_within_groups(site, exchange); }};
+  return {.name = std::move(name),
+          .aliases = std::move(aliases),
+          .summary = std::move(summary),
+          .params = std::move(params),
+          .signature = always({"x"}),
+          .lower = [exchange](const StepContext& context) { return lower_within_groups(context, exchange); },
+          .example = R"("inputs": {"x": {"local_shape": [4, 5], "partition": [3]}})",
+          .takes_integers = true};
 }
 
-OpInfo between_grids(std::string name, std::string summary, bool sums) {
-  return {std::move(name),
-          std::move(summary),
-          {{"transpose_src", ParamKind::flag, "false", "first reverse the axes of x's grid"},
+OpInfo between_grids(std::string name, std::string summary, Flow flow) {
+  const bool sums = flow == Flow::to_the_smaller;
+  return {.name = std::move(name),
+          .summary = std::move(summary),
+          .params = {{"transpose_src", ParamKind::flag, "false", "first reverse the axes of x's grid"},
            {"transpose_dest", ParamKind::flag, "false", "first reverse the axes of y's grid"}},
-          always({"x"}),
-          nullptr,
-          fmt::format(R"("inputs": {{"x": {{"local_shape": [4, 5], "partition": {}}}}},
+          .signature = always({"x"}),
+          .lower = [flow](const StepContext& context) { return lower_between_grids(context, flow); },
+          .example = fmt::format(R"("inputs": {{"x": {{"local_shape": [4, 5], "partition": {}}}}},
                          "outputs": {{"y": {{"partition": {}}}}})",
                       sums ? "[2, 3]" : "[3]", sums ? "[3]" : "[2, 3]"),
-          true,
-          [sums](const Site& site) { return lower_between_grids(site, sums); }};
+          .takes_integers = true};
 }
 
 }  // namespace
@@ -196,7 +198,7 @@ Family collective_ops() {
   return {within_groups("all_gather", "each member gets all tensors, joined", {axis}, all_gather),
           within_groups("gather", "the root gets all tensors, joined", {axis, root}, gather),
           within_groups("reduce_scatter", "each member gets its part of the sum", {axis},
-                        reduce_scatter),
+                        reduce_scatter, {"reducescattersum"}),
           within_groups("scatter", "each member gets its part of the root's tensor", {axis, root},
                         scatter),
           within_groups("all_to_all", "each member gets its part of every tensor, joined",
@@ -206,11 +208,11 @@ Family collective_ops() {
           within_groups(
               "all_reduce", "each member gets all tensors, combined",
               {{"reduce", ParamKind::choice, "\"sum\"", "how", 0, {"sum", "avg", "max", "min"}}},
-              all_reduce),
+              all_reduce, {"allsumreduce"}),
           between_grids("broadcast", "x's tensors are copied along the axes where its grid is 1",
-                        false),
+                        Flow::to_the_larger),
           between_grids("sum_reduce", "x's tensors are summed along the axes where y's grid is 1",
-                        true)};
+                        Flow::to_the_smaller)};
 }
 
 }  // namespace distop

@@ -93,41 +93,45 @@ void run_pass(const Geometry& geometry, const Call& call, ConvCall conv) {
   }
 }
 
-void add_kernels(Op& op, const Geometry& geometry, bool bias) {
+void add_conv_kernels(Op& op, const Geometry& geometry, bool bias) {
+  constexpr int x = 0;
+  constexpr int w = 1;
+  constexpr int b = 2;
   const int y = bias ? 3 : 2;
   const double flops = 2 * static_cast<double>(volume(geometry.windows.kernel()));
   // b, as a view that broadcasts against y.
-  const auto per_channel = [ndim = geometry.x_shape.size()](View b) {
-    for (b = b.with_dim(0); b.shape.size() < ndim;) b = b.with_dim(2);
-    return b;
+  const auto per_channel = [ndim = geometry.x_shape.size()](const View& channels) {
+    View view = channels.with_dim(0);
+    while (view.shape.size() < ndim) view = view.with_dim(2);
+    return view;
   };
   const auto forward = [=](const Call& call) {
     const View& result = call.writes[0];
-    run_pass(geometry, call, {Pass::forward, call.reads[0], call.reads[1], result, 1, {}});
+    run_pass(geometry, call, {.pass = Pass::forward, .x = call.reads[0], .w = call.reads[1], .y = result});
     if (bias && call.first_summand) {
       map(call.backend, Formula::add, result, {result, per_channel(call.reads[2])});
     }
   };
   const auto data = [=](const Call& call) {
     run_pass(geometry, call,
-             {Pass::backward_data, call.writes[0], call.reads[0], call.reads[1], 1, {}});
+             {.pass = Pass::backward_data, .x = call.writes[0], .w = call.reads[0], .y = call.reads[1]});
   };
   const auto weights = [=](const Call& call) {
     run_pass(geometry, call,
-             {Pass::backward_weights, call.reads[0], call.writes[0], call.reads[1], 1, {}});
+             {.pass = Pass::backward_weights, .x = call.reads[0], .w = call.writes[0], .y = call.reads[1]});
   };
-  op.forward = {{"convolve", {0, 1}, {y}, forward, false, flops}};
-  op.backward = {{"data gradient", {1, grad(y)}, {grad(0)}, data, false, flops},
-                 {"weight gradient", {0, grad(y)}, {grad(1)}, weights, false, flops}};
+  op.forward = {{.name = "convolve", .reads = {x, w}, .writes = {y}, .run = forward, .flops = flops}};
+  op.backward = {{.name = "data gradient", .reads = {w, grad(y)}, .writes = {grad(x)}, .run = data, .flops = flops},
+                 {.name = "weight gradient", .reads = {x, grad(y)}, .writes = {grad(w)}, .run = weights, .flops = flops}};
   if (!bias) return;
-  op.forward[0].reads.emplace_back(2);
-  op.backward.push_back({"bias gradient", {grad(y)}, {grad(2)}, [=](const Call& call) {
-                           map(call.backend, Formula::identity, per_channel(call.writes[0]),
-                               call.reads);
-                         }});
+  const auto sum_dy = [=](const Call& call) {
+    map(call.backend, Formula::identity, per_channel(call.writes[0]), call.reads);
+  };
+  op.forward[0].reads.emplace_back(b);
+  op.backward.push_back({.name = "bias gradient", .reads = {grad(y)}, .writes = {grad(b)}, .run = sum_dy});
 }
 
-Op describe(const OpRequest& request, bool transposed) {
+Op describe_conv(const OpRequest& request, bool transposed) {
   const Geometry geometry = read_geometry(request, transposed);
   const auto& [unused, shape, groups, out_channels, windows, mode] = geometry;
   const Dims space =
@@ -165,7 +169,7 @@ Op describe(const OpRequest& request, bool transposed) {
     b.dims = {y.dims[1]};
   }
   op.add(y);
-  add_kernels(op, geometry, bias);
+  add_conv_kernels(op, geometry, bias);
   return op;
 }
 
@@ -186,16 +190,24 @@ Family conv_ops() {
   constexpr const char* example =
       R"("params": {"out_channels": 4, "kernel_size": 3, "padding": 1, "stride": 2},
          "inputs": {"x": {"shape": [1, 3, 10, 10], "partition": [1, 1, 2, 2]}})";
-  return {{"conv", "convolution in 1 to 3 dimensions; work is [batch, out, in, spatial...]",
-           params_with({"padding", ParamKind::padding, "0", "added to x", 0, {"same", "valid"}},
+  return {{.name = "conv",
+           .aliases = {"convolution"},
+           .summary = "convolution in 1 to 3 dimensions; work is [batch, out, in, spatial...]",
+           .params = params_with({"padding", ParamKind::padding, "0", "added to x", 0, {"same", "valid"}},
                        padding_mode_param()),
-           weighted_signature, [](const OpRequest& request) { return describe(request, false); },
-           example},
-          {"conv_transpose", "transposed convolution; w is [in, out / groups, kernel...]",
-           params_with({"padding", ParamKind::padding, "0", "cropped off y", 0, {"valid"}},
+           .signature = weighted_signature,
+           .describe = [](const OpRequest& request) { return describe_conv(request, /*transposed=*/false); },
+           .example = example,
+           .multiplies = true,
+           .extra_draws = 2},
+          {.name = "conv_transpose",
+           .summary = "transposed convolution; w is [in, out / groups, kernel...]",
+           .params = params_with({"padding", ParamKind::padding, "0", "cropped off y", 0, {"valid"}},
                        {"output_padding", ParamKind::integers, "0", "added to y's far side"}),
-           weighted_signature, [](const OpRequest& request) { return describe(request, true); },
-           example}};
+           .signature = weighted_signature,
+           .describe = [](const OpRequest& request) { return describe_conv(request, /*transposed=*/true); },
+           .example = example,
+           .multiplies = true}};
 }
 
 }  // namespace distop

@@ -3,22 +3,40 @@
 namespace distop {
 namespace {
 
-OpInfo unary(const std::string& name, std::string summary, Formula forward, Formula backward) {
+OpInfo activation_op(const std::string& name, std::string summary, int row) {
   const auto describe = [=](const OpRequest& request) {
     Op op;
     op.loops = request.shape(0);
-    op.operands.assign(2, Operand::along(op.loops, counting(op.loops.size())));
-    op.forward = {map_kernel(name, forward, 1, {0})};
-    op.backward = {map_kernel(name + " gradient", backward, grad(0), {0, grad(1)})};
+    const int x = op.add(Operand::along_all(op.loops));
+    const int y = op.add(Operand::along_all(op.loops));
+    op.forward = {map_kernel(name, {Formula::activation, row}, y, {x})};
+    op.backward = {
+        map_kernel(name + " gradient", {Formula::activation_grad, row}, grad(x), {x, grad(y)})};
     return op;
   };
-  return {name,     std::move(summary),
-          {},       always({"x"}),
-          describe, R"("inputs": {"x": {"shape": [5, 6], "partition": [2, 2]}})"};
+  return {.name = name,
+          .summary = std::move(summary),
+          .signature = always({"x"}),
+          .describe = describe,
+          .example = R"("inputs": {"x": {"shape": [5, 6], "partition": [2, 2]}})"};
 }
 
-OpInfo binary(const std::string& name, std::string summary, Formula formula) {
-  const auto describe = [=](const OpRequest& request) {
+// An op on two inputs that broadcast.
+struct Binary {
+  static constexpr int a = 0;
+  static constexpr int b = 1;
+  static constexpr int y = 2;
+
+  std::string name;
+  std::string summary;
+  Formula value;  // of a and b
+  Kernel da;
+  Kernel db;
+  bool takes_integers = false;
+};
+
+OpInfo binary_op(const Binary& row) {
+  const auto describe = [row](const OpRequest& request) {
     const Dims& a = request.shape(0);
     const Dims& b = request.inputs[1].shape ? request.shape(1) : a;
     const auto shape = broadcast_shape(a, b);
@@ -28,32 +46,42 @@ OpInfo binary(const std::string& name, std::string summary, Formula formula) {
     for (const Dims& operand : {a, b, op.loops}) {
       op.add(Operand::along(op.loops, broadcast_loops(operand, op.loops, op.loops.size())));
     }
-    op.forward = {map_kernel(name, formula, 2, {0, 1})};
-    for (const int i : {0, 1}) {
-      op.backward.push_back(
-          formula == Formula::add
-              ? map_kernel("pass dy on", Formula::identity, grad(i), {grad(2)})
-              : map_kernel("dy times the other", formula, grad(i), {grad(2), 1 - i}));
-    }
+    op.forward = {map_kernel(row.name, row.value, Binary::y, {Binary::a, Binary::b})};
+    op.backward = {row.da, row.db};
     return op;
   };
-  return {name,
-          std::move(summary),
-          {},
-          always({"a", "b"}),
-          describe,
-          R"("inputs": {"a": {"shape": [5, 6], "partition": [2, 2]}, "b": {"shape": [6]}})",
-          formula == Formula::add};
+  return {.name = row.name,
+          .summary = row.summary,
+          .signature = always({"a", "b"}),
+          .describe = describe,
+          .example = R"("inputs": {"a": {"shape": [5, 6], "partition": [2, 2]}, "b": {"shape": [6]}})",
+          .takes_integers = row.takes_integers};
 }
 
 }  // namespace
 
 Family elementwise_ops() {
-  return {binary("add", "y = a + b, broadcast", Formula::add),
-          binary("mul", "y = a * b, broadcast", Formula::mul),
-          unary("relu", "y = max(x, 0)", Formula::relu, Formula::relu_grad),
-          unary("gelu", "the exact (erf) form", Formula::gelu, Formula::gelu_grad),
-          unary("tanh", "the hyperbolic tangent", Formula::tanh, Formula::tanh_grad)};
+  constexpr int a = Binary::a;
+  constexpr int b = Binary::b;
+  const Slot dy = grad(Binary::y);
+  Family family = {
+      binary_op({.name = "add",
+                 .summary = "y = a + b, broadcast",
+                 .value = Formula::add,
+                 .da = map_kernel("pass dy on", Formula::identity, grad(a), {dy}),
+                 .db = map_kernel("pass dy on", Formula::identity, grad(b), {dy}),
+                 .takes_integers = true}),
+      binary_op({.name = "mul",
+                 .summary = "y = a * b, broadcast",
+                 .value = Formula::mul,
+                 .da = map_kernel("dy times the other", Formula::mul, grad(a), {dy, b}),
+                 .db = map_kernel("dy times the other", Formula::mul, grad(b), {dy, a})})};
+  int row = 0;
+  for_each_activation([&](const char* name, const char* summary, auto, auto) {
+    family.push_back(activation_op(name, summary, row));
+    ++row;
+  });
+  return family;
 }
 
 }  // namespace distop

@@ -2,12 +2,11 @@
 
 #include <vector>
 
-#include "ops/registry.hpp"
+#include "plan/op_info.hpp"
 
 namespace distop {
 
 using Family = std::vector<OpInfo>;
-using ParamKind = ParamInfo::Kind;
 
 Family repartition_ops();
 Family halo_ops();
@@ -21,6 +20,10 @@ Family rearranging_ops();
 Family normalization_ops();
 Family loss_ops();
 Family collective_ops();
+
+// Where an op has one input and one output, these are their places among its operands.
+constexpr int only_x = 0;
+constexpr int only_y = 1;
 
 inline ParamInfo padding_mode_param() {
   return {

@@ -1,7 +1,7 @@
 #include "ops/groups.hpp"
 
-#include "ops/graph.hpp"
-#include "ops/registry.hpp"
+#include "plan/graph.hpp"
+#include "plan/op_info.hpp"
 
 namespace distop {
 namespace {
@@ -50,7 +50,7 @@ LayoutPtr gradient_layout(Layout layout, Reduce reduce) {
 }
 
 // The members that hold a maximum or a minimum share its gradient.
-void share_among_ties(Builder& builder, const Leg& forward, ValueId dy, ValueId dx) {
+void share_among_ties(Builder& builder, const Reshard& forward, ValueId dy, ValueId dx) {
   const LayoutPtr everywhere = builder.layout_of(dx);
   const ValueId total = builder.move(dy, everywhere, "sum the members' gradients").to;
   const ValueId is_tied = builder.value(builder.layout_of(dy), DType::float64);
@@ -96,13 +96,13 @@ Dims common_shape(const Tensor& tensor, const std::vector<Index>& ranks, int fre
   return first;
 }
 
-Backward lower_exchanges(const Site& site, const Mesh& grid,
+Backward lower_exchanges(const StepContext& context, const Mesh& grid,
                          const std::vector<Exchange>& exchanges) {
-  Builder& builder = site.builder;
-  const Tensor& x = site.input();
-  Tensor& y = site.output();
-  if (site.step.request->work) {
-    fail(Code::unsupported, site.step.request->work->path, "a collective takes no \"work\".");
+  Builder& builder = context.builder;
+  const Tensor& x = context.input();
+  Tensor& y = context.output();
+  if (context.step.request->work) {
+    fail(Code::unsupported, context.step.request->work->path, "a collective takes no \"work\".");
   }
   y.grid = grid;
   y.layout = output_layout(grid, exchanges);
@@ -110,33 +110,33 @@ Backward lower_exchanges(const Site& site, const Mesh& grid,
   require_as_stated(y, grid);
   y.value = builder.value(y.layout);
 
-  const std::string name = site.step.request->op->name;
-  std::vector<Leg> legs;
+  const std::string name = context.step.request->op->name;
+  std::vector<Reshard> reshards;
   Index senders = 0;
   for (const Exchange& exchange : exchanges) {
     const ValueId from = builder.view_of(x.value, share(exchange.from));
-    legs.push_back(builder.move_into(from, builder.view_of(y.value, share(exchange.to)), name));
+    reshards.push_back(builder.move_into(from, builder.view_of(y.value, share(exchange.to)), name));
     senders += exchange.from.mesh.size();
   }
-  site.step.outputs[0].early_roundings = builder.roundings(legs.back());
+  context.step.outputs[0].early_roundings = builder.roundings(reshards.back());
 
-  return [site, legs, name, senders, &x, &y] {
-    Builder& back = site.builder;
+  return [context, reshards, name, senders, &x, &y] {
+    Builder& back = context.builder;
     const ValueId gradient = back.value(x.gradient_layout);
     if (senders < x.layout->mesh.size()) back.zero("ranks that sent nothing get zero", gradient);
-    for (const Leg& forward : legs) {
+    for (const Reshard& forward : reshards) {
       const Layout from = *back.layout_of(forward.from);
       const ValueId dy =
           back.view_of(y.gradient, gradient_layout(*back.layout_of(forward.to), from.reduce));
       const ValueId dx = back.view_of(gradient, gradient_layout(from, from.reduce));
       if (!adds(from.reduce)) {
         share_among_ties(back, forward, dy, dx);
-        site.step.inputs[0].early_roundings = site.step.outputs[0].early_roundings + 1;
+        context.step.inputs[0].early_roundings = context.step.outputs[0].early_roundings + 1;
         continue;
       }
-      const Leg backward = back.move_into(dy, dx, "the adjoint of " + name);
+      const Reshard backward = back.move_into(dy, dx, "the adjoint of " + name);
       back.pair(x.name, forward, backward);
-      site.step.inputs[0].early_roundings = back.roundings(backward);
+      context.step.inputs[0].early_roundings = back.roundings(backward);
     }
     return std::vector{gradient};
   };

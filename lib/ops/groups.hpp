@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ops/lower.hpp"
+#include "plan/lower.hpp"
 
 // A collective is an ordinary move within each group of ranks, once the members' tensors are seen
 // as the blocks, the summands or the replicas of one tensor.
@@ -24,7 +24,7 @@ Dims local_shape(const Tensor& tensor, Index rank);
 Dims common_shape(const Tensor& tensor, const std::vector<Index>& ranks, int free_axis = -1);
 
 // The output lies on `grid`, with a block wherever an exchange ends.
-Backward lower_exchanges(const Site& site, const Mesh& grid,
+Backward lower_exchanges(const StepContext& context, const Mesh& grid,
                          const std::vector<Exchange>& exchanges);
 
 }  // namespace distop

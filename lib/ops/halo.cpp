@@ -1,5 +1,5 @@
-#include "ops/graph.hpp"
-#include "ops/infer.hpp"
+#include "plan/graph.hpp"
+#include "plan/infer.hpp"
 #include "ops/windows.hpp"
 
 // The two ops whose result is x with a rim: pad, and halo_exchange.
@@ -47,7 +47,7 @@ Op describe_pad(const OpRequest& request) {
     shifts.along.push_back({1, 1, 1, before[d]});
     shifts.after.push_back(after);
   }
-  op.operands.assign(2, Operand::along(op.loops, counting(shape.size())));
+  op.operands.assign(2, Operand::along_all(op.loops));
   read_through(op.operands[0], shape, shifts, first, mode);
 
   const auto stencils = [=](const Call& call, const View& x) {
@@ -55,14 +55,16 @@ Op describe_pad(const OpRequest& request) {
     for (int d = 0; d < shape.size(); ++d) box.start[d] -= before[d];
     return padding_stencils(box, x, shape, mode);
   };
-  op.forward = {{"pad", {0}, {1}, [=](const Call& call) {
-                   take(call.backend, call.reads[0], call.writes[0], stencils(call, call.reads[0]),
-                        value);
-                 }}};
-  op.backward = {{"fold the rim back", {grad(1)}, {grad(0)}, [=](const Call& call) {
-                    const View& dx = call.writes[0];
-                    resample(call.backend, call.reads[0], dx, transposed(stencils(call, dx), dx));
-                  }}};
+  const auto forward = [=](const Call& call) {
+    const View& x = call.reads[0];
+    take(call.backend, x, call.writes[0], stencils(call, x), value);
+  };
+  const auto backward = [=](const Call& call) {
+    const View& dx = call.writes[0];
+    resample(call.backend, call.reads[0], dx, transposed(stencils(call, dx), dx));
+  };
+  op.forward = {{.name = "pad", .reads = {only_x}, .writes = {only_y}, .run = forward}};
+  op.backward = {{.name = "fold the rim back", .reads = {grad(only_y)}, .writes = {grad(only_x)}, .run = backward}};
   return op;
 }
 
@@ -97,20 +99,21 @@ Op describe_halo(const OpRequest& request) {
     windows = read_windows(params, read_integers(params, "kernel_size", count));
     op.loops = joined(shape.slice(0, first), count_windows(request, windows));
   }
-  op.operands.assign(1, Operand::along(op.loops, counting(shape.size())));
+  op.operands.assign(1, Operand::along_all(op.loops));
   read_through(op.operands[0], shape, windows, first, pad_mode_of(params));
   op.operands.push_back(op.operands[0]);
   return op;
 }
 
 // Each block together with what it needs. Stated widths grow an empty block too.
-Layout grown_blocks(const Site& site, Layout blocks, const Layout& needs) {
+Layout grown_blocks(const StepContext& context, Layout blocks, const Layout& needs) {
   for (int d = 0; d < blocks.shape.size(); ++d) {
-    const auto& reach = site.op->operands[0].dims[d].reach;
-    for (std::size_t part = 0; reach && part < blocks.cuts[d].spans.size(); ++part) {
+    const auto& reach = context.op->operands[0].dims[d].reach;
+    if (!reach) continue;
+    for (std::size_t part = 0; part < blocks.cuts[d].spans.size(); ++part) {
       Span& span = blocks.cuts[d].spans[part];
       const Range need =
-          site.params().has("halo") ? reach(span.range()) : needs.cuts[d].spans[part].range();
+          context.params().has("halo") ? reach(span.range()) : needs.cuts[d].spans[part].range();
       if (need.empty()) continue;
       span = Span::of({std::min(span.start, need.start), std::max(span.range().stop, need.stop)});
     }
@@ -118,26 +121,26 @@ Layout grown_blocks(const Site& site, Layout blocks, const Layout& needs) {
   return blocks;
 }
 
-Backward lower_halo(const Site& site) {
-  Builder& builder = site.builder;
-  Tensor& x = site.input();
-  Tensor& y = site.output();
+Backward lower_halo(const StepContext& context) {
+  Builder& builder = context.builder;
+  Tensor& x = context.input();
+  Tensor& y = context.output();
   if (y.request != nullptr && (y.request->layout || y.request->shape)) {
     fail(Code::bad_layout, y.path,
          "{} is rank-wise: it lies where {} does, and takes no layout or shape.", y.name, x.name);
   }
-  const Layout& work = *site.work;
+  const Layout& work = *context.work;
   const Layout blocks = completed(*x.layout);
-  const Layout needs = reached_layout(work, site.op->operands[0]);
-  const Layout grown = grown_blocks(site, blocks, needs);
-  const bool stated = site.params().has("halo");
+  const Layout needs = reached_layout(work, context.op->operands[0]);
+  const Layout grown = grown_blocks(context, blocks, needs);
+  const bool stated = context.params().has("halo");
   std::vector<Box> boxes;
   for (Index position = 0; position < work.mesh.size(); ++position) {
     const bool idle = !stated && volume(work.block(position).shape) == 0;
     boxes.push_back((idle ? blocks : grown).block(position));
     require_fits(boxes.back().shape, builder.plan().source->dtype, y.path);
   }
-  const PadMode mode = pad_mode_of(site.params());
+  const PadMode mode = pad_mode_of(context.params());
   Layout fetched = grown;
   for (int d = 0; d < grown.shape.size(); ++d) {
     for (Span& span : fetched.cuts[d].spans) {
@@ -146,8 +149,8 @@ Backward lower_halo(const Site& site) {
   }
 
   const LayoutPtr with_halos = share(fetched);
-  const Leg forward = builder.move(x.value, with_halos, x.name + ": halo exchange");
-  site.step.inputs[0].local = forward.to;
+  const Reshard forward = builder.move(x.value, with_halos, x.name + ": halo exchange");
+  context.step.inputs[0].local = forward.to;
   x.reach = {stated ? grown : needs, stated ? grown : work, Move(x.layout, with_halos)};
   y.grid = work.mesh;
   y.shape.reset();
@@ -157,30 +160,24 @@ Backward lower_halo(const Site& site) {
   const auto stencils = [mode, shape = grown.shape](const View& rimmed, const View& block) {
     return padding_stencils({rimmed.origin, rimmed.shape}, block, shape, mode);
   };
-  builder.kernel("fill the rim", {{forward.to},
-                                  {y.value},
-                                  [=](const Blocks& on) {
-                                    take(on.backend, on.reads[0], on.writes[0],
-                                         stencils(on.writes[0], on.reads[0]), 0);
-                                  },
-                                  {}});
+  const auto fill_rim = [stencils](const Blocks& on) {
+    take(on.backend, on.reads[0], on.writes[0], stencils(on.writes[0], on.reads[0]), 0);
+  };
+  const auto fold_rim = [stencils](const Blocks& on) {
+    const View& dx = on.writes[0];
+    resample(on.backend, on.reads[0], dx, transposed(stencils(on.reads[0], dx), dx));
+  };
+  builder.kernel("fill the rim", {.reads = {forward.to}, .writes = {y.value}, .run = fill_rim});
 
   // Each replica's y is a variable of its own, so their gradients add up.
   fetched.partial = fetched.replica_axes();
-  return [site, forward, stencils, fetched, &x, &y] {
-    const ValueId folded = site.builder.value(share(fetched));
-    site.builder.kernel("fold the rim back", {{y.gradient},
-                                              {folded},
-                                              [=](const Blocks& on) {
-                                                const View& dx = on.writes[0];
-                                                resample(on.backend, on.reads[0], dx,
-                                                         transposed(stencils(on.reads[0], dx), dx));
-                                              },
-                                              {}});
-    const Leg backward =
-        site.builder.move(folded, x.gradient_layout, "d" + x.name + ": halos back to their owners");
-    site.builder.pair(x.name, forward, backward);
-    site.step.inputs[0].early_roundings = site.builder.roundings(backward);
+  return [context, forward, fold_rim, fetched, &x, &y] {
+    const ValueId folded = context.builder.value(share(fetched));
+    context.builder.kernel("fold the rim back", {.reads = {y.gradient}, .writes = {folded}, .run = fold_rim});
+    const Reshard backward =
+        context.builder.move(folded, x.gradient_layout, "d" + x.name + ": halos back to their owners");
+    context.builder.pair(x.name, forward, backward);
+    context.step.inputs[0].early_roundings = context.builder.roundings(backward);
     return std::vector{backward.to};
   };
 }
@@ -190,30 +187,31 @@ Backward lower_halo(const Site& site) {
 Family halo_ops() {
   constexpr double any = -std::numeric_limits<double>::infinity();
   return {
-      {"halo_exchange",
-       "y, rank-wise, is each block of x grown by its halo, corners included",
-       {{"halo", ParamKind::widths, "", "the halo's widths, for the last dimensions"},
+      {.name = "halo_exchange",
+       .summary = "y, rank-wise, is each block of x grown by its halo, corners included",
+       .params = {{"halo", ParamKind::widths, "", "the halo's widths, for the last dimensions"},
         {"kernel_size", ParamKind::integers, "", "in place of halo: the window that needs it", 1},
         stride_param("1"),
         {"padding", ParamKind::padding, "0", "the window's padding", 0, {"same", "valid"}},
         dilation_param(),
         padding_mode_param()},
-       always({"x"}),
-       describe_halo,
-       R"("params": {"halo": [[1, 1], [0, 2]]},
+       .signature = always({"x"}),
+       .describe = describe_halo,
+       .lower = lower_halo,
+       .example = R"("params": {"halo": [[1, 1], [0, 2]]},
           "inputs": {"x": {"shape": [6, 8], "partition": [2, 2]}})",
-       true,
-       lower_halo},
-      {"pad",
-       "x with a rim added, or cropped where a width is negative",
-       {{"padding", ParamKind::widths, "", "the rim's widths, for the last dimensions", any},
+       .takes_integers = true,
+       .extra_draws = 1},
+      {.name = "pad",
+       .summary = "x with a rim added, or cropped where a width is negative",
+       .params = {{"padding", ParamKind::widths, "", "the rim's widths, for the last dimensions", any},
         padding_mode_param(),
         {"value", ParamKind::real, "0", "what a constant rim holds", any}},
-       always({"x"}),
-       describe_pad,
-       R"("params": {"padding": [[2, 1]], "padding_mode": "reflect"},
+       .signature = always({"x"}),
+       .describe = describe_pad,
+       .example = R"("params": {"padding": [[2, 1]], "padding_mode": "reflect"},
           "inputs": {"x": {"shape": [3, 8], "partition": [1, 3]}})",
-       true}};
+       .takes_integers = true}};
 }
 
 }  // namespace distop

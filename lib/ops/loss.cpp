@@ -7,12 +7,13 @@ struct Loss {
   const char* name;
   const char* summary;
   Formula value;
-  Formula slope;
-  FillKind x_fill;
-  FillKind target_fill;
+  Formula gradient;
+  FillKind x_fill = FillKind::normal;
+  FillKind target_fill = FillKind::normal;
+  Words reductions = {"mean", "sum", "none"};
 };
 
-Op describe(const OpRequest& request, const Loss& loss) {
+Op describe_loss(const OpRequest& request, const Loss& loss) {
   Op op;
   op.loops = request.shape(!request.inputs[0].shape && request.inputs[1].shape ? 1 : 0);
   const std::string& reduction = request.params["reduction"].word;
@@ -22,42 +23,41 @@ Op describe(const OpRequest& request, const Loss& loss) {
     request.mismatch(0, "there is nothing to average in shape {}.", to_text(op.loops));
   const double factor = 1 / static_cast<double>(count);
 
-  op.operands.assign(3, Operand::along(op.loops, counting(op.loops.size())));
-  op.operands[0].fill = loss.x_fill;
-  op.operands[1].fill = loss.target_fill;
-  op.operands[1].differentiable = false;
-  if (reduction != "none") op.operands[2] = {};
-  op.forward = {map_kernel("loss", loss.value, 2, {0, 1}, {factor})};
-  op.backward = {map_kernel("loss gradient", loss.slope, grad(0), {0, 1, grad(2)}, {factor})};
+  const int x = op.add(Operand::along_all(op.loops));
+  const int target = op.add(Operand::along_all(op.loops));
+  const int y = op.add(reduction == "none" ? Operand::along_all(op.loops) : Operand());
+  op.operands[x].fill = loss.x_fill;
+  op.operands[target].fill = loss.target_fill;
+  op.operands[target].differentiable = false;
+  op.forward = {map_kernel("loss", loss.value, y, {x, target}, {factor})};
+  op.backward = {map_kernel("loss gradient", loss.gradient, grad(x), {x, target, grad(y)}, {factor})};
   return op;
 }
 
 }  // namespace
 
 Family loss_ops() {
-  using enum Formula;
-  using enum FillKind;
+  const std::vector<Loss> losses = {
+      {.name = "l1_loss", .summary = "|x - target|", .value = Formula::l1, .gradient = Formula::l1_grad},
+      {.name = "mse_loss", .summary = "(x - target)^2", .value = Formula::mse, .gradient = Formula::mse_grad},
+      {.name = "poisson_nll_loss", .summary = "exp(x) - target x", .value = Formula::poisson,
+       .gradient = Formula::poisson_grad, .target_fill = FillKind::positive},
+      {.name = "bce_loss", .summary = "binary cross-entropy of probabilities", .value = Formula::bce,
+       .gradient = Formula::bce_grad, .x_fill = FillKind::probability, .target_fill = FillKind::probability},
+      {.name = "bce_with_logits_loss", .summary = "binary cross-entropy of logits", .value = Formula::bce_logits,
+       .gradient = Formula::bce_logits_grad, .target_fill = FillKind::probability},
+      {.name = "kl_div_loss", .summary = "target (log(target) - x)", .value = Formula::kl_div,
+       .gradient = Formula::kl_div_grad, .target_fill = FillKind::probability,
+       .reductions = {"mean", "sum", "none", "batchmean"}}};
   Family family;
-  for (const Loss& loss : {
-           Loss{"l1_loss", "|x - target|", l1, l1_grad, normal, normal},
-           Loss{"mse_loss", "(x - target)^2", mse, mse_grad, normal, normal},
-           Loss{"poisson_nll_loss", "exp(x) - target x", poisson, poisson_grad, normal, positive},
-           Loss{"bce_loss", "binary cross-entropy of probabilities", bce, bce_grad, probability,
-                probability},
-           Loss{"bce_with_logits_loss", "binary cross-entropy of logits", bce_logits,
-                bce_logits_grad, normal, probability},
-           Loss{"kl_div_loss", "target (log(target) - x)", kl_div, kl_div_grad, normal,
-                probability},
-       }) {
-    Words reductions = {"mean", "sum", "none"};
-    if (loss.value == kl_div) reductions.emplace_back("batchmean");
+  for (const Loss& loss : losses) {
     family.push_back(
-        {loss.name,
-         loss.summary,
-         {{"reduction", ParamKind::choice, "\"mean\"", "how the elements combine", 0, reductions}},
-         always({"x", "target"}),
-         [loss](const OpRequest& request) { return describe(request, loss); },
-         R"("inputs": {"x": {"shape": [7, 5], "partition": [2, 2]}})"});
+        {.name = loss.name,
+         .summary = loss.summary,
+         .params = {{"reduction", ParamKind::choice, "\"mean\"", "how the elements combine", 0, loss.reductions}},
+         .signature = always({"x", "target"}),
+         .describe = [loss](const OpRequest& request) { return describe_loss(request, loss); },
+         .example = R"("inputs": {"x": {"shape": [7, 5], "partition": [2, 2]}})"});
   }
   return family;
 }

@@ -4,15 +4,13 @@
 namespace distop {
 namespace {
 
-constexpr int x = 0;
-
 Op describe_softmax(const OpRequest& request) {
   Op op;
   op.loops = request.shape(0, 1);
   Dims rows = counting(op.loops.size());
-  op.operands.assign(2, Operand::along(op.loops, rows));
+  const int x = op.add(Operand::along(op.loops, rows));
+  const int y = op.add(Operand::along(op.loops, rows));
   rows[axis_of(request.params, "axis", op.loops.size())] = -1;
-  const int y = 1;
   const int total =
       op.add_statistic("logsumexp", Operand::along(op.loops, rows), Reduce::logsumexp);
   const int dot = op.add_statistic("sum of y dy", Operand::along(op.loops, rows));
@@ -26,6 +24,10 @@ Op describe_softmax(const OpRequest& request) {
 
 // The operands of a normalisation. Without `affine`, w and b are the constants 1 and 0.
 struct Norm {
+  static constexpr int x = 0;
+  static constexpr int w = 1;
+  static constexpr int b = 2;
+
   bool affine;
   double eps;
   int y = 0;
@@ -35,7 +37,7 @@ struct Norm {
   Kernel with_w(std::string name, Formula formula, Slot result, std::vector<Slot> arguments,
                 std::vector<double> constants) const {
     if (affine) {
-      arguments.emplace_back(1);
+      arguments.emplace_back(w);
     } else {
       constants.insert(constants.begin(), 1);
     }
@@ -44,12 +46,12 @@ struct Norm {
 
   void add_normalize(Op& op) const {
     op.forward.push_back(
-        affine ? map_kernel("normalize", Formula::normalize, y, {x, mean, variance, 1, 2}, {eps})
+        affine ? map_kernel("normalize", Formula::normalize, y, {x, mean, variance, w, b}, {eps})
                : map_kernel("normalize", Formula::normalize, y, {x, mean, variance}, {1, 0, eps}));
     if (!affine) return;
-    op.backward.push_back(map_kernel("weight gradient", Formula::normalized_dot, grad(1),
+    op.backward.push_back(map_kernel("weight gradient", Formula::normalized_dot, grad(w),
                                      {x, mean, variance, grad(y)}, {1, eps, 1}));
-    op.backward.push_back(map_kernel("bias gradient", Formula::identity, grad(2), {grad(y)}));
+    op.backward.push_back(map_kernel("bias gradient", Formula::identity, grad(b), {grad(y)}));
   }
 
   // Each rank adds its elements' share of the whole count, which weighs uneven blocks rightly. The
@@ -76,10 +78,10 @@ Op describe_layer_norm(const OpRequest& request) {
   op.loops = request.shape(0, 1);
   const Dims all = counting(op.loops.size());
   const int begin = axis_of(request.params, "begin_norm_axis", op.loops.size());
-  Norm norm{request.params["affine"].flag(), request.params["eps"].real()};
+  Norm norm{.affine = request.params["affine"].flag(), .eps = request.params["eps"].real()};
   op.add(Operand::along(op.loops, all));
   if (norm.affine) op.operands.resize(3, Operand::along(op.loops, all.from(begin)));
-  norm.y = op.add(op.operands[x]);
+  norm.y = op.add(op.operands[Norm::x]);
   norm.add_with_statistics(op, Operand::along(op.loops, counting(begin)),
                            static_cast<double>(volume(op.loops.from(begin))));
   return op;
@@ -93,19 +95,19 @@ Op describe_batch_norm(const OpRequest& request) {
   const Params& params = request.params;
   Op op;
   op.loops = request.shape(0, 2);
-  Norm norm{params["affine"].flag(), params["eps"].real()};
+  Norm norm{.affine = params["affine"].flag(), .eps = params["eps"].real()};
   const Operand channel = Operand::along(op.loops, {1});
   Operand frozen = channel;
   frozen.differentiable = false;
-  op.add(Operand::along(op.loops, counting(op.loops.size())));
+  op.add(Operand::along_all(op.loops));
   if (norm.affine) op.operands.resize(3, channel);
 
   if (!params["training"].flag()) {
     norm.mean = op.add(frozen);
     frozen.fill = FillKind::positive;
     norm.variance = op.add(frozen);
-    norm.y = op.add(op.operands[x]);
-    op.backward = {norm.with_w("data gradient", Formula::rescale, grad(x),
+    norm.y = op.add(op.operands[Norm::x]);
+    op.backward = {norm.with_w("data gradient", Formula::rescale, grad(Norm::x),
                                {grad(norm.y), norm.variance}, {norm.eps})};
     norm.add_normalize(op);
     return op;
@@ -115,23 +117,27 @@ Op describe_batch_norm(const OpRequest& request) {
     request.mismatch(0, "training needs more than one value per channel, and the shape is {}.",
                      to_text(op.loops));
   }
-  norm.y = op.add(op.operands[x]);
-  if (tracks_statistics(params)) op.operands.resize(norm.y + 3, frozen);
-  norm.add_with_statistics(op, channel, count);
-  if (tracks_statistics(params)) {
-    const double momentum = params["momentum"].real();
-    op.forward.push_back(
-        map_kernel("running mean", Formula::mul, norm.y + 1, {norm.mean}, {momentum}));
-    op.forward.push_back(map_kernel("running variance", Formula::affine, norm.y + 2,
-                                    {norm.variance},
-                                    {momentum * count / (count - 1), 1 - momentum}));
+  norm.y = op.add(op.operands[Norm::x]);
+  if (!tracks_statistics(params)) {
+    norm.add_with_statistics(op, channel, count);
+    return op;
   }
+  const int running_mean = op.add(frozen);
+  const int running_variance = op.add(frozen);
+  norm.add_with_statistics(op, channel, count);
+  const double momentum = params["momentum"].real();
+  op.forward.push_back(map_kernel("running mean", Formula::mul, running_mean, {norm.mean}, {momentum}));
+  op.forward.push_back(map_kernel("running variance", Formula::affine, running_variance, {norm.variance},
+                                  {momentum * count / (count - 1), 1 - momentum}));
   return op;
 }
 
 Signature norm_signature(const Params& params, Index /*given*/) {
-  Signature signature{params["affine"].flag() ? Words{"x", "w", "b"} : Words{"x"}};
-  if (!params.has("training")) return signature;
+  return {params["affine"].flag() ? Words{"x", "w", "b"} : Words{"x"}};
+}
+
+Signature batch_norm_signature(const Params& params, Index given) {
+  Signature signature = norm_signature(params, given);
   if (!params["training"].flag()) signature.inputs.insert(signature.inputs.end(), {"mean", "var"});
   if (tracks_statistics(params)) signature.outputs = {"y", "running_mean", "running_var"};
   return signature;
@@ -145,27 +151,27 @@ Family normalization_ops() {
   constexpr const char* example =
       R"("inputs": {"x": {"shape": [5, 3, 7], "partition": [2, 1, 2]}})";
   return {
-      {"softmax",
-       "exp(x) over its sum along an axis",
-       {{"axis", ParamKind::axis, "-1", "the dimension that sums to 1"}},
-       always({"x"}),
-       describe_softmax,
-       example},
-      {"layer_norm",
-       "x normalised over its last dimensions",
-       {{"begin_norm_axis", ParamKind::axis, "-1", "the first of those dimensions"}, eps, affine},
-       norm_signature,
-       describe_layer_norm,
-       example},
-      {"batch_norm",
-       "x normalised per channel",
-       {eps,
+      {.name = "softmax",
+       .summary = "exp(x) over its sum along an axis",
+       .params = {{"axis", ParamKind::axis, "-1", "the dimension that sums to 1"}},
+       .signature = always({"x"}),
+       .describe = describe_softmax,
+       .example = example},
+      {.name = "layer_norm",
+       .summary = "x normalised over its last dimensions",
+       .params = {{"begin_norm_axis", ParamKind::axis, "-1", "the first of those dimensions"}, eps, affine},
+       .signature = norm_signature,
+       .describe = describe_layer_norm,
+       .example = example},
+      {.name = "batch_norm",
+       .summary = "x normalised per channel",
+       .params = {eps,
         affine,
         {"training", ParamKind::flag, "true", "if false, mean and var are inputs"},
         {"momentum", ParamKind::real, "", "also gives running_mean and running_var"}},
-       norm_signature,
-       describe_batch_norm,
-       example}};
+       .signature = batch_norm_signature,
+       .describe = describe_batch_norm,
+       .example = example}};
 }
 
 }  // namespace distop

@@ -17,6 +17,15 @@ struct Loops {
   Words unrelated;  // by output
   std::string whole;
   int inputs = 0;
+
+  Index index_of(char letter) const { return static_cast<Index>(letters.find(letter)); }
+  Dims indices_of(const std::string& text) const {
+    Dims indices;
+    for (const char letter : text) {
+      if (!indices.contains(index_of(letter))) indices.push_back(index_of(letter));
+    }
+    return indices;
+  }
 };
 
 Words list_of(const char* text) {
@@ -28,8 +37,7 @@ Words list_of(const char* text) {
 Loops read_loops(const distop_op& op, const Signature& signature) {
   const std::string text = join(list_of(op.loops), ",");
   const std::size_t arrow = text.find("->");
-  Loops loops{"", split(text.substr(0, arrow), ','), list_of(op.unrelated), list_of(op.whole)[0],
-              0};
+  Loops loops{.letters = "", .operands = split(text.substr(0, arrow), ','), .unrelated = list_of(op.unrelated), .whole = list_of(op.whole)[0]};
   loops.inputs = static_cast<int>(loops.operands.size());
   const Words outputs = arrow == std::string::npos ? Words() : split(text.substr(arrow + 2), ',');
   loops.operands.insert(loops.operands.end(), outputs.begin(), outputs.end());
@@ -51,17 +59,16 @@ Loops read_loops(const distop_op& op, const Signature& signature) {
       !std::ranges::all_of(loops.whole + join(loops.unrelated, ""), is_loop)) {
     fail(Code::bad_value, "",
          "the loops \"{}\" of {} do not fit its operands. Each operand needs one distinct letter "
-         "per "
-         "dimension, and every letter must come from an input.",
+         "per dimension, and every letter must come from an input.",
          text, op.name);
   }
   return loops;
 }
 
 // Blocks as the plugin takes them.
-class HostBlocks {
+class PluginBlocks {
  public:
-  HostBlocks(Backend& backend, std::span<const View> views) : backend_(backend), views_(views) {
+  PluginBlocks(Backend& backend, std::span<const View> views) : backend_(backend), views_(views) {
     for (const View& view : views) {
       Buffer& memory =
           memory_.emplace_back(backend.staging().take(view.size() * Index{sizeof(double)}));
@@ -74,16 +81,19 @@ class HostBlocks {
 
   const distop_block* data() const { return blocks_.data(); }
   void clear(Index i) const { std::fill_n(blocks_[i].data, views_[i].size(), 0.0); }
-  void transfer(bool to_host) const {
+  void download() const {
     for (std::size_t i = 0; i < views_.size(); ++i) {
       const Scratch wide(backend_, DType::float64, views_[i].shape);
-      if (to_host) {
-        copy(backend_, views_[i], wide.view);
-        backend_.download(memory_[i].get(), wide.view.data, wide.view.bytes());
-      } else {
-        backend_.upload(wide.view.data, memory_[i].get(), wide.view.bytes());
-        copy(backend_, wide.view, views_[i]);
-      }
+      copy(backend_, views_[i], wide.view);
+      backend_.download(memory_[i].get(), wide.view.data, wide.view.bytes());
+    }
+    backend_.synchronize();
+  }
+  void upload() const {
+    for (std::size_t i = 0; i < views_.size(); ++i) {
+      const Scratch wide(backend_, DType::float64, views_[i].shape);
+      backend_.upload(wide.view.data, memory_[i].get(), wide.view.bytes());
+      copy(backend_, wide.view, views_[i]);
     }
     backend_.synchronize();
   }
@@ -95,65 +105,87 @@ class HostBlocks {
   std::vector<distop_block> blocks_;
 };
 
-void run(const distop_op& op, const Loops& loops, const Call& call, bool forward) {
-  const HostBlocks reads(call.backend, call.reads);
-  const HostBlocks writes(call.backend, call.writes);
-  reads.transfer(true);
-  // The ranks along an output's unrelated loop all hold it, so only the first passes its gradient
-  // on.
-  for (Index output = 0; !forward && output < std::ssize(loops.unrelated); ++output) {
-    for (const char letter : loops.unrelated[output]) {
-      const Range share = call.loops.range(static_cast<int>(loops.letters.find(letter)));
-      if (share.start > 0 || share.empty()) reads.clear(loops.inputs + output);
+void run_plugin(const distop_op& op, const Loops& loops, const Call& call, Direction direction) {
+  const PluginBlocks reads(call.backend, call.reads);
+  const PluginBlocks writes(call.backend, call.writes);
+  reads.download();
+  const char* failure = nullptr;
+  if (direction == Direction::forward) {
+    failure = op.forward(reads.data(), writes.data());
+  } else {
+    // The ranks along an output's unrelated loop all hold it, so only the first passes its gradient on.
+    for (Index output = 0; output < std::ssize(loops.unrelated); ++output) {
+      for (const Index loop : loops.indices_of(loops.unrelated[output])) {
+        const Range share = call.loops.range(static_cast<int>(loop));
+        if (share.start > 0 || share.empty()) reads.clear(loops.inputs + output);
+      }
     }
+    failure = op.backward(reads.data(), reads.data() + loops.inputs, writes.data());
   }
-  const char* failure = forward
-                            ? op.forward(reads.data(), writes.data())
-                            : op.backward(reads.data(), reads.data() + loops.inputs, writes.data());
   if (failure != nullptr) {
     fail(Code::runtime, "", "the {} function of the plugin's op {} failed: {}",
-         forward ? "forward" : "backward", op.name, failure);
+         direction == Direction::forward ? "forward" : "backward", op.name, failure);
   }
-  writes.transfer(false);
+  writes.upload();
 }
 
-Op describe(const distop_op& plugin_op, const Loops& loops, const OpRequest& request) {
-  Op op;
-  op.loops = Dims::filled(static_cast<int>(loops.letters.size()), -1);
-  Kernel forward{
-      plugin_op.name, {}, {}, [=](const Call& call) { run(plugin_op, loops, call, true); }};
-  Kernel backward{forward.name + " backward", {}, {}, [=](const Call& call) {
-                    run(plugin_op, loops, call, false);
-                  }};
-  for (int i = 0; i < std::ssize(loops.operands); ++i) {
-    Dims own;
-    for (const char letter : loops.operands[i])
-      own.push_back(static_cast<Index>(loops.letters.find(letter)));
-    const bool follows =
-        i >= loops.inputs || (!request.inputs[i].shape &&
-                              std::ranges::all_of(own, [&](Index l) { return op.loops[l] >= 0; }));
-    for (int d = 0; !follows && d < own.size(); ++d) {
-      const Index extent = request.shape(i, own.size(), own.size())[d];
-      if (op.loops[own[d]] >= 0 && op.loops[own[d]] != extent) {
-        request.mismatch(i, "loop {} has length {} here, but {} in an earlier input.",
-                         loops.operands[i][d], extent, op.loops[own[d]]);
-      }
-      op.loops[own[d]] = extent;
-    }
-    Operand& operand = op.operands.emplace_back(Operand::along(op.loops, own));
+// An input needs no shape where earlier ones have given all its loops their lengths.
+Dims extents_of(const Loops& loops, const OpRequest& request) {
+  Dims extents = Dims::filled(static_cast<int>(loops.letters.size()), -1);
+  for (int i = 0; i < loops.inputs; ++i) {
+    const Dims own = loops.indices_of(loops.operands[i]);
+    const auto is_known = [&](Index loop) { return extents[loop] >= 0; };
+    if (own.empty() || (!request.inputs[i].shape && std::ranges::all_of(own, is_known))) continue;
+    const Dims& shape = request.shape(i, own.size(), own.size());
     for (int d = 0; d < own.size(); ++d) {
-      if (loops.whole.find(loops.operands[i][d]) != std::string::npos) operand.dims[d].loop = -1;
+      if (is_known(own[d]) && extents[own[d]] != shape[d]) {
+        request.mismatch(i, "loop {} has length {} here, but {} in an earlier input.",
+                         loops.operands[i][d], shape[d], extents[own[d]]);
+      }
+      extents[own[d]] = shape[d];
     }
-    for (const char letter : i < loops.inputs ? "" : loops.unrelated[i - loops.inputs]) {
-      operand.unrelated.push_back(static_cast<Index>(loops.letters.find(letter)));
+  }
+  return extents;
+}
+
+Op describe_plugin_op(const distop_op& plugin_op, const Loops& loops, const OpRequest& request) {
+  const auto kernel = [&](std::string name, Direction direction) {
+    return Kernel{.name = std::move(name), .reads = {}, .writes = {},
+                  .run = [=](const Call& call) { run_plugin(plugin_op, loops, call, direction); }};
+  };
+  Kernel forward = kernel(plugin_op.name, Direction::forward);
+  Kernel backward = kernel(forward.name + " backward", Direction::backward);
+  Op op;
+  op.loops = extents_of(loops, request);
+  for (const std::string& letters : loops.operands) {
+    const int index = op.add(Operand::along(op.loops, loops.indices_of(letters)));
+    Operand& operand = op.operands[index];
+    for (std::size_t d = 0; d < letters.size(); ++d) {
+      if (loops.whole.find(letters[d]) != std::string::npos) operand.dims[d].loop = -1;
     }
-    (i < loops.inputs ? forward.reads : forward.writes).emplace_back(i);
-    backward.reads.emplace_back(i, i >= loops.inputs);
-    if (i < loops.inputs) backward.writes.push_back(grad(i));
+    if (index < loops.inputs) {
+      forward.reads.emplace_back(index);
+      backward.reads.emplace_back(index);
+      backward.writes.push_back(grad(index));
+    } else {
+      operand.unrelated = loops.indices_of(loops.unrelated[index - loops.inputs]);
+      forward.writes.emplace_back(index);
+      backward.reads.push_back(grad(index));
+    }
   }
   op.forward = {forward};
   op.backward = {backward};
   return op;
+}
+
+std::vector<Dims> shapes_of_inputs(const Loops& loops, const std::function<Index()>& extent) {
+  Dims extents;
+  while (extents.size() < std::ssize(loops.letters)) extents.push_back(extent());
+  std::vector<Dims> shapes;
+  shapes.reserve(loops.inputs);
+  for (int i = 0; i < loops.inputs; ++i)
+    shapes.push_back(Operand::along(extents, loops.indices_of(loops.operands[i])).shape);
+  return shapes;
 }
 
 OpInfo adopt(const distop_op& op) {
@@ -168,17 +200,16 @@ OpInfo adopt(const distop_op& op) {
   }
   const Loops loops = read_loops(op, signature);
   Words inputs;
-  for (int i = 0; i < loops.inputs; ++i) {
+  for (const Dims& shape : shapes_of_inputs(loops, [] { return 4; })) {
     inputs.push_back(
-        fmt::format(R"("{}": {{"shape": {}}})", signature.inputs[i],
-                    to_text(Dims::filled(static_cast<int>(loops.operands[i].size()), 4))));
+        fmt::format(R"("{}": {{"shape": {}}})", signature.inputs[inputs.size()], to_text(shape)));
   }
-  return {op.name,
-          fmt::format("{} ({})", op.summary == nullptr ? "from a plugin" : op.summary, op.loops),
-          {},
-          always(signature.inputs, signature.outputs),
-          [op, loops](const OpRequest& request) { return describe(op, loops, request); },
-          fmt::format(R"("inputs": {{{}}})", join(inputs))};
+  return {.name = op.name,
+          .summary = fmt::format("{} ({})", op.summary == nullptr ? "from a plugin" : op.summary, op.loops),
+          .signature = always(signature.inputs, signature.outputs),
+          .describe = [op, loops](const OpRequest& request) { return describe_plugin_op(op, loops, request); },
+          .example = fmt::format(R"("inputs": {{{}}})", join(inputs)),
+          .draw_shapes = std::bind_front(shapes_of_inputs, loops)};
 }
 
 }  // namespace
@@ -202,7 +233,7 @@ void load_plugin(const std::string& path) {
          plugin->version, DISTOP_PLUGIN_VERSION);
   }
   try {
-    for (int i = 0; i < plugin->op_count; ++i) register_op(adopt(plugin->ops[i]));
+    for (int i = 0; i < plugin->op_count; ++i) register_plugin_op(adopt(plugin->ops[i]));
   } catch (const Error& error) {
     fail(error.code(), "", "the plugin {}: {}", path, error.what());
   }

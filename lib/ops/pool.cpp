@@ -26,15 +26,15 @@ Pooling describe_windows(const OpRequest& request) {
   Op& op = pooling.op;
   op.loops = joined(shape.slice(0, 2),
                     count_windows(request, pooling.windows, params["ceil_mode"].flag()));
-  op.operands.assign(2, Operand::along(op.loops, counting(shape.size())));
-  read_through(op.operands[0], shape, pooling.windows, 2);
+  op.operands.assign(2, Operand::along_all(op.loops));
+  read_through(op.operands[only_x], shape, pooling.windows, 2);
   return pooling;
 }
 
 Op describe_max(const OpRequest& request) {
   Pooling pooling = describe_windows(request);
   Op& op = pooling.op;
-  const int choice = op.add_statistic("choice", op.operands[1]);
+  const int choice = op.add_statistic("choice", op.operands[only_y]);
   op.operands[choice].dtype = DType::int32;
   const auto forward = [windows = pooling.windows.along](const Call& call) {
     max_pool(call.backend, Pass::forward, call.reads[0], call.writes[0], call.writes[1], windows);
@@ -44,8 +44,8 @@ Op describe_max(const OpRequest& request) {
              windows);
   };
   const auto taps = static_cast<double>(volume(pooling.windows.kernel()));
-  op.forward = {{"max pool", {0}, {1, choice}, forward, false, taps}};
-  op.backward = {{"send dy to each maximum", {grad(1), choice}, {grad(0)}, backward}};
+  op.forward = {{.name = "max pool", .reads = {only_x}, .writes = {only_y, choice}, .run = forward, .flops = taps}};
+  op.backward = {{.name = "send dy to each maximum", .reads = {grad(only_y), choice}, .writes = {grad(only_x)}, .run = backward}};
   return op;
 }
 
@@ -85,9 +85,9 @@ Family pool_ops() {
   constexpr const char* example =
       R"("params": {"kernel_size": 3, "stride": 2, "padding": 1},
          "inputs": {"x": {"shape": [1, 2, 9, 10], "partition": [1, 1, 2, 2]}})";
-  return {{"max_pool", "each window's maximum; a tie goes to its first element", params,
-           always({"x"}), describe_max, example},
-          {"avg_pool", "each window's average", avg_params, always({"x"}), describe_avg, example}};
+  return {{.name = "max_pool", .summary = "each window's maximum; a tie goes to its first element", .params = params,
+           .signature = always({"x"}), .describe = describe_max, .example = example, .extra_draws = 1},
+          {.name = "avg_pool", .summary = "each window's average", .params = avg_params, .signature = always({"x"}), .describe = describe_avg, .example = example}};
 }
 
 }  // namespace distop

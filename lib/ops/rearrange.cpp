@@ -4,7 +4,10 @@
 namespace distop {
 namespace {
 
-void copy_block(const Call& call) { copy(call.backend, call.reads[0], call.writes[0]); }
+Kernel copy_kernel(std::string name, Slot from, Slot to, bool by_loops) {
+  const auto run = [](const Call& call) { copy(call.backend, call.reads[0], call.writes[0]); };
+  return {.name = std::move(name), .reads = {from}, .writes = {to}, .run = run, .by_loops = by_loops, .flops = 0};
+}
 
 Operand shifted(Operand operand, int axis, Index length, Index shift) {
   operand.shape[axis] = length;
@@ -20,16 +23,10 @@ Op describe_permute(const OpRequest& request) {
     fail(Code::ndim_mismatch, "params.perm", "has length {}, but the tensor has {}.",
          request.params["perm"].count(), counted(ndim, "dimension"));
   }
-  Dims order;
-  for (int d = 0; d < ndim; ++d) {
-    const int axis = axis_of(request.params, "perm", ndim, d);
-    if (order.contains(axis))
-      fail(Code::bad_value, "params.perm", "axis {} is listed twice.", axis);
-    order.push_back(axis);
-  }
-  op.operands = {Operand::along(op.loops, counting(ndim)), Operand::along(op.loops, order)};
-  op.forward = {{"permute", {0}, {1}, copy_block, true, 0}};
-  op.backward = {{"permute back", {grad(1)}, {grad(0)}, copy_block, true, 0}};
+  const int x = op.add(Operand::along_all(op.loops));
+  const int y = op.add(Operand::along(op.loops, distinct_axes(request.params, "perm", ndim)));
+  op.forward = {copy_kernel("permute", x, y, /*by_loops=*/true)};
+  op.backward = {copy_kernel("permute back", grad(y), grad(x), /*by_loops=*/true)};
   return op;
 }
 
@@ -44,10 +41,10 @@ Op describe_slice(const OpRequest& request) {
                            params.has("stop") ? from_front(params["stop"].integer()) : length},
                           {0, length});
   op.loops[axis] = kept.length();
-  const Operand y = Operand::along(op.loops, counting(op.loops.size()));
-  op.operands = {shifted(y, axis, length, kept.start), y};
-  op.forward = {{"slice", {0}, {1}, copy_block, false, 0}};
-  op.backward = {{"pass dy on", {grad(1)}, {grad(0)}, copy_block, false, 0}};
+  const int x = op.add(shifted(Operand::along_all(op.loops), axis, length, kept.start));
+  const int y = op.add(Operand::along_all(op.loops));
+  op.forward = {copy_kernel("slice", x, y, /*by_loops=*/false)};
+  op.backward = {copy_kernel("pass dy on", grad(y), grad(x), /*by_loops=*/false)};
   return op;
 }
 
@@ -62,14 +59,16 @@ Op describe_concat(const OpRequest& request) {
     if (shape[axis] > (Index{1} << 62) - offsets.back()) {
       fail(Code::too_large, request.inputs[i].path, "the result is beyond the limit on a tensor.");
     }
-    offsets.push_back(offsets.back() + std::exchange(shape[axis], op.loops[axis]));
+    offsets.push_back(offsets.back() + shape[axis]);
+    shape[axis] = op.loops[axis];
     if (shape != op.loops) {
       request.mismatch(i, "shapes {} and {} may differ only along axis {}.", to_text(op.loops),
                        to_text(request.shape(i)), axis);
     }
   }
   op.loops[axis] = offsets.back();
-  const Operand y = Operand::along(op.loops, counting(op.loops.size()));
+  const Operand result = Operand::along_all(op.loops);
+  const int y = count;
   // The part of y's block that the block of input i fills.
   const auto place = [axis, offsets](const View& whole, const View& piece, int i) {
     const Index start = piece.origin[axis] + offsets[i];
@@ -80,16 +79,16 @@ Op describe_concat(const OpRequest& request) {
       copy(call.backend, call.reads[i], place(call.writes[0], call.reads[i], i));
     }
   };
-  op.forward = {{"join", {}, {count}, forward, false, 0}};
+  op.forward = {{.name = "join", .reads = {}, .writes = {y}, .run = forward, .flops = 0}};
   for (int i = 0; i < count; ++i) {
-    op.forward[0].reads.emplace_back(
-        op.add(shifted(y, axis, offsets[i + 1] - offsets[i], -offsets[i])));
+    const int x = op.add(shifted(result, axis, offsets[i + 1] - offsets[i], -offsets[i]));
+    op.forward[0].reads.emplace_back(x);
     const auto backward = [place, i](const Call& call) {
       copy(call.backend, place(call.reads[0], call.writes[0], i), call.writes[0]);
     };
-    op.backward.push_back({"take a part of dy", {grad(count)}, {grad(i)}, backward, false, 0});
+    op.backward.push_back({.name = "take a part of dy", .reads = {grad(y)}, .writes = {grad(x)}, .run = backward, .flops = 0});
   }
-  op.add(y);
+  op.add(result);
   return op;
 }
 
@@ -105,30 +104,34 @@ Signature concat_signature(const Params& /*params*/, Index given) {
 
 Family rearranging_ops() {
   constexpr double any = -std::numeric_limits<double>::infinity();
-  return {{"permute",
-           "x with its dimensions reordered",
-           {{"perm", ParamKind::axes, "", "for each dimension of y, that of x"}},
-           always({"x"}),
-           describe_permute,
-           R"("params": {"perm": [1, 0]}, "inputs": {"x": {"shape": [4, 6], "partition": [2, 1]}})",
-           true},
-          {"concat",
-           "x0, x1, ... joined along an axis",
-           {{"axis", ParamKind::axis, "0", "the dimension to join along"}},
-           concat_signature,
-           describe_concat,
-           R"("inputs": {"x0": {"shape": [5, 3], "partition": [2, 1]}, "x1": {"shape": [2, 3]}})",
-           true},
-          {"slice",
-           "a range of x along an axis, as in Python",
-           {{"axis", ParamKind::axis, "0", "the dimension to take from"},
+  return {{.name = "permute",
+           .aliases = {"transpose"},
+           .summary = "x with its dimensions reordered",
+           .params = {{"perm", ParamKind::axes, "", "for each dimension of y, that of x"}},
+           .signature = always({"x"}),
+           .describe = describe_permute,
+           .example = R"("params": {"perm": [1, 0]}, "inputs": {"x": {"shape": [4, 6], "partition": [2, 1]}})",
+           .takes_integers = true},
+          {.name = "concat",
+           .aliases = {"cat"},
+           .summary = "x0, x1, ... joined along an axis",
+           .params = {{"axis", ParamKind::axis, "0", "the dimension to join along"}},
+           .signature = concat_signature,
+           .describe = describe_concat,
+           .example = R"("inputs": {"x0": {"shape": [5, 3], "partition": [2, 1]}, "x1": {"shape": [2, 3]}})",
+           .takes_integers = true,
+           .only_shifts = true},
+          {.name = "slice",
+           .summary = "a range of x along an axis, as in Python",
+           .params = {{"axis", ParamKind::axis, "0", "the dimension to take from"},
             {"start", ParamKind::integer, "0", "the first index", any},
             {"stop", ParamKind::integer, "", "one past the last; by default the end", any}},
-           always({"x"}),
-           describe_slice,
-           R"("params": {"start": 2, "stop": -1},
+           .signature = always({"x"}),
+           .describe = describe_slice,
+           .example = R"("params": {"start": 2, "stop": -1},
               "inputs": {"x": {"shape": [9, 3], "partition": [3, 1]}})",
-           true}};
+           .takes_integers = true,
+           .only_shifts = true}};
 }
 
 }  // namespace distop

@@ -3,21 +3,13 @@
 namespace distop {
 namespace {
 
-constexpr int x = 0;
-constexpr int y = 1;
-
 Dims reduced_axes(const Params& params, int ndim) {
-  Dims axes;
-  for (int i = 0; params.has("axis") && i < params["axis"].count(); ++i) {
-    const int axis = axis_of(params, "axis", std::max(ndim, 1), i);
-    if (axes.contains(axis)) fail(Code::bad_value, "params.axis", "axis {} is listed twice.", axis);
-    axes.push_back(axis);
-  }
+  const Dims axes = params.has("axis") ? distinct_axes(params, "axis", std::max(ndim, 1)) : Dims();
   return axes.empty() || params["reduce_all"].flag() ? counting(ndim) : axes;
 }
 
 // The gradient of max, min and logsumexp needs the result over all ranks, not only this rank's.
-void add_backward(Op& op, Reduce reduce, double factor) {
+void add_reduction_gradient(Op& op, int x, int y, Reduce reduce, double factor) {
   if (reduce == Reduce::sum) {
     op.backward = {map_kernel("spread dy", Formula::mul, grad(x), {grad(y)}, {factor})};
     return;
@@ -35,7 +27,7 @@ void add_backward(Op& op, Reduce reduce, double factor) {
                                    {x, whole, grad(y), ties}));
 }
 
-Op describe(const OpRequest& request, Reduce reduce) {
+Op describe_reduction(const OpRequest& request, Reduce reduce) {
   Op op;
   op.loops = request.shape(0);
   const Dims axes = reduced_axes(request.params, op.loops.size());
@@ -52,24 +44,25 @@ Op describe(const OpRequest& request, Reduce reduce) {
   }
   const double factor = reduce == Reduce::avg ? 1 / count : 1;
   const Reduce combine = adds(reduce) ? Reduce::sum : reduce;
-  op.operands = {Operand::along(op.loops, counting(op.loops.size())),
-                 Operand::along(op.loops, kept)};
+  const int x = op.add(Operand::along_all(op.loops));
+  const int y = op.add(Operand::along(op.loops, kept));
   op.operands[y].reduce = combine;
   op.forward = {map_kernel("reduce", Formula::mul, y, {x}, {factor}, combine)};
-  add_backward(op, combine, factor);
+  add_reduction_gradient(op, x, y, combine, factor);
   return op;
 }
 
-OpInfo reduction(std::string name, std::string summary, Reduce reduce) {
-  return {std::move(name),
-          std::move(summary),
-          {{"axis", ParamKind::axes, "", "the dimensions to reduce; by default all"},
+OpInfo reduction(std::string name, std::string summary, Reduce reduce, Words aliases = {}) {
+  return {.name = std::move(name),
+          .aliases = std::move(aliases),
+          .summary = std::move(summary),
+          .params = {{"axis", ParamKind::axes, "", "the dimensions to reduce; by default all"},
            {"keep_dim", ParamKind::flag, "false", "whether they stay, with length 1"},
            {"reduce_all", ParamKind::flag, "false", "reduce all, whatever axis says"}},
-          always({"x"}),
-          [reduce](const OpRequest& request) { return describe(request, reduce); },
-          R"("params": {"axis": 1}, "inputs": {"x": {"shape": [4, 7], "partition": [1, 3]}})",
-          reduce == Reduce::sum};
+          .signature = always({"x"}),
+          .describe = [reduce](const OpRequest& request) { return describe_reduction(request, reduce); },
+          .example = R"("params": {"axis": 1}, "inputs": {"x": {"shape": [4, 7], "partition": [1, 3]}})",
+          .takes_integers = reduce == Reduce::sum};
 }
 
 }  // namespace
@@ -78,8 +71,8 @@ Family reduction_ops() {
   return {
       reduction("sum", "the sum over axes", Reduce::sum),
       reduction("mean", "the mean over axes", Reduce::avg),
-      reduction("max", "the maximum over axes; ties share the gradient", Reduce::max),
-      reduction("min", "the minimum over axes; ties share the gradient", Reduce::min),
+      reduction("max", "the maximum over axes; ties share the gradient", Reduce::max, {"amax"}),
+      reduction("min", "the minimum over axes; ties share the gradient", Reduce::min, {"amin"}),
       reduction("logsumexp", "log(sum(exp(x))) over axes, without overflow", Reduce::logsumexp)};
 }
 

@@ -27,10 +27,11 @@ const OpInfo* find_op(std::string_view name) {
   return found == table().end() ? nullptr : &*found;
 }
 
-void register_op(OpInfo op) {
+void register_plugin_op(OpInfo op) {
   if (find_op(op.name) != nullptr) {
     fail(Code::bad_value, "", "there is already an op named \"{}\".", op.name);
   }
+  op.from_plugin = true;
   table().push_back(std::move(op));
 }
 

@@ -3,28 +3,28 @@
 namespace distop {
 namespace {
 
-Op describe(const OpRequest& request) {
+Op describe_repartition(const OpRequest& request) {
   Op op;
   op.loops = request.shape(0);
-  op.operands.assign(2, Operand::along(op.loops, counting(op.loops.size())));
+  op.operands.assign(2, Operand::along_all(op.loops));
   return op;
 }
 
 // With no kernel in between, x goes straight to y's layout.
-Backward lower(const Site& site) {
-  Builder& builder = site.builder;
-  const Tensor& x = site.input();
-  Tensor& y = site.output();
+Backward lower_repartition(const StepContext& context) {
+  Builder& builder = context.builder;
+  const Tensor& x = context.input();
+  Tensor& y = context.output();
   y.value = builder.value(y.layout);
-  const Leg forward =
+  const Reshard forward =
       builder.move_into(x.value, y.value, fmt::format("{} to the layout of {}", x.name, y.name));
-  site.step.outputs[0].early_roundings = builder.roundings(forward);
-  return [site, forward, &x, &y] {
-    const Leg backward =
-        site.builder.move_into(y.gradient, site.builder.value(x.gradient_layout),
+  context.step.outputs[0].early_roundings = builder.roundings(forward);
+  return [context, forward, &x, &y] {
+    const Reshard backward =
+        context.builder.move_into(y.gradient, context.builder.value(x.gradient_layout),
                                fmt::format("d{} to the layout of d{}", y.name, x.name));
-    site.builder.pair(x.name, forward, backward);
-    site.step.inputs[0].early_roundings = site.builder.roundings(backward);
+    context.builder.pair(x.name, forward, backward);
+    context.step.inputs[0].early_roundings = context.builder.roundings(backward);
     return std::vector{backward.to};
   };
 }
@@ -32,15 +32,16 @@ Backward lower(const Site& site) {
 }  // namespace
 
 Family repartition_ops() {
-  return {{"repartition",
-           "y = x in another layout: scatter, gather, all-to-all and every reshard",
-           {},
-           always({"x"}),
-           describe,
-           R"("inputs": {"x": {"shape": [6, 8], "partition": [2, 1]}},
+  return {{.name = "repartition",
+           .aliases = {"reshard", "redistribute", "transpose"},  // the last is DistDL's
+           .summary = "y = x in another layout: scatter, gather, all-to-all and every reshard",
+           .signature = always({"x"}),
+           .describe = describe_repartition,
+           .lower = lower_repartition,
+           .example = R"("inputs": {"x": {"shape": [6, 8], "partition": [2, 1]}},
               "outputs": {"y": {"partition": [1, 4]}})",
-           true,
-           lower}};
+           .takes_integers = true,
+           .extra_draws = 1}};
 }
 
 }  // namespace distop

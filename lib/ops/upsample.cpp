@@ -71,7 +71,7 @@ Axis read_axis(const OpRequest& request, const Dims& shape, int d) {
   return axis;
 }
 
-Op describe(const OpRequest& request) {
+Op describe_upsample(const OpRequest& request) {
   const Params& params = request.params;
   const Dims& shape = request.shape(0, 3, 5);
   if (params.has("size") == params.has("scale_factor")) {
@@ -83,7 +83,7 @@ Op describe(const OpRequest& request) {
   }
   Op op;
   op.loops = shape;
-  Operand x = Operand::along(shape, counting(shape.size()));
+  Operand x = Operand::along_all(shape);
   std::vector<Axis> axes;
   for (int d = 2; d < shape.size(); ++d) {
     const Axis& axis = axes.emplace_back(read_axis(request, shape, d));
@@ -92,7 +92,7 @@ Op describe(const OpRequest& request) {
       return Range{axis.sources(range.start).start, axis.sources(range.stop - 1).stop};
     };
   }
-  op.operands = {x, Operand::along(op.loops, counting(shape.size()))};
+  op.operands = {x, Operand::along_all(op.loops)};
   const auto add_taps = [axes](int d, Index output, Index origin, Stencil& stencil) {
     const Axis& axis = axes[d - 2];
     const Range sources = axis.sources(output);
@@ -109,16 +109,18 @@ Op describe(const OpRequest& request) {
 
 Family upsample_ops() {
   return {
-      {"upsample",
-       "x resized along its spatial dimensions, up or down",
-       {{"scale_factor", ParamKind::reals, "", "multiplies each length, rounding down"},
+      {.name = "upsample",
+       .aliases = {"interpolate"},
+       .summary = "x resized along its spatial dimensions, up or down",
+       .params = {{"scale_factor", ParamKind::reals, "", "multiplies each length, rounding down"},
         {"size", ParamKind::integers, "", "in place of scale_factor: y's lengths", 1},
         {"mode", ParamKind::choice, "\"nearest\"", "how to interpolate", 0, {"nearest", "linear"}},
         {"align_corners", ParamKind::flag, "false", "whether the end elements coincide"}},
-       always({"x"}),
-       describe,
-       R"("params": {"scale_factor": 1.5, "mode": "linear"},
-              "inputs": {"x": {"shape": [1, 2, 7, 8], "partition": [1, 1, 2, 2]}})"}};
+       .signature = always({"x"}),
+       .describe = describe_upsample,
+       .example = R"("params": {"scale_factor": 1.5, "mode": "linear"},
+              "inputs": {"x": {"shape": [1, 2, 7, 8], "partition": [1, 1, 2, 2]}})",
+       .extra_draws = 1}};
 }
 
 }  // namespace distop

@@ -3,7 +3,9 @@
 #include <map>
 #include <set>
 
-#include "ops/registry.hpp"
+#include "plan/halos.hpp"
+#include "plan/op_info.hpp"
+#include "plan/warnings.hpp"
 
 namespace distop {
 namespace {
@@ -102,7 +104,7 @@ Json check_json(const Outcome& outcome, const Check& check, const Detail& detail
   json["tensor"] = check.tensor;
   json["passed"] = check.passed;
   json["elements"] = check.elements;
-  if (!check.subject.empty()) json["subject"] = check.subject;
+  if (!check.aspect.empty()) json["subject"] = check.aspect;
   if (outcome.source->chain) json["step"] = check.step;
   if (!check.note.empty()) json["note"] = check.note;
   if (check.kind == Check::Kind::adjoint) {
@@ -156,16 +158,16 @@ void add_planning(Json& json, const Plan& plan, const Rates& rates) {
   for (const Stage& stage : plan.forward) stages["forward"].push_back(stage_json(plan, stage));
   for (const Stage& stage : plan.backward) stages["backward"].push_back(stage_json(plan, stage));
   json["stages"] = std::move(stages);
-  const Load load = load_of(plan);
+  const RankCosts costs = rank_costs_of(plan);
   const auto spread = [](const Spread& s) {
     return Json{{"max", s.most}, {"mean", s.mean}, {"imbalance", s.imbalance()}};
   };
-  json["load"] = {{"bytes", spread(load.memory)},
-                  {"flops", spread(load.flops)},
-                  {"idle_ranks", load.idle_ranks}};
+  json["load"] = {{"bytes", spread(costs.memory)},
+                  {"flops", spread(costs.flops)},
+                  {"idle_ranks", costs.idle_ranks}};
   json["estimate"] = {{"forward_ms", 1e3 * estimated_seconds(plan, plan.forward, rates)},
                       {"backward_ms", 1e3 * estimated_seconds(plan, plan.backward, rates)}};
-  json["warnings"] = warnings_of(plan, load);
+  json["warnings"] = warnings_of(plan, costs);
 }
 
 // [from, to, bytes] for each pair of ranks, over both passes.
@@ -237,7 +239,7 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
       json["first_failed_step"] = check.step;
   }
   json["checks"] = std::move(checks);
-  if (outcome.verdict->in_tiles) json["checked_in_place"] = true;
+  if (outcome.verdict->in_place) json["checked_in_place"] = true;
   if (const Words& names = outcome.verdict->differing_replicas; !names.empty())
     json["differing_replicas"] = names;
   if (const auto& timing = outcome.verdict->timing) json["timing"] = timing_json(plan, *timing);

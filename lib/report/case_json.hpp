@@ -1,6 +1,7 @@
 #pragma once
 
-#include "report/outcome.hpp"
+#include "plan/cost_model.hpp"
+#include "session/outcome.hpp"
 
 namespace distop {
 

@@ -1,13 +1,13 @@
 #include "report/case_text.hpp"
 
-#include "ops/registry.hpp"
+#include "plan/op_info.hpp"
 
 namespace distop {
 namespace {
 
 void add_check(const Check& check, Words& lines) {
   const std::string what = fmt::format("{} {}{}", name_of(check.kind), check.tensor,
-                                       check.subject.empty() ? "" : " (" + check.subject + ")");
+                                       check.aspect.empty() ? "" : " (" + check.aspect + ")");
   if (check.kind == Check::Kind::adjoint) {
     lines.push_back(fmt::format("{}: residual {:.2e}, tolerance {:.2e}", what, check.residual,
                                 check.tolerance));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "check/run.hpp"
+#include "session/run.hpp"
 #include "report/case_json.hpp"
 
 // A case for people to read. The text is printable, and holds no escape code.

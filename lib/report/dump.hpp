@@ -1,15 +1,9 @@
 #pragma once
 
-#include "check/run.hpp"
-#include "report/outcome.hpp"
+#include "session/run.hpp"
+#include "session/outcome.hpp"
 
 namespace distop {
-
-// A case's folder: directly under `dumps` whatever the name holds, and no other name's.
-std::string dump_folder(const std::string& dumps, const std::string& case_name);
-
-// The same for reading: `dumps` may also be one case's folder, or hold it under another name.
-std::string results_folder(const std::string& dumps, const Entry& entry);
 
 // Makes the folder, and removes the arrays of an earlier dump. `results/` stays as it is.
 void begin_dump(const std::string& folder);

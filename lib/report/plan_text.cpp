@@ -1,5 +1,7 @@
 #include <map>
 
+#include "plan/halos.hpp"
+#include "plan/warnings.hpp"
 #include "report/case_text.hpp"
 
 namespace distop {
@@ -132,16 +134,16 @@ std::string plan_text(const Plan& plan, const Detail& detail) {
   for (const Tensor& tensor : plan.tensors) text += tensor_text(tensor, detail.only_rank);
   text += pass_text(plan, "forward", plan.forward);
   if (!plan.backward.empty()) text += pass_text(plan, "backward", plan.backward);
-  const Load load = load_of(plan);
+  const RankCosts costs = rank_costs_of(plan);
   text += fmt::format("  per rank: at most {} of tensors and gradients ({:.2f} times the mean)",
-                      bytes_text(load.memory.most), load.memory.imbalance());
-  if (load.flops.most > 0)
-    text += fmt::format(", {:.3g} operations ({:.2f} times the mean)", load.flops.most,
-                        load.flops.imbalance());
+                      bytes_text(costs.memory.most), costs.memory.imbalance());
+  if (costs.flops.most > 0)
+    text += fmt::format(", {:.3g} operations ({:.2f} times the mean)", costs.flops.most,
+                        costs.flops.imbalance());
   text += fmt::format("\n  estimated step: {:.3g} ms\n",
                       1e3 * (estimated_seconds(plan, plan.forward, detail.rates) +
                              estimated_seconds(plan, plan.backward, detail.rates)));
-  for (const std::string& warning : warnings_of(plan, load)) text += "  warning: " + warning + "\n";
+  for (const std::string& warning : warnings_of(plan, costs)) text += "  warning: " + warning + "\n";
   return text;
 }
 

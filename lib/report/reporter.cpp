@@ -7,7 +7,7 @@
 
 #include "core/files.hpp"
 #include "report/case_text.hpp"
-#include "runtime/launcher.hpp"
+#include "comm/launcher.hpp"
 
 namespace distop {
 namespace {

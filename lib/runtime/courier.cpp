@@ -15,22 +15,25 @@ void Courier::run(const std::function<void()>& action) {
   }
 }
 
-void Courier::touch(const Part& part, bool writes, double* values) const {
+void Courier::copy_own(const BlockPart& part, bool writes, double* values) const {
   const Index rank = executor_->plan().values[part.value].layout->mesh.rank_at(part.position);
   const View view =
       executor_->storage().find(part.value, rank)->view.part(part.box.start, part.box.shape);
-  writes ? copy_in(executor_->backend(), values, view)
-         : copy_out(executor_->backend(), view, values);
+  if (writes) {
+    copy_in(executor_->backend(), values, view);
+  } else {
+    copy_out(executor_->backend(), view, values);
+  }
 }
 
-void Courier::carry(const std::vector<Part>& parts, bool writes) {
+void Courier::carry(const std::vector<BlockPart>& parts, bool writes) {
   const World& world = executor_->world();
   std::vector<Request> remote;
-  for (const Part& part : parts) {
+  for (const BlockPart& part : parts) {
     const int holder =
         world.owner(executor_->plan().values[part.value].layout->mesh.rank_at(part.position));
     if (holder == world.process()) {
-      touch(part, writes, part.values);
+      copy_own(part, writes, part.values);
     } else {
       remote.push_back({part, world.process(), holder, writes});
     }
@@ -62,6 +65,17 @@ std::pair<Courier::News, std::vector<Courier::Request>> Courier::announce(
           from_bytes<Request>(mine.substr(sizeof(News)))};
 }
 
+// No process knows when another will want its blocks, and a message needs both ends. So all of them
+// go through the same rounds, whether they come to ask or only to wait:
+//
+//   1. all -> root    the requests that each has, and whether it waits or has failed
+//   2. root -> all    the requests that each must serve, and whether all wait
+//      If nobody asks and nobody has failed, the round ends here.
+//   3. all            copy what is asked for out of their blocks, and agree that none has failed
+//   4. pair by pair   the parts travel
+//
+// A process with work left comes only when it needs a part, and one that is done comes back at once
+// (meet). So every round is completed, and the last is the first in which all wait.
 bool Courier::round(const std::vector<Request>& own, bool waits) {
   World& world = executor_->world();
   const auto announced = announce(own, waits);
@@ -78,26 +92,26 @@ bool Courier::round(const std::vector<Request>& own, bool waits) {
     if (failure_) std::rethrow_exception(failure_);
     for (const Request& request : theirs) {
       buffers.push_back(executor_->backend().staging().take(bytes_of(request)));
-      if (!request.writes) touch(request.part, false, buffer(buffers.size() - 1));
+      if (!request.writes) copy_own(request.part, false, buffer(buffers.size() - 1));
     }
   });
   stopped_ = false;
   // Messages between two processes are matched in order: first all that is read, then the rest.
-  for (const bool writes : {false, true}) {
-    for (const Request& request : own) {
-      if (request.writes != writes) continue;
-      writes ? world.send(request.holder, request.part.values, bytes_of(request))
-             : world.receive(request.holder, request.part.values, bytes_of(request));
-    }
-    for (std::size_t i = 0; i < theirs.size(); ++i) {
-      if (theirs[i].writes != writes) continue;
-      writes ? world.receive(theirs[i].asker, buffer(i), bytes_of(theirs[i]))
-             : world.send(theirs[i].asker, buffer(i), bytes_of(theirs[i]));
-    }
+  for (const Request& request : own) {
+    if (!request.writes) world.receive(request.holder, request.part.values, bytes_of(request));
+  }
+  for (std::size_t i = 0; i < theirs.size(); ++i) {
+    if (!theirs[i].writes) world.send(theirs[i].asker, buffer(i), bytes_of(theirs[i]));
+  }
+  for (const Request& request : own) {
+    if (request.writes) world.send(request.holder, request.part.values, bytes_of(request));
+  }
+  for (std::size_t i = 0; i < theirs.size(); ++i) {
+    if (theirs[i].writes) world.receive(theirs[i].asker, buffer(i), bytes_of(theirs[i]));
   }
   world.wait();
   for (std::size_t i = 0; i < theirs.size(); ++i) {
-    if (theirs[i].writes) touch(theirs[i].part, true, buffer(i));
+    if (theirs[i].writes) copy_own(theirs[i].part, true, buffer(i));
   }
   return false;
 }

@@ -6,17 +6,18 @@
 
 namespace distop {
 
+// A box of one rank's block, and where its elements lie on the host.
+struct BlockPart {
+  ValueId value;
+  Index position;
+  Box box;         // within the block
+  double* values;  // in row-major order
+};
+
 // Lets each process read and write parts of any rank's blocks when it needs to. Parts travel in
 // rounds: a process serves the others whenever it asks for something itself, and while it waits.
 class Courier {
  public:
-  struct Part {
-    ValueId value;
-    Index position;
-    Box box;         // within the block
-    double* values;  // in row-major order
-  };
-
   explicit Courier(Executor& executor) : executor_(&executor) {}
 
   Executor& executor() const { return *executor_; }
@@ -25,8 +26,8 @@ class Courier {
   // process, all throw that error.
   void run(const std::function<void()>& action);
 
-  void read(const std::vector<Part>& parts) { carry(parts, false); }
-  void write(const std::vector<Part>& parts) { carry(parts, true); }
+  void read(const std::vector<BlockPart>& parts) { carry(parts, false); }
+  void write(const std::vector<BlockPart>& parts) { carry(parts, true); }
 
   // All processes call these two. After meet(), they are free to communicate in other ways.
   void meet();
@@ -37,7 +38,7 @@ class Courier {
 
  private:
   struct Request {
-    Part part;
+    BlockPart part;
     int asker;
     int holder;
     bool writes;
@@ -48,8 +49,8 @@ class Courier {
     bool eventful = false;  // someone asks or has failed
   };
 
-  void carry(const std::vector<Part>& parts, bool writes);
-  void touch(const Part& part, bool writes, double* values) const;
+  void carry(const std::vector<BlockPart>& parts, bool writes);
+  void copy_own(const BlockPart& part, bool writes, double* values) const;
   std::pair<News, std::vector<Request>> announce(const std::vector<Request>& own, bool waits) const;
   // Returns whether all processes wait.
   bool round(const std::vector<Request>& own, bool waits);

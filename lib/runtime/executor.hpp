@@ -4,15 +4,9 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/exchange.hpp"
+#include "runtime/bound_move.hpp"
 
 namespace distop {
-
-enum class Direction { forward, backward };
-
-inline const std::vector<Stage>& pass_of(const Plan& plan, Direction direction) {
-  return direction == Direction::forward ? plan.forward : plan.backward;
-}
 
 // When one process ran one stage, in seconds on its steady clock.
 struct StageTime {
@@ -44,15 +38,11 @@ class Executor {
   // A kernel that fails stops the later kernels but not the messages, so no other process is left
   // waiting. throw_if_failed() tells.
   void run(Direction direction, std::optional<Range> stages = {});
-  void throw_if_failed();
+  void throw_if_failed() const { failure_.throw_if_failed(); }
   // Treats other work between two runs in the same way.
   template <typename Action>
   void attempt(Action action) {
-    try {
-      if (!failure_) action();
-    } catch (...) {
-      failure_ = current_error();
-    }
+    failure_.attempt(action);
   }
   // While it is set, each stage is synchronised and timed.
   void record_into(std::vector<StageTime>* times) { times_ = times; }
@@ -64,21 +54,17 @@ class Executor {
   using BoundStage = std::variant<BoundMove, std::vector<Blocks>>;
 
   BoundStage bind(const Stage& stage) const;
-  void read_borrowed(const BoundMove& move);
   void exchange(const BoundMove& move, StageTime& time);
 
   const Plan* plan_;
   Backend* backend_;
   World* world_;
   std::optional<Fault> fault_;
-  bool direct_;  // whether MPI can use the backend's memory
+  std::unique_ptr<Transport> transport_;
   Storage storage_;
   std::array<std::vector<BoundStage>, 2> passes_;
   Buffer mailbox_;
-  Buffer host_mailbox_;
-  std::vector<View> borrowed_;
-  std::vector<char> receipts_;
-  std::optional<Error> failure_;
+  DeferredFailure failure_;
   std::vector<StageTime>* times_ = nullptr;
   std::array<Traffic, 2> arrived_;
 };

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "ops/plan.hpp"
+#include "plan/plan.hpp"
 
 // Faults planted on purpose, to show that the checks catch them.
 namespace distop {

@@ -18,7 +18,8 @@ void for_each_slab(Backend& backend, View block, Visit visit) {
   auto* host = reinterpret_cast<double*>(pinned ? pinned.get() : staged.view.data);
 
   const Tiles slabs = Tiles::slabs(whole_box(block.shape), most);
-  for (Index n = 0, at = 0; n < slabs.size(); ++n) {
+  Index at = 0;
+  for (Index n = 0; n < slabs.size(); ++n) {
     const auto [start, shape] = slabs[n];
     visit(block.part(start, shape), Range{at, at + volume(shape)},
           View::dense(staged.view.data, DType::float64, shape), host);
@@ -73,23 +74,22 @@ void copy_out(Backend& backend, const View& block, double* values) {
   });
 }
 
-std::map<ValueId, BlockList> gather_blocks(Executor& executor, const std::vector<ValueId>& values) {
+HostBlocks gather_blocks(Executor& executor, const std::vector<ValueId>& values) {
   World& world = executor.world();
-  std::map<ValueId, BlockList> all;
+  HostBlocks all;
   world.together([&] {
     executor.throw_if_failed();
     for (const ValueId id : values) {
       const Value& value = executor.plan().values[id];
       const Mesh& mesh = value.layout->mesh;
-      BlockList& blocks = all[id] = BlockList(mesh.size());
-      for (const LocalBlock& block : executor.storage().blocks(id)) {
-        Array& copy = blocks[block.position] = Array::zeros(block.view.shape);
-        copy_out(executor.backend(), block.view, copy.values.data());
-      }
-      for (Index position = 0; world.is_root() && position < mesh.size(); ++position) {
-        if (!world.owns(mesh.rank_at(position)))
+      BlockList& blocks = all[id];
+      blocks.resize(mesh.size());
+      for (Index position = 0; position < mesh.size(); ++position) {
+        if (world.is_root() || world.owns(mesh.rank_at(position)))
           blocks[position] = Array::zeros(value.shape_at(position));
       }
+      for (const LocalBlock& block : executor.storage().blocks(id))
+        copy_out(executor.backend(), block.view, blocks[block.position].values.data());
     }
   });
   for (auto& [id, blocks] : all) {
@@ -107,33 +107,11 @@ std::map<ValueId, BlockList> gather_blocks(Executor& executor, const std::vector
   return all;
 }
 
-void scatter_blocks(Executor& executor, ValueId value,
-                    const std::function<Array(Index)>& block_at) {
-  World& world = executor.world();
-  const Mesh& mesh = executor.plan().values[value].layout->mesh;
-  BlockList blocks;
-  world.together([&] {
-    blocks.resize(mesh.size());
-    for (Index position = 0; world.is_root() && position < mesh.size(); ++position) {
-      blocks[position] = block_at(position);
-    }
-    for (const LocalBlock& block : executor.storage().blocks(value)) {
-      if (!world.is_root()) blocks[block.position] = Array::zeros(block.view.shape);
-    }
-  });
-  for (Index position = 0; position < mesh.size(); ++position) {
-    const int owner = world.owner(mesh.rank_at(position));
-    Array& block = blocks[position];
-    if (owner != 0 && world.is_root()) world.send(owner, block.values.data(), bytes_of(block));
-    if (owner != 0 && owner == world.process())
-      world.receive(0, block.values.data(), bytes_of(block));
+void read_parts(const HostBlocks& blocks, const std::vector<BlockPart>& parts) {
+  for (const BlockPart& part : parts) {
+    const Array& block = blocks.at(part.value)[part.position];
+    copy_shared(whole_box(block.shape), block.values.data(), part.box, part.values);
   }
-  world.wait();
-  world.together([&] {
-    for (const LocalBlock& block : executor.storage().blocks(value)) {
-      copy_in(executor.backend(), blocks[block.position].values.data(), block.view);
-    }
-  });
 }
 
 }  // namespace distop

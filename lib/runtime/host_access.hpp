@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/array.hpp"
-#include "runtime/executor.hpp"
+#include "runtime/courier.hpp"
 
 // How the checks get data into and out of blocks. None of it uses a plan's moves.
 namespace distop {
@@ -28,9 +28,11 @@ void copy_out(Backend& backend, const View& block, double* values);
 // By mesh position.
 using BlockList = std::vector<Array>;
 
-// All processes call these two. Only the root gets, or gives, the blocks.
-std::map<ValueId, BlockList> gather_blocks(Executor& executor, const std::vector<ValueId>& values);
-void scatter_blocks(Executor& executor, ValueId value,
-                    const std::function<Array(Index position)>& block_at);
+// Copies of all blocks of some values, on one process.
+using HostBlocks = std::map<ValueId, BlockList>;
+
+// All processes call it. Only the root gets the blocks.
+HostBlocks gather_blocks(Executor& executor, const std::vector<ValueId>& values);
+void read_parts(const HostBlocks& blocks, const std::vector<BlockPart>& parts);
 
 }  // namespace distop

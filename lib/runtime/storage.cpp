@@ -35,14 +35,31 @@ bool is_tiled(const Layout& layout) {
 
 Box box_of(const LocalBlock& block) { return {block.view.origin, block.view.shape}; }
 
-// For each block, the value whose block on the same rank it lies in.
-using Hosts = std::vector<std::vector<ValueId>>;
-// For each block, whether its memory is a tensor's or a gradient's. No two of those share any, also
-// by way of a third value, so that the checks may overwrite one and still read the others.
-using Taken = std::vector<std::vector<bool>>;
+// How one block shares memory.
+struct Alias {
+  ValueId host = no_value;  // the value whose block on the same rank it lies in
+  // These two speak of its memory, and so of all that share it.
+  bool is_kept = false;        // a tensor or a gradient lies there
+  bool is_read_again = false;  // something there has more readers than the move that left from it
+};
+using Aliases = std::vector<std::vector<Alias>>;  // as Storage's blocks
 
-void share_memory(const Plan& plan, const MoveStage& stage, const Storage& storage, Hosts& hosts,
-                  Taken& taken) {
+// Lets the two ends of a move share memory on each rank where one block contains the other. What
+// the rank would send to itself is then in place already:
+//
+//   a cut, or a sum onto a cut       a halo, or a gather
+//   [ source [ target ]    ]         [ target [ source ]    ]
+//   the target lies in the source    the source is allocated within the target
+//
+// Three things forbid it.
+// - Summands that arrive are added to the rank's own, which spoils the source. So nothing else may
+//   need that memory: no later stage, no check, and no other rank, as one whose target overlaps
+//   this one would.
+// - No two tensors or gradients share memory, not even by way of a third value. The checks
+//   overwrite one and still read the others.
+// - A block lies in at most one other, and only a target that is filled whole can hold its source.
+void share_memory(const Plan& plan, const MoveStage& stage, const Storage& storage,
+                  Aliases& aliases) {
   const Value& from = plan.values[stage.from];
   const Value& to = plan.values[stage.to];
   if (from.dtype != to.dtype || to.depth > 0 || from.view_of != no_value ||
@@ -50,8 +67,7 @@ void share_memory(const Plan& plan, const MoveStage& stage, const Storage& stora
     return;
   }
   const Move& move = stage.move;
-  // Adding in place spoils the source, and must not touch what another rank still reads.
-  if (move.combines() && (from.kept || !is_tiled(*to.layout))) return;
+  if (move.combines() && !is_tiled(*to.layout)) return;
   const std::vector<LocalBlock>& targets = storage.blocks(stage.to);
   for (std::size_t i = 0; i < targets.size(); ++i) {
     const LocalBlock& target = targets[i];
@@ -60,38 +76,46 @@ void share_memory(const Plan& plan, const MoveStage& stage, const Storage& stora
         !to.layout->is_plain(target.position)) {
       continue;
     }
+    Alias& of_source = aliases[stage.from][source - storage.blocks(stage.from).data()];
+    Alias& of_target = aliases[stage.to][i];
+    if (move.combines() && (of_source.is_kept || of_source.is_read_again)) continue;
+    if (of_source.is_kept && of_target.is_kept) continue;
     bool feeds_itself = false;
     move.for_each_incoming(target.position, [&](const Transfer& transfer) {
       feeds_itself |= transfer.from_rank == target.rank;
     });
-    const Index own = source - storage.blocks(stage.from).data();
-    if (!feeds_itself || (taken[stage.from][own] && to.kept)) continue;
-    ValueId& source_host = hosts[stage.from][own];
+    if (!feeds_itself) continue;
+
     if (box_of(*source).contains(box_of(target))) {
-      hosts[stage.to][i] = stage.from;
-    } else if (box_of(target).contains(box_of(*source)) && source_host == no_value &&
+      of_target.host = stage.from;
+    } else if (box_of(target).contains(box_of(*source)) && of_source.host == no_value &&
                !move.combines() && move.covers(target.position)) {
-      source_host = stage.to;
+      of_source.host = stage.to;
     } else {
       continue;
     }
-    taken[stage.from][own] = taken[stage.to][i] = taken[stage.from][own] || to.kept;
+    of_source.is_kept |= of_target.is_kept;
+    of_target.is_kept |= of_source.is_kept;
+    of_target.is_read_again |= of_source.is_read_again;
   }
 }
 
 }  // namespace
 
 Storage::Storage(const Plan& plan, Backend& backend, const World& world) {
-  Hosts hosts;
-  Taken taken;
-  for (const Value& value : plan.values) {
-    hosts.emplace_back(blocks_.emplace_back(local_blocks(value, world)).size(), value.view_of);
-    taken.emplace_back(hosts.back().size(), value.kept);
+  const std::vector<int> readers = count_readers(plan);
+  Aliases aliases;
+  for (std::size_t id = 0; id < plan.values.size(); ++id) {
+    const Value& value = plan.values[id];
+    blocks_.push_back(local_blocks(value, world));
+    aliases.emplace_back(
+        blocks_.back().size(),
+        Alias{.host = value.view_of, .is_kept = value.kept, .is_read_again = readers[id] > 1});
   }
   for (const auto* pass : {&plan.forward, &plan.backward}) {
     for (const Stage& stage : *pass) {
       if (const auto* move = std::get_if<MoveStage>(&stage.action))
-        share_memory(plan, *move, *this, hosts, taken);
+        share_memory(plan, *move, *this, aliases);
     }
   }
 
@@ -99,7 +123,7 @@ Storage::Storage(const Plan& plan, Backend& backend, const World& world) {
                                                                 Index rank) -> const View& {
     const Index i = find(value, rank) - blocks_[value].data();
     View& view = blocks_[value][i].view;
-    const ValueId host = hosts[value][i];
+    const ValueId host = aliases[value][i].host;
     if (view.data != nullptr || view.size() == 0) return view;
     if (host == no_value) {
       view.data = memory_.emplace_back(backend.memory().take(view.bytes())).get();

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ops/plan.hpp"
-#include "runtime/world.hpp"
+#include "plan/plan.hpp"
+#include "comm/world.hpp"
 
 namespace distop {
 

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "core/files.hpp"
-#include "ops/plan.hpp"
+#include "plan/plan.hpp"
 #include "scenario/read.hpp"
 
 namespace distop {

@@ -5,21 +5,20 @@
 namespace distop {
 namespace {
 
-using Kind = ParamInfo::Kind;
-
 std::string kind_text(const ParamInfo& param) {
   switch (param.kind) {
-    case Kind::flag: return "true or false";
-    case Kind::integer: return "integer";
-    case Kind::real: return "number";
-    case Kind::axis: return "axis";
-    case Kind::axes: return "axis or list";
-    case Kind::integers: return "integer or list";
-    case Kind::reals: return "number or list";
-    case Kind::widths: return "[before, after] list";
-    case Kind::padding: return "integer, list, [before, after] list, " + join(param.choices);
-    default: return join(param.choices, " | ");
+    case ParamKind::flag: return "true or false";
+    case ParamKind::integer: return "integer";
+    case ParamKind::real: return "number";
+    case ParamKind::axis: return "axis";
+    case ParamKind::axes: return "axis or list";
+    case ParamKind::integers: return "integer or list";
+    case ParamKind::reals: return "number or list";
+    case ParamKind::widths: return "[before, after] list";
+    case ParamKind::padding: return "integer, list, [before, after] list, " + join(param.choices);
+    case ParamKind::choice: return join(param.choices, " | ");
   }
+  DISTOP_UNREACHABLE();
 }
 
 Json ref(const char* name) { return {{"$ref", std::string("#/$defs/") + name}}; }
@@ -40,20 +39,22 @@ Json object_of(const Words& keys, const Json& types) {
 }
 
 Json param_schema(const ParamInfo& param) {
-  Json number = param.least < 0 || param.kind == Kind::axis || param.kind == Kind::axes
+  Json number = param.least < 0 || param.kind == ParamKind::axis || param.kind == ParamKind::axes
                     ? typed("integer")
                     : integer_from(static_cast<Index>(param.least));
   switch (param.kind) {
-    case Kind::flag: return typed("boolean");
-    case Kind::integer:
-    case Kind::axis: return number;
-    case Kind::real: return any_of({typed("number"), {{"enum", {"inf", "-inf", "nan"}}}});
-    case Kind::reals: return one_or_list(typed("number"));
-    case Kind::widths: return any_of({number, list_of(list_of(number))});
-    case Kind::padding: return any_of({one_or_list(one_or_list(number)), word_of(param.choices)});
-    case Kind::choice: return word_of(param.choices);
-    default: return one_or_list(number);
+    case ParamKind::flag: return typed("boolean");
+    case ParamKind::integer:
+    case ParamKind::axis: return number;
+    case ParamKind::real: return any_of({typed("number"), {{"enum", {"inf", "-inf", "nan"}}}});
+    case ParamKind::reals: return one_or_list(typed("number"));
+    case ParamKind::widths: return any_of({number, list_of(list_of(number))});
+    case ParamKind::padding: return any_of({one_or_list(one_or_list(number)), word_of(param.choices)});
+    case ParamKind::choice: return word_of(param.choices);
+    case ParamKind::axes:
+    case ParamKind::integers: return one_or_list(number);
   }
+  DISTOP_UNREACHABLE();
 }
 
 Json params_by_op() {
@@ -62,11 +63,15 @@ Json params_by_op() {
     Words keys;
     Json types = Json::object();
     for (const ParamInfo& param : op.params) {
-      Json& type = types[keys.emplace_back(param.name)] = param_schema(param);
+      Json type = param_schema(param);
       type["description"] = param.help;
       if (!param.fallback.empty()) type["default"] = Json::parse(param.fallback);
-      for (const std::string& spelling : other_spellings(param))
-        types[keys.emplace_back(spelling)] = param_schema(param);
+      keys.push_back(param.name);
+      types[param.name] = type;
+      for (const std::string& spelling : other_spellings(param)) {
+        keys.push_back(spelling);
+        types[spelling] = param_schema(param);
+      }
     }
     rules.push_back(
         {{"if", {{"properties", {{"op", {{"const", op.name}}}}}, {"required", {"op"}}}},

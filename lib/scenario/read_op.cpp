@@ -6,8 +6,6 @@
 namespace distop {
 namespace {
 
-using Kind = ParamInfo::Kind;
-
 // Params are held as float64, and a window's arithmetic multiplies two of them.
 constexpr Index largest_param = Index{1} << 53;
 constexpr Index largest_window_param = Index{1} << 40;
@@ -33,12 +31,12 @@ const ParamInfo* find_param(const OpInfo& op, const std::string& key) {
 }
 
 double read_number(const Node& node, const ParamInfo& info) {
-  if (info.kind == Kind::real || info.kind == Kind::reals)
+  if (info.kind == ParamKind::real || info.kind == ParamKind::reals)
     return info.least < 0 ? node.real() : node.non_negative();
-  const bool is_axis = info.kind == Kind::axis || info.kind == Kind::axes;
-  const Index most = info.kind == Kind::integer ? largest_param : largest_window_param;
+  const bool is_axis = info.kind == ParamKind::axis || info.kind == ParamKind::axes;
+  const Index most = info.kind == ParamKind::integer ? largest_param : largest_window_param;
   // Python's way to say "to the end" is a huge number.
-  if (info.least < 0 && info.kind == Kind::integer && node.json().is_number() &&
+  if (info.least < 0 && info.kind == ParamKind::integer && node.json().is_number() &&
       node.real() > 0x1p53)
     return 0x1p53;
   return static_cast<double>(
@@ -60,19 +58,19 @@ double read_number(const Node& node, const ParamInfo& info) {
 
 Param read_param(const Node& node, const ParamInfo& info) {
   Param param;
-  if (info.kind == Kind::flag) {
+  if (info.kind == ParamKind::flag) {
     param.numbers = {node.flag() ? 1.0 : 0.0};
     return param;
   }
-  if (info.kind == Kind::choice || (node.json().is_string() && !info.choices.empty())) {
+  if (info.kind == ParamKind::choice || (node.json().is_string() && !info.choices.empty())) {
     param.word = info.choices[node.choice(info.choices)];
     return param;
   }
-  const bool takes_pairs = info.kind == Kind::widths || info.kind == Kind::padding;
+  const bool takes_pairs = info.kind == ParamKind::widths || info.kind == ParamKind::padding;
   const bool takes_list =
-      info.kind != Kind::integer && info.kind != Kind::real && info.kind != Kind::axis;
+      info.kind != ParamKind::integer && info.kind != ParamKind::real && info.kind != ParamKind::axis;
   param.list = takes_list && node.json().is_array();
-  if (param.list && info.kind == Kind::widths && !node.json().empty() &&
+  if (param.list && info.kind == ParamKind::widths && !node.json().empty() &&
       std::ranges::none_of(node.json(), &Json::is_array)) {
     refuse_flat_widths(node);
   }
@@ -80,7 +78,8 @@ Param read_param(const Node& node, const ParamInfo& info) {
     fail(Code::ndim_mismatch, node.path(), "has {} entries, more than any tensor has dimensions.",
          node.json().size());
   }
-  for (const Node& entry : param.list ? node.elements() : std::vector{node}) {
+  const std::vector<Node> entries = param.list ? node.elements() : std::vector{node};
+  for (const Node& entry : entries) {
     const bool is_pair = takes_pairs && param.list && entry.json().is_array();
     if (is_pair && entry.json().size() != 2) entry.refuse("a [before, after] pair");
     param.numbers.push_back(read_number(is_pair ? entry.elements()[0] : entry, info));
@@ -106,35 +105,28 @@ Words other_spellings(const ParamInfo& param) {
 
 const OpInfo& read_op(const Node& name, const std::optional<Node>& params) {
   if (const OpInfo* exact = find_op(name.text())) return *exact;
-  static const std::map<std::string, std::string> spellings = {
-      {"reshard", "repartition"},
-      {"redistribute", "repartition"},
-      {"transpose", "repartition"},
-      {"amax", "max"},
-      {"amin", "min"},
-      {"allsumreduce", "allreduce"},
-      {"reducescattersum", "reducescatter"},
-      {"interpolate", "upsample"},
-      {"convolution", "conv"},
-      {"cat", "concat"},
-      {"mm", "matmul"},
-      {"bmm", "matmul"}};
-  std::string wanted = plain(name.text());
-  if (wanted == "transpose" && params && params->find("perm")) wanted = "permute";
-  if (spellings.contains(wanted)) wanted = spellings.at(wanted);
+  const std::string wanted = plain(name.text());
+  const auto is_given = [&](const ParamInfo& param) { return params && params->find(param.name); };
+  const OpInfo* found = nullptr;
   Words names;
   for (const OpInfo& op : all_ops()) {
-    if (plain(op.name) == wanted) return op;
     names.push_back(op.name);
+    const bool is_alias = std::ranges::count(op.aliases, wanted) > 0;
+    if (found == nullptr && (is_alias || plain(op.name) == wanted)) found = &op;
+    // Of ops that share an alias, a later one is meant if the case gives a parameter of it.
+    if (is_alias && std::ranges::any_of(op.params, is_given)) found = &op;
   }
+  if (found != nullptr) return *found;
   fail(Code::unknown_op, name.path(), "unknown op \"{}\". {} `distop ops` lists them all.",
        name.text(), suggestion(name.text(), names));
 }
 
 Params read_params(const OpInfo& op, const std::optional<Node>& params) {
   Params result;
-  for (const auto& [key, node] :
-       params ? params->members() : std::vector<std::pair<std::string, Node>>()) {
+  for (const ParamInfo& info : op.params) result.declare(info.name);
+  std::vector<std::pair<std::string, Node>> given;
+  if (params) given = params->members();
+  for (const auto& [key, node] : given) {
     const ParamInfo* info = find_param(op, key);
     if (info == nullptr) {
       Words names;

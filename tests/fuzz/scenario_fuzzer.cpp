@@ -1,5 +1,5 @@
 // Any bytes, read as a scenario file and planned, give a plan or an Error, and nothing else.
-#include "ops/plan.hpp"
+#include "plan/plan.hpp"
 #include "scenario/catalogue.hpp"
 #include "scenario/read.hpp"
 

@@ -1,5 +1,5 @@
-add_library(two_products MODULE ${PROJECT_SOURCE_DIR}/examples/plugin/two_products.c)
-target_include_directories(two_products PRIVATE ${PROJECT_SOURCE_DIR}/include)
+add_library(two_products MODULE ${PROJECT_SOURCE_DIR}/docs/examples/plugin/two_products.c)
+target_include_directories(two_products PRIVATE ${PROJECT_SOURCE_DIR}/lib/ops/include)
 
 add_python_test(product.plugins test_plugins CC=${CMAKE_C_COMPILER}
                 SAMPLE_PLUGIN=$<TARGET_FILE:two_products>)

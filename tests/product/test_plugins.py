@@ -4,7 +4,7 @@ import os
 from support import DISTOP, ROOT, InFolder
 
 SAMPLE = ["--plugin", os.environ["SAMPLE_PLUGIN"]]
-SCENARIO = ["--scenario", ROOT / "examples/plugin/two_products.json"]
+SCENARIO = ["--scenario", ROOT / "docs/examples/plugin/two_products.json"]
 REFUSING = """
 #include <distop/plugin.h>
 typedef const struct distop_block* blocks;
@@ -18,7 +18,7 @@ const struct distop_plugin* distop_plugin_entry(void) { return &plugin; }
 
 class Plugins(InFolder):
     def build(self, version=1, loops="i->i"):
-        flags = [f"-I{ROOT}/include", f"-DVERSION={version}", f'-DLOOPS="{loops}"', "-shared"]
+        flags = [f"-I{ROOT}/lib/ops/include", f"-DVERSION={version}", f'-DLOOPS="{loops}"', "-shared"]
         self.call(os.environ["CC"], *flags, "-fPIC", "-xc", "-", "-o", "p.so", input=REFUSING)
         return ["--plugin", "p.so"]
 

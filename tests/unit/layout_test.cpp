@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "ops/load.hpp"
+#include "plan/cost_model.hpp"
 #include "support.hpp"
 
 namespace distop {

@@ -1,4 +1,4 @@
-#include "runtime/peer_memory.hpp"
+#include "comm/peer_memory.hpp"
 
 #include <unistd.h>
 

@@ -27,7 +27,7 @@ struct Sample {
       inputs.push_back(&arrays.emplace_back(array_of(input)));
       shapes.push_back(inputs.back()->shape);
     }
-    meaning = reference::meaning_of({op.name, params, shapes, {}, {}});
+    meaning = reference::make_reference({op.name, params, shapes, {}, {}});
   }
 
   const OpInfo& op;
@@ -35,7 +35,7 @@ struct Sample {
   Array dy;
   std::deque<Array> arrays;
   reference::Arrays inputs;
-  std::unique_ptr<reference::Meaning> meaning;
+  std::unique_ptr<reference::ReferenceOp> meaning;
 };
 
 Json torch_values() { return parse_json(read_file(TEST_DATA "/torch_values.json", largest_file)); }
@@ -70,7 +70,7 @@ TEST(Reference, AgreesWithPyTorchOnOutputsGradientsAndDerivatives) {
 }
 
 // Puts a result together from tiles of 2 elements, whose pieces are as small.
-Array in_tiles(const Sample& sample, reference::Result::Kind kind, int index) {
+Array in_place(const Sample& sample, reference::Result::Kind kind, int index) {
   const auto reader_of = [](const Array& array) {
     return reference::Reader{[&array](const reference::Patch& patch, double* values) {
                                copy_shared(whole_box(array.shape), array.values.data(), patch.box,
@@ -96,10 +96,10 @@ TEST(Reference, AgreesWithPyTorchTileByTile) {
     SCOPED_TRACE(to_text(entry["op"]) + to_text(entry["params"]));
     const Sample sample(entry);
     for (int i = 0; i < std::ssize(entry["outputs"]); ++i)
-      expect_near(in_tiles(sample, Kind::output, i), array_of(entry["outputs"][i]));
+      expect_near(in_place(sample, Kind::output, i), array_of(entry["outputs"][i]));
     for (int i = 0; i < std::ssize(sample.inputs); ++i) {
       if (!entry["gradients"][i].is_null())
-        expect_near(in_tiles(sample, Kind::gradient, i), array_of(entry["gradients"][i]));
+        expect_near(in_place(sample, Kind::gradient, i), array_of(entry["gradients"][i]));
     }
   }
 }

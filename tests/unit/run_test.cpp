@@ -3,7 +3,7 @@
 #include <malloc.h>
 
 #include "check/adjoint.hpp"
-#include "check/inner_product.hpp"
+#include "check/adjoint_sums.hpp"
 #include "ops/registry.hpp"
 #include "support.hpp"
 
@@ -173,10 +173,10 @@ TEST(Plans, KnowTheLongestSumOfOneRankInEachPass) {
 }
 
 TEST(Verdicts, NoSumIsSoLongThatHalfOfItMayBeLost) {
-  using reference::Texture;
+  using reference::DataPattern;
   reference::Precision precision = reference::Precision::of(DType::bfloat16);
   precision.accumulation = reference::Accumulation::truncated;
-  for (const Texture texture : {Texture::regular, Texture::varied, Texture::signed_noise})
+  for (const DataPattern texture : {DataPattern::regular, DataPattern::varied, DataPattern::signed_noise})
     EXPECT_LE(precision.drift(1e12, texture), 0.25);
 }
 
@@ -190,7 +190,7 @@ TEST(Verdicts, TheAdjointTestAllowsForADriftOfTheForwardPassAndNoMore) {
       jv.bound.push_back(jv.drift * std::abs(value));
       value *= 1 - loss;
     }
-    Sides sides;
+    AdjointSums sides;
     sides.add_gradient(v, v, {v, {}});
     sides.add_output(jv, v, true);
     return sides.check(relu.plan, 0, false).passed;
@@ -256,7 +256,7 @@ TEST(Runs, AnAverageThatFitsFloat16DoesNotOverflowOnTheWay) {
 Verdict judged_after(const Planned& planned, const std::function<void(Judge::Held&)>& spoil) {
   World world;
   Executor executor(planned.plan, cpu(), world);
-  Wholes wholes;
+  WholeTensors wholes;
   for (const Given& given : givens_of(planned.plan))
     scatter_whole(executor, given, wholes[given.value] = whole_of(planned.plan, given));
   executor.run(Direction::forward);
@@ -331,7 +331,7 @@ TEST(Verdicts, TheAdjointTestSumsBeyondTheRangeOfFloat64) {
 
 TEST(Fills, SummandsDifferHaveMixedSignsAndAddUpExactlyInTheDtype) {
   for (const DType dtype : {DType::float64, DType::float32, DType::float16, DType::bfloat16}) {
-    const Source source({}, dtype, 0, "x");
+    const FillGenerator source({}, dtype, 0, "x");
     Layout layout = replicated(Mesh({5}), {200});
     layout.partial = {0};
     std::vector<double> totals(200);
@@ -354,12 +354,12 @@ TEST(Fills, SummandsDifferHaveMixedSignsAndAddUpExactlyInTheDtype) {
 // Stored scenarios must keep their data in every release.
 TEST(Fills, ASeedAndANameAlwaysGiveTheSameValues) {
   std::vector<double> values(5);
-  Source({FillKind::wide_integer, 0, {}}, DType::int32, 0, "x").make(0, 5, values.data());
+  FillGenerator({FillKind::wide_integer, 0, {}}, DType::int32, 0, "x").make(0, 5, values.data());
   EXPECT_EQ(values, (std::vector<double>{-112, 375, 25, -568, -385}));
 }
 
 TEST(Fills, AnyStretchOfNormalDataIsTheSameAndHasUnitVariance) {
-  const Source source({}, DType::float64, 7, "x");
+  const FillGenerator source({}, DType::float64, 7, "x");
   std::vector<double> all(40000);
   source.make(0, std::ssize(all), all.data());
   std::vector<double> stretch(9);

@@ -1,7 +1,7 @@
 #include "support.hpp"
 
 #include "kernels/cpu/cpu.hpp"
-#include "scenario/fuzz.hpp"
+#include "fuzz/draw.hpp"
 #include "scenario/read.hpp"
 
 namespace distop {

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "check/run.hpp"
+#include "session/run.hpp"
 
 namespace distop {
 

@@ -12,7 +12,7 @@
 namespace distop {
 namespace {
 
-RunOptions in_tiles(Index most, RunOptions options = {}) {
+RunOptions in_place(Index most, RunOptions options = {}) {
   options.tile = most;
   return options;
 }
@@ -51,10 +51,10 @@ TEST(Tiles, SoundCasesOfEveryKindPassWithAllTheirElementsCompared) {
     Index tile = 4 << number % 4;
     for (const Tensor& tensor : planned.plan.tensors)
       tile = std::max(tile, volume(tensor.layout->shape) / 32);
-    const Verdict tiled = planned.run(in_tiles(tile));
+    const Verdict tiled = planned.run(in_place(tile));
     ASSERT_EQ(failures(tiled), "") << fuzzed_case(5, number);
     ASSERT_EQ(findings(tiled), findings(planned.run())) << fuzzed_case(5, number);
-    if (tiled.in_tiles) ops.insert(planned.source.chain ? "" : planned.source.steps[0].op->name);
+    if (tiled.in_place) ops.insert(planned.source.chain ? "" : planned.source.steps[0].op->name);
   }
   EXPECT_GT(ops.size(), 35U);
 }
@@ -67,16 +67,16 @@ TEST(Tiles, AFaultIsFoundInTheSameElements) {
     Index failed = 0;
     for (Index number = 0; number < 60; ++number) {
       const Planned planned(fuzzed_case(6, number));
-      const Verdict tiled = planned.run(in_tiles(16, options));
+      const Verdict tiled = planned.run(in_place(16, options));
       ASSERT_EQ(findings(tiled), findings(planned.run(options))) << fuzzed_case(6, number);
-      failed += tiled.in_tiles && !failures(tiled).empty() ? 1 : 0;
+      failed += tiled.in_place && !failures(tiled).empty() ? 1 : 0;
     }
     EXPECT_GT(failed, 8);
   }
 }
 
 TEST(Tiles, TheBackendMultipliesPiecesOfEveryProduct) {
-  RunOptions options = in_tiles(32);
+  RunOptions options = in_place(32);
   options.judge.reference = ReferenceKind::backend;
   for (const char* op : {"conv", "conv_transpose", "linear", "matmul"}) {
     for (Index number = 0; number < 20; ++number) {
@@ -92,7 +92,7 @@ TEST(Tiles, TheBackendMultipliesPiecesOfEveryProduct) {
 Verdict judged_after(const Planned& planned, const std::function<void(const Storage&)>& spoil) {
   World world;
   Executor executor(planned.plan, cpu(), world);
-  Wholes wholes;
+  WholeTensors wholes;
   for (const Given& given : givens_of(planned.plan)) {
     wholes[given.value] = whole_of(planned.plan, given);
     load_given(executor, given, wholes);
@@ -171,7 +171,7 @@ TEST(Tiles, AGradientThatSpreadsAlongATreeSharesNoMemoryWithItsSource) {
   const Planned chain(R"({"mesh": [300], "inputs": {"x": {"shape": [600], "placements": ["R"]}},
       "tensors": {"h": {"placements": ["S0"]}}, "steps": [
       {"op": "repartition", "in": ["x"], "out": ["h"]}, {"op": "tanh", "in": ["h"], "out": ["y"]}]})");
-  EXPECT_EQ(failures(chain.run(in_tiles(512))), "");
+  EXPECT_EQ(failures(chain.run(in_place(512))), "");
 }
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <utility>
-
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/loops.hpp"
 
@@ -24,17 +22,19 @@ DISTOP_VECTORIZED void convert_row(const From* from, Index from_step, To* to, In
   }
 }
 
-template <Formula Which>
-DISTOP_VECTORIZED void evaluate_piece(const Arguments& arguments, double* __restrict results,
-                                      Index n) {
-  for (Index i = 0; i < n; ++i) {
-    results[i] = evaluate(Which, [&](int argument) { return arguments[argument][i]; });
-  }
+template <typename Function>
+DISTOP_VECTORIZED [[gnu::flatten]] void evaluate_piece(const Arguments& arguments,
+                                                       double* __restrict results, Index n) {
+  for (Index i = 0; i < n; ++i)
+    results[i] = formula::call(Function(), [&](int argument) { return arguments[argument][i]; });
 }
 
-template <std::size_t... Which>
-constexpr auto evaluators(std::index_sequence<Which...> /*unused*/) {
-  return std::array{evaluate_piece<static_cast<Formula>(Which)>...};
+using PieceFunction = void (*)(const Arguments& arguments, double* results, Index n);
+
+PieceFunction piece_function_of(Formula formula) {
+  PieceFunction chosen = nullptr;
+  with_formula(formula, [&]<typename Function>(Function) { chosen = evaluate_piece<Function>; });
+  return chosen;
 }
 
 // In a fixed number of lanes, so that every instruction set gives the same bits.
@@ -54,7 +54,7 @@ DISTOP_VECTORIZED double sum_of(const double* terms, Index n) {
 // Calls `use(index, values, length)` with the formula's values on each piece of `elements`.
 template <typename Use>
 void for_each_piece(const MapCall& call, Range elements, Use use) {
-  static const auto table = evaluators(std::make_index_sequence<formula_count>());
+  const PieceFunction evaluate = piece_function_of(call.formula);
   const Dims& shape = call.views[0].shape;
   alignas(64) Arguments arguments;
   alignas(64) Piece values;
@@ -69,8 +69,8 @@ void for_each_piece(const MapCall& call, Range elements, Use use) {
                     arguments[i].data(), 1, length);
       });
     }
-    if (call.formula == Formula::identity) return use(index, arguments[0].data(), length);
-    table[static_cast<int>(call.formula)](arguments, values.data(), length);
+    if (call.formula.kind == Formula::identity) return use(index, arguments[0].data(), length);
+    evaluate(arguments, values.data(), length);
     use(index, values.data(), length);
   });
 }
@@ -107,7 +107,7 @@ void map(const MapCall& call) {
   if (kept_shape != result.shape) return reduce(call, kept_shape);
   // Adding a bias in place is on the path of every convolution and linear layer.
   const View& first = call.views[1];
-  if (call.formula == Formula::add && call.count == 2 && first.data == result.data &&
+  if (call.formula.kind == Formula::add && call.count == 2 && first.data == result.data &&
       first.strides == result.strides) {
     return copy(call.views[2], result, true);
   }

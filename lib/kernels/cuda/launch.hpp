@@ -21,7 +21,11 @@ DISTOP_SHARED inline double evaluate_at(const MapCall& call, const Dims& index) 
   for (int i = 0; i < call.count; ++i) {
     arguments[i] = call.views[i + 1].load(dot(index, call.views[i + 1].strides));
   }
-  return evaluate(call.formula, [&](int i) { return arguments[i]; });
+  double value = 0;
+  with_formula(call.formula, [&](auto function) {
+    value = formula::call(function, [&](int i) { return arguments[i]; });
+  });
+  return value;
 }
 
 struct MapElement {

@@ -1,0 +1,101 @@
+#include "options.hpp"
+
+#include "core/files.hpp"
+
+namespace distop {
+namespace {
+
+// The flags that a case's outcome depends on.
+Words rerun_flags(const Settings& settings) {
+  Words words;
+  const auto add = [&](const char* flag, const std::string& value, const char* usual = "") {
+    if (value != usual) words.insert(words.end(), {flag, value});
+  };
+  for (const std::string& plugin : settings.plugins) add("--plugin", plugin);
+  add("--against", settings.against);
+  add("--seed", std::to_string(settings.seed), "0");
+  add("--backend", settings.backend, "auto");
+  add("--reference", settings.reference, "auto");
+  if (settings.tile) add("--tile", std::to_string(*settings.tile));
+  add("--inject", settings.inject);
+  add("--timeout", fmt::format("{:g}", settings.timeout), "600");
+  if (settings.tf32) words.emplace_back("--tf32");
+  if (settings.no_cudnn) words.emplace_back("--no-cudnn");
+  if (settings.device_messages) words.emplace_back("--device-messages");
+  return words;
+}
+
+BatchOptions batch_options(const Settings& settings, const Backend* backend) {
+  RunOptions run;
+  if (settings.reference == "backend") run.judge.reference = ReferenceKind::backend;
+  if (settings.reference == "float64") run.judge.reference = ReferenceKind::float64;
+  Arithmetic& arithmetic = run.judge.arithmetic;
+  arithmetic.on_gpu = backend != nullptr && !backend->on_host();
+  arithmetic.tf32 = settings.tf32 && (settings.command == "check" || arithmetic.on_gpu);
+  if (!settings.inject.empty())
+    run.fault = static_cast<FaultKind>(std::ranges::find(fault_names, settings.inject) - fault_names.begin());
+  run.tile = settings.tile.value_or(default_tile);
+  run.no_fold = settings.no_fold;
+  run.bench = settings.bench;
+  run.trace = !settings.trace.empty();
+  return {.run = run, .seed = settings.seed, .timeout = settings.timeout,
+          .against = settings.command == "check" ? settings.against : ""};
+}
+
+ReportOptions report_options(const Settings& settings) {
+  Detail detail;
+  detail.only_rank = settings.rank;
+  detail.planning = settings.command == "plan";
+  detail.rates = {.latency = settings.latency_us * 1e-6, .bandwidth = settings.bandwidth_gb * 1e9,
+                  .flops = settings.gflops * 1e9, .memory_bandwidth = settings.memory_gb * 1e9};
+  Words start{settings.program};
+  if (settings.command == "plan" || settings.command == "check") start.push_back(settings.command);
+  return {.command = settings.command,
+          .reports = {.json = settings.json, .junit = settings.junit, .html = settings.html, .trace = settings.trace,
+                      .detail = detail, .brief = settings.brief || settings.command == "fuzz",
+                      .quiet = settings.quiet, .color = settings.color},
+          .dump = settings.dump,
+          .print = settings.print,
+          .rerun_start = start,
+          .rerun_end = rerun_flags(settings)};
+}
+
+}  // namespace
+
+ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend, Index planned_cases) {
+  // Before any case runs, so that no finding is lost for want of a place.
+  world.together([&] {
+    if (world.is_root() && !settings.out.empty()) const OutputFile probe(settings.out);
+  });
+  return {batch_options(settings, backend), report_options(settings), world, backend, planned_cases};
+}
+
+Overrides read_overrides(const Settings& settings) {
+  Overrides overrides;
+  for (const std::string& set : settings.sets) {
+    const std::size_t equals = set.find('=');
+    if (equals == std::string::npos || equals == 0)
+      fail(Code::bad_value, "", "--set takes PATH=VALUE, not \"{}\".", set);
+    Json& value = overrides.emplace_back(set.substr(0, equals), set.substr(equals + 1)).second;
+    try {
+      value = parse_json(set.substr(equals + 1));
+    } catch (const Error&) {
+      continue;  // what is not JSON is a string
+    }
+  }
+  return overrides;
+}
+
+bool is_chosen(const Settings& settings, const std::string& name) {
+  const auto matches = [&](const std::string& glob) { return glob_matches(glob, name); };
+  const bool unrestricted = settings.filters.empty() && settings.names.empty();
+  return (unrestricted || std::ranges::any_of(settings.filters, matches) ||
+          std::ranges::count(settings.names, name) > 0) &&
+         std::ranges::none_of(settings.excludes, matches);
+}
+
+bool is_in_shard(const Settings& settings, const std::string& name) {
+  return static_cast<Index>(stable_hash(name) % settings.shards) + 1 == settings.shard;
+}
+
+}  // namespace distop

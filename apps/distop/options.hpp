@@ -1,0 +1,17 @@
+#pragma once
+
+#include "report/reported_batch.hpp"
+#include "settings.hpp"
+
+// What the flags mean to the library.
+namespace distop {
+
+// `backend` is null where no case runs.
+ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend, Index planned_cases);
+
+Overrides read_overrides(const Settings& settings);
+// Whether --filter, --exclude and --case take the name; and whether --shard does.
+bool is_chosen(const Settings& settings, const std::string& name);
+bool is_in_shard(const Settings& settings, const std::string& name);
+
+}  // namespace distop

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "plan/plan.hpp"
+#include "reference/engine/reference_op.hpp"
+
+// What the bound on a result depends on besides its terms: the dtype, the hardware, and the ranks.
+namespace distop {
+
+// What is known of how a subject computes.
+struct Arithmetic {
+  bool on_gpu = false;  // so 16-bit products run on tensor cores
+  bool tf32 = false;
+  bool foreign = false;  // it is another program
+};
+
+reference::Precision precision_of(const Plan& plan, const Arithmetic& arithmetic, int step,
+                                  const Use& use);
+// That of a reference which runs on the backend's kernels: in float32 or float64, and never in
+// TF32.
+reference::Precision precision_of_backend(const Plan& plan);
+
+// An input's summands of a sum are made to add up exactly. Any other partial tensor is known only
+// by combining its blocks, which may round.
+bool rounds_when_combined(const Tensor& tensor);
+
+void widen(reference::Estimate& estimate, const std::vector<double>& extra);
+// An average is scaled up to be held, and down again.
+void allow_for_average(reference::Estimate& estimate, const Layout& layout, DType dtype);
+// A gradient from its terms, of which there is at least one.
+reference::Estimate sum_of(std::vector<reference::Estimate> parts, DType dtype);
+
+}  // namespace distop

@@ -1,0 +1,162 @@
+#include "check/expected/case_reference.hpp"
+
+#include "check/backend/references.hpp"
+#include "check/expected/step_reference.hpp"
+#include "check/allclose.hpp"
+#include "plan/op_info.hpp"
+
+namespace distop {
+
+using reference::Estimate;
+using reference::Patch;
+using reference::Query;
+
+namespace {
+
+bool takes_backend(ReferenceKind kind, const reference::ReferenceOp& op) {
+  constexpr double most_float64_products = 3e7;  // about a third of a second in the loops
+  if (op.outputs()[0].rankwise) return false;    // which has no undivided form
+  if (kind == ReferenceKind::automatic) return op.products() > most_float64_products;
+  return kind == ReferenceKind::backend;
+}
+
+}  // namespace
+
+std::vector<Result> results_of(const Plan& plan) {
+  std::vector<Result> results;
+  const auto add_gradient = [&](int index) {
+    const Tensor& tensor = plan.tensors[index];
+    if (tensor.gradient == tensor.incoming) return;
+    results.push_back({.tensor = index, .value = tensor.gradient, .name = "d" + tensor.name,
+                       .step = first_use(plan, index), .output = std::nullopt});
+  };
+  for (int step = 0; step < std::ssize(plan.steps); ++step) {
+    for (int output = 0; output < std::ssize(plan.steps[step].outputs); ++output) {
+      const int index = plan.steps[step].outputs[output].tensor;
+      const Tensor& tensor = plan.tensors[index];
+      results.push_back({.tensor = index, .value = tensor.value, .name = tensor.name, .step = step, .output = output});
+    }
+  }
+  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
+    for (const Use& use : step->outputs) add_gradient(use.tensor);
+  }
+  for (int input = 0; input < std::ssize(plan.source->inputs); ++input) add_gradient(input);
+  return results;
+}
+
+CaseReference::CaseReference(Subject& subject, Backend& backend, const JudgeOptions& options)
+    : subject_(&subject),
+      options_(options),
+      resources_{.most = options.tile.value_or(default_tile), .everyone = subject.team(1)},
+      operands_(subject, resources_) {
+  for (int step = 0; step < std::ssize(plan().steps); ++step) ops_.push_back(choose_op(step, backend));
+}
+
+std::unique_ptr<reference::ReferenceOp> CaseReference::choose_op(int step, Backend& backend) {
+  const Step& planned = plan().steps[step];
+  const OpInfo& info = *planned.request->op;
+  if (info.from_plugin) {
+    DISTOP_ASSERT(!options_.tile, "a plugin's op is judged on whole tensors only");
+    uses_backend_ = true;
+    return plugin_reference(plan(), planned, backend);
+  }
+  std::unique_ptr<reference::ReferenceOp> op = independent_reference(plan(), planned);
+  // Only a product can go to the backend piece by piece.
+  if (!takes_backend(options_.reference, *op) || (options_.tile && !info.multiplies)) return op;
+  uses_backend_ = true;
+  const auto record = [this](const reference::Spot& spot) {
+    merge_into(spots_, spot_check(plan().source->dtype, spot));
+  };
+  if (!info.multiplies) return backend_reference(plan(), planned, backend, std::move(op), record);
+  multipliers_[step] = backend_multiplier(plan(), backend, record);
+  return op;
+}
+
+Query CaseReference::query(int step, Query::Kind kind, int index) {
+  const Step& planned = plan().steps[step];
+  const bool is_gradient = kind == Query::Kind::gradient;
+  const Use& use = (is_gradient ? planned.inputs : planned.outputs)[index];
+  Query query{.kind = kind, .index = index, .precision = precision_of(plan(), options_.arithmetic, step, use),
+              .inputs = operands_.inputs_of(planned)};
+  if (is_gradient) query.output_gradients = operands_.output_gradients_of(planned);
+  return query;
+}
+
+std::unique_ptr<reference::Evaluator> CaseReference::evaluator(int step, Query query) const {
+  reference::Resources resources = resources_;
+  if (multipliers_.contains(step)) resources.multiplier = &multipliers_.at(step);
+  return op(step).evaluator(std::move(query), resources);
+}
+
+void CaseReference::for_each_tile(const BlockReader& held, const Evaluators& evaluators,
+                                  const TakeParts& take) const {
+  const auto evaluate = [&](const Patch& tile, const reference::Team& team) {
+    std::vector<Estimate> parts;
+    parts.reserve(evaluators.size());
+    for (const auto& evaluator : evaluators) parts.push_back(evaluator->evaluate(tile, team));
+    if (team.place == 0) take(tile, std::move(parts));
+  };
+  for_each_own_tile(*subject_, held, evaluators, light_tile(), evaluate);
+  subject_->meet();
+}
+
+// A gradient has a part from each use of its tensor.
+Evaluators CaseReference::evaluators_of(const Result& result) {
+  Evaluators evaluators;
+  if (result.output) {
+    evaluators.push_back(evaluator(result.step, query(result.step, Query::Kind::output, *result.output)));
+    return evaluators;
+  }
+  for (int step = result.step; step < std::ssize(plan().steps); ++step) {
+    const Step& planned = plan().steps[step];
+    if (!planned.runs_backward) continue;
+    for (int i = 0; i < std::ssize(planned.inputs); ++i) {
+      if (planned.inputs[i].tensor == result.tensor && planned.inputs[i].differentiable)
+        evaluators.push_back(evaluator(step, query(step, Query::Kind::gradient, i)));
+    }
+  }
+  return evaluators;
+}
+
+// Where no kernel comes between, the summands of x are combined on their way into y.
+Estimate CaseReference::complete_output(const Result& result, const Patch& tile, Estimate made) {
+  const Use& use = plan().steps[result.step].inputs[0];
+  const Tensor& x = plan().tensors[use.tensor];
+  if (use.local == no_value && rounds_when_combined(x) && subject_->shows(x.value))
+    widen(made, operands_.blocks(x, x.value).read_with_bounds(tile).bound);
+  return made;
+}
+
+Estimate CaseReference::complete_gradient(const Result& result, const Patch& tile, std::vector<Estimate> parts) {
+  const Tensor& tensor = plan().tensors[result.tensor];
+  if (tensor.incoming != no_value)
+    parts.push_back({read_patch(operands_.reader_of(tensor, tensor.incoming), tile), {}});
+  if (parts.empty()) parts.push_back({Array::zeros(tile.box.shape), {}});
+  return sum_of(std::move(parts), plan().source->dtype);
+}
+
+void CaseReference::for_each_expected(const Result& result, const std::function<void(const Patch&, Estimate)>& take) {
+  const BlockReader& held = blocks_of(result);
+  for_each_tile(held, evaluators_of(result), [&](const Patch& tile, std::vector<Estimate> parts) {
+    Estimate want = result.output ? complete_output(result, tile, std::move(parts[0]))
+                                  : complete_gradient(result, tile, std::move(parts));
+    allow_for_average(want, held.map().layout(), plan().source->dtype);
+    take(tile, std::move(want));
+  });
+}
+
+void assemble(const BlockMap& map, const Patch& tile, const Estimate& part, Estimate& whole) {
+  map.copy_in(part.value.values.data(), tile, whole.value.values);
+  if (!part.bound.empty()) {
+    whole.bound.resize(whole.value.size());
+    map.copy_in(part.bound.data(), tile, whole.bound);
+  }
+  if (part.excused.empty()) return;
+  map.for_each_run(tile, [&](Index in_tile, Index in_whole, Index count) {
+    for (Index i = 0; i < count; ++i) {
+      if (part.excused[in_tile + i]) whole.excuse(in_whole + i);
+    }
+  });
+}
+
+}  // namespace distop

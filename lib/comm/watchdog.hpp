@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "kernels/backend.hpp"
+#include "comm/world.hpp"
+
+namespace distop {
+
+// Ends a run that hangs or is told to stop, after the root has saved what it has. The other
+// processes only say what they are waiting for, when the root asks.
+class Watchdog {
+ public:
+  // Called on the root, on the watchdog's thread. The process exits with status 3 afterwards.
+  using Stop = std::function<void(const Error& reason)>;
+
+  // The root also calls `tick` many times a second. `backend` may be null.
+  Watchdog(World& world, Backend* backend, double limit_seconds, Stop stop,
+           std::function<void()> tick);
+  ~Watchdog();
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+
+  // Gives the next case its time.
+  void restart();
+
+ private:
+  void watch(Backend* backend);
+  [[noreturn]] void end(const Error& reason);
+
+  World* world_;
+  std::chrono::duration<double> limit_;
+  Stop stop_;
+  std::function<void()> tick_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  bool finished_ = false;
+  std::thread thread_;
+};
+
+}  // namespace distop

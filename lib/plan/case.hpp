@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/dtype.hpp"
+#include "core/params.hpp"
+#include "core/text.hpp"
+#include "data/fill.hpp"
+#include "layout/request.hpp"
+
+// A case as plain values: what the scenario says, with nothing inferred yet.
+namespace distop {
+
+struct OpInfo;
+
+struct TensorRequest {
+  std::string name;
+  std::string path;
+  std::optional<Dims> shape;
+  std::optional<Dims> local_shape;
+  std::optional<LayoutRequest> layout;
+  std::optional<LayoutRequest> grad;
+  std::optional<Fill> fill;
+  bool requires_grad = true;
+};
+
+struct StepRequest {
+  const OpInfo* op = nullptr;
+  std::string path;  // "" or "steps[2]."
+  Params params;
+  std::optional<LayoutRequest> work;
+  Words in;
+  Words out;
+};
+
+struct Tolerance {
+  std::optional<double> atol;
+  std::optional<double> rtol;
+  std::optional<double> adjoint;
+};
+
+// A one-op case is a chain of one step, with every operand of the op listed.
+struct Case {
+  bool chain = false;
+  std::vector<StepRequest> steps;
+  std::vector<TensorRequest> inputs;
+  std::vector<TensorRequest> outputs;
+  std::vector<TensorRequest> pinned;
+  DType dtype = DType::float32;
+  bool backward = true;
+  std::uint64_t seed = 0;
+  Tolerance tolerance;
+};
+
+}  // namespace distop

@@ -1,0 +1,263 @@
+#include "plan/graph.hpp"
+
+#include <map>
+
+#include "plan/infer.hpp"
+#include "plan/op_info.hpp"
+
+namespace distop {
+namespace {
+
+using Names = std::map<std::string, int, std::less<>>;
+
+Words known(const Names& names) {
+  Words words;
+  for (const auto& entry : names) words.push_back(entry.first);
+  return words;
+}
+
+int add_tensor(Plan& plan, Names& names, const std::string& name, const std::string& path,
+               Tensor::Role role) {
+  if (names.contains(name)) {
+    fail(Code::bad_value, path, "there is already a tensor named \"{}\".", name);
+  }
+  const std::string other = names.contains("d" + name) ? "d" + name : name.substr(1);
+  if (names.contains(other) && (other.size() > name.size() || name.starts_with('d'))) {
+    const std::string& shorter = other.size() < name.size() ? other : name;
+    fail(Code::bad_value, path, "\"d{0}\" is the name of the gradient of \"{0}\". Rename one.",
+         shorter);
+  }
+  Tensor& tensor = plan.tensors.emplace_back();
+  tensor.name = name;
+  tensor.path = path;
+  tensor.role = role;
+  const int index = static_cast<int>(plan.tensors.size()) - 1;
+  names[name] = index;
+  return index;
+}
+
+void attach_results(Plan& plan, const Names& names, const std::vector<TensorRequest>& requests,
+                    Tensor::Role role) {
+  for (const TensorRequest& request : requests) {
+    const auto found = names.find(request.name);
+    if (found == names.end()) {
+      fail(Code::unknown_key, request.path, "no step makes \"{}\". {}", request.name,
+           suggestion(request.name, known(names)));
+    }
+    Tensor& tensor = plan.tensors[found->second];
+    if (tensor.role == Tensor::Role::input || tensor.request != nullptr) {
+      fail(Code::bad_value, request.path, "\"{}\" is already described at {}.", request.name,
+           tensor.path);
+    }
+    tensor.request = &request;
+    tensor.path = request.path;
+    tensor.role = role;
+  }
+}
+
+void connect(Plan& plan) {
+  const Case& source = *plan.source;
+  Names names;
+  for (const TensorRequest& input : source.inputs) {
+    add_tensor(plan, names, input.name, input.path, Tensor::Role::input);
+    plan.tensors.back().request = &input;
+  }
+  for (const StepRequest& request : source.steps) {
+    Step& step = plan.steps.emplace_back();
+    step.request = &request;
+    for (const std::string& name : request.in) {
+      if (!names.contains(name)) {
+        fail(Code::missing_key, fmt::format("{}in[{}]", request.path, step.inputs.size()),
+             "\"{}\" is neither an input nor the result of an earlier step. {}", name,
+             suggestion(name, known(names)));
+      }
+      step.inputs.push_back({names[name]});
+    }
+    for (const std::string& name : request.out) {
+      const auto path = fmt::format("{}out[{}]", request.path, step.outputs.size());
+      step.outputs.push_back({add_tensor(plan, names, name, path, Tensor::Role::intermediate)});
+    }
+  }
+  attach_results(plan, names, source.outputs, Tensor::Role::output);
+  attach_results(plan, names, source.pinned, Tensor::Role::intermediate);
+}
+
+void settle_shape(Tensor& tensor, const Dims& shape, const Plan& plan, const std::string& op) {
+  require_fits(shape, plan.source->dtype, tensor.path + ".shape");
+  if (tensor.shape && *tensor.shape != shape) {
+    fail(Code::shape_mismatch, tensor.path + ".shape", "{} has shape {}, but for this {} it is {}.",
+         tensor.name, to_text(*tensor.shape), op, to_text(shape));
+  }
+  tensor.shape = shape;
+}
+
+Op describe(Plan& plan, Step& step) {
+  const OpInfo& info = *step.request->op;
+  OpRequest request{step.request->params, {}};
+  for (const Use& use : step.inputs) {
+    const Tensor& tensor = plan.tensors[use.tensor];
+    request.inputs.push_back({tensor.name, tensor.path, tensor.shape});
+  }
+  Op op = info.describe(request);
+  DISTOP_ASSERT(op.operands.size() >= step.inputs.size() + step.outputs.size(),
+                info.name + " describes fewer operands than its signature names");
+  const Operand* operand = op.operands.data();
+  for (auto* uses : {&step.inputs, &step.outputs}) {
+    for (Use& use : *uses) {
+      Tensor& tensor = plan.tensors[use.tensor];
+      settle_shape(tensor, operand->shape, plan, info.name);
+      if (tensor.role == Tensor::Role::input && operand->fill != FillKind::normal) {
+        tensor.fill.kind = operand->fill;
+      }
+      use.differentiable = operand->differentiable;
+      ++operand;
+    }
+  }
+  return op;
+}
+
+void resolve_stated_layout(Tensor& tensor) {
+  if (tensor.request == nullptr) return;
+  const Dims shape = OpRequest{{}, {{tensor.name, tensor.path, tensor.shape}}}.shape(0);
+  if (const auto& layout = tensor.request->layout) {
+    tensor.layout = share(resolve(*layout, shape, tensor.name));
+  }
+  if (const auto& layout = tensor.request->grad) {
+    tensor.gradient_layout = share(resolve(*layout, shape, "d" + tensor.name));
+  }
+}
+
+std::vector<Claim> claims_of(const Plan& plan, const std::vector<Use>& uses,
+                             const Operand* operands) {
+  std::vector<Claim> claims;
+  for (const Use& use : uses) {
+    if (const LayoutPtr& layout = plan.tensors[use.tensor].layout) {
+      claims.push_back({operands, layout.get()});
+    }
+    ++operands;
+  }
+  return claims;
+}
+
+// The inputs decide; if none has a layout yet, the outputs do.
+std::vector<Claim> claims_of(const Plan& plan, const Step& step, const Op& op) {
+  const std::vector<Claim> claims = claims_of(plan, step.inputs, op.operands.data());
+  return claims.empty() ? claims_of(plan, step.outputs, &op.operands[step.inputs.size()]) : claims;
+}
+
+LayoutPtr place(Plan& plan, const Step& step, const Op& op) {
+  const auto& stated = step.request->work;
+  LayoutPtr work =
+      share(stated ? stated_work(op, *stated) : infer_work(op, claims_of(plan, step, op)));
+  int index = 0;
+  for (const auto* uses : {&step.inputs, &step.outputs}) {
+    for (const Use& use : *uses) {
+      Layout layout = natural_layout(*work, op.operands[index]);
+      for (const Kernel& kernel : op.forward) {
+        if (std::ranges::count(kernel.writes, index, &Slot::operand) > 0) {
+          layout = as_written(layout, *work, op, kernel, index);
+        }
+      }
+      Tensor& tensor = plan.tensors[use.tensor];
+      tensor.in_op = share(std::move(layout));
+      if (!tensor.layout) tensor.layout = tensor.in_op;
+      ++index;
+    }
+  }
+  return work;
+}
+
+// Layouts spread from the steps that have one to go by, forward and backward.
+void spread_layouts(Plan& plan, std::vector<Placement>& placements) {
+  const auto count = std::ssize(placements);
+  const auto is_open = [&](Index s) { return !placements[s].work; };
+  const auto is_ready = [&](Index s) {
+    const Step& step = plan.steps[s];
+    return is_open(s) && (step.request->work || !claims_of(plan, step, *placements[s].op).empty());
+  };
+  for (Index first = 0; first < count;) {
+    Index next = first;
+    while (next < count && !is_ready(next)) ++next;
+    if (next == count) next = first;
+    placements[next].work = place(plan, plan.steps[next], *placements[next].op);
+    while (first < count && !is_open(first)) ++first;
+  }
+}
+
+void place_collective_input(Tensor& tensor, DType dtype) {
+  const TensorRequest& request = *tensor.request;
+  if (!request.local_shape) {
+    fail(Code::missing_key, tensor.path + ".local_shape",
+         "a collective's operand needs \"local_shape\": each rank holds a tensor of that shape.");
+  }
+  const Mesh grid = request.layout ? request.layout->mesh : Mesh();
+  require_fits(joined({grid.size()}, *request.local_shape), dtype, tensor.path + ".local_shape");
+  tensor.grid = grid;
+  tensor.layout =
+      share(rankwise_layout(grid, std::vector(grid.size(), whole_box(*request.local_shape))));
+}
+
+void require_right_keys(const Tensor& tensor, bool collective) {
+  const TensorRequest& request = *tensor.request;
+  if (!collective && request.local_shape) {
+    fail(Code::unknown_key, tensor.path + ".local_shape",
+         "only a collective's operand has \"local_shape\". Give the whole tensor's \"shape\".");
+  }
+  if (!collective) return;
+  if (request.shape && (request.local_shape || tensor.role != Tensor::Role::input)) {
+    fail(Code::unknown_key, tensor.path + ".shape",
+         "a collective's tensors have no \"shape\": each rank's is its own.");
+  }
+  const auto& layout = request.layout;
+  if (request.grad || (layout && (layout->sizes || !layout->partial.empty() ||
+                                  (layout->key != "partition" && layout->key != "mesh")))) {
+    fail(Code::bad_layout, tensor.path,
+         "a collective's tensors take only \"partition\" and \"ranks\": a grid of ranks.");
+  }
+}
+
+}  // namespace
+
+void require_fits(const Dims& shape, DType dtype, const std::string& path) {
+  Index room = (Index{1} << 62) / size_of(dtype);
+  for (const Index extent : shape) room /= std::max<Index>(extent, 1);
+  if (room == 0) {
+    fail(Code::too_large, path, "shape {} is beyond the limit of 2^62 bytes.", to_text(shape));
+  }
+}
+
+std::vector<Placement> place_steps(Plan& plan) {
+  connect(plan);
+  const bool collective = plan.steps[0].request->op->is_collective();
+  for (const Step& step : plan.steps) {
+    if (step.request->op->is_collective() != collective) {
+      fail(Code::unsupported, step.request->path + "op",
+           "collectives chain only with each other. Between other ops, use repartition.");
+    }
+  }
+  for (Tensor& tensor : plan.tensors) {
+    if (tensor.request == nullptr) continue;
+    require_right_keys(tensor, collective);
+    if (collective && tensor.role == Tensor::Role::input) {
+      place_collective_input(tensor, plan.source->dtype);
+    } else if (const auto& shape = tensor.request->shape) {
+      settle_shape(tensor, *shape, plan, "");
+    }
+  }
+  std::vector<Placement> placements(plan.steps.size());
+  if (collective) return placements;
+
+  for (std::size_t s = 0; s < placements.size(); ++s) {
+    Step& step = plan.steps[s];
+    placements[s].op =
+        std::make_shared<Op>(within_step(*step.request, [&] { return describe(plan, step); }));
+  }
+  for (Tensor& tensor : plan.tensors) resolve_stated_layout(tensor);
+  spread_layouts(plan, placements);
+  for (Tensor& unused : plan.tensors) {
+    if (!unused.layout) unused.layout = share(replicated(Mesh(), unused.shape.value_or(Dims{})));
+  }
+  return placements;
+}
+
+}  // namespace distop

@@ -1,0 +1,223 @@
+#include "plan/lower.hpp"
+
+#include "plan/infer.hpp"
+#include "plan/op_info.hpp"
+
+namespace distop {
+namespace {
+
+View by_loops(const View& view, const Operand& operand, int loops) {
+  View result{view.data, view.dtype, Dims::filled(loops, 1), Dims::filled(loops, 0),
+              Dims::filled(loops, 0)};
+  for (int d = 0; d < view.shape.size(); ++d) {
+    const int loop = operand.dims[d].loop;
+    if (loop < 0) continue;
+    result.shape[loop] = view.shape[d];
+    result.strides[loop] = view.strides[d];
+    result.origin[loop] = view.origin[d];
+  }
+  return result;
+}
+
+bool has_reach(const Operand& operand) {
+  return std::ranges::any_of(operand.dims, [](const Access& a) { return a.reach != nullptr; });
+}
+
+class Lowering {
+ public:
+  explicit Lowering(const StepContext& context)
+      : context_(context),
+        inputs_(static_cast<int>(context.step.inputs.size())),
+        outputs_(static_cast<int>(context.step.outputs.size())),
+        reshards_(inputs_ + outputs_),
+        values_(context.op->operands.size(), no_value),
+        gradients_(values_) {
+    for (const Operand& operand : context.op->operands) {
+      touched_.push_back(share(touched_layout(*context.work, operand)));
+    }
+  }
+
+  void forward() {
+    for (int i = 0; i < inputs_; ++i) bring_input(i);
+    for (const Kernel& kernel : context_.op->forward) run(kernel);
+    for (int i = 0; i < outputs_; ++i) {
+      Tensor& tensor = context_.output(i);
+      const Reshard reshard = context_.builder.move(written(inputs_ + i), tensor.layout,
+                                                    tensor.name + " to where it is asked for");
+      reshards_[inputs_ + i] = reshard;
+      tensor.value = reshard.to;
+      context_.step.outputs[i].early_roundings = roundings(inputs_ + i, reshard);
+    }
+  }
+
+  std::vector<ValueId> backward() {
+    for (int i = 0; i < outputs_; ++i) bring_gradient(i);
+    for (const Kernel* kernel : needed_kernels()) run(*kernel);
+    std::vector<ValueId> results(inputs_, no_value);
+    for (int i = 0; i < inputs_; ++i) {
+      if (!context_.wants_gradient(i)) continue;
+      const Tensor& tensor = context_.input(i);
+      const char* what = has_reach(operand(i)) ? "{}: halos back to their owners" : "{} home";
+      const Reshard reshard = context_.builder.move(written(grad(i)), tensor.gradient_layout,
+                                         fmt::format(fmt::runtime(what), "d" + tensor.name));
+      context_.builder.pair(tensor.name, reshards_[i], reshard);
+      context_.step.inputs[i].early_roundings = roundings(i, reshard);
+      results[i] = reshard.to;
+    }
+    return results;
+  }
+
+ private:
+  const Operand& operand(int index) const { return context_.op->operands[index]; }
+  const std::string& op_name() const { return context_.step.request->op->name; }
+  int roundings(int index, const Reshard& reshard) const {
+    return context_.builder.roundings(reshard) + (operand(index).rounds_twice ? 1 : 0);
+  }
+
+  void bring_input(int i) {
+    Tensor& tensor = context_.input(i);
+    const char* what = has_reach(operand(i)) ? "{}: the range that each rank's part of {} reads"
+                                             : "{} to the layout that {} needs";
+    reshards_[i] = context_.builder.move(tensor.value, touched_[i],
+                                  fmt::format(fmt::runtime(what), tensor.name, op_name()));
+    values_[i] = reshards_[i].to;
+    context_.step.inputs[i].local = values_[i];
+    if (has_reach(operand(i)) && !tensor.reach && !context_.step.request->work &&
+        tensor.layout->mesh == context_.work->mesh) {
+      tensor.reach = {reached_layout(*context_.work, operand(i)), *context_.work,
+                      Move(tensor.layout, touched_[i])};
+    }
+  }
+
+  void bring_gradient(int i) {
+    const Tensor& tensor = context_.output(i);
+    if (!tensor.differentiable) return;
+    const Reshard reshard = context_.builder.move(tensor.gradient, touched_[inputs_ + i],
+                                       fmt::format("d{} to where {} ran", tensor.name, op_name()));
+    context_.builder.pair(tensor.name, reshards_[inputs_ + i], reshard);
+    gradients_[inputs_ + i] = reshard.to;
+  }
+
+  // Those backward kernels that lead to a gradient which is wanted.
+  std::vector<const Kernel*> needed_kernels() const {
+    std::vector<bool> needed(values_.size());
+    for (int i = 0; i < inputs_; ++i) needed[i] = context_.wants_gradient(i);
+    std::vector<const Kernel*> kernels;
+    for (auto kernel = context_.op->backward.rbegin(); kernel != context_.op->backward.rend(); ++kernel) {
+      if (std::ranges::none_of(kernel->writes, [&](Slot s) { return needed[s.operand]; })) continue;
+      kernels.insert(kernels.begin(), &*kernel);
+      for (const Slot slot : kernel->reads) {
+        if (slot.operand >= inputs_ + outputs_) needed[slot.operand] = true;
+      }
+    }
+    return kernels;
+  }
+
+  ValueId& value_in(Slot slot) { return (slot.gradient ? gradients_ : values_)[slot.operand]; }
+
+  ValueId written(Slot slot) {
+    DISTOP_ASSERT(value_in(slot) != no_value,
+                  fmt::format("no kernel of {} has written {}operand {}", op_name(),
+                              slot.gradient ? "the gradient of " : "", slot.operand));
+    return value_in(slot);
+  }
+
+  // A kernel gets the summands of a statistic or an output combined.
+  ValueId read(Slot slot) {
+    if (slot.gradient) return written(slot);
+    const std::string& name = operand(slot.operand).name;
+    const std::string why = "all-reduce the " + (name.empty() ? "result" : name);
+    value_in(slot) = context_.builder.move(written(slot), touched_[slot.operand], why).to;
+    return value_in(slot);
+  }
+
+  void run(const Kernel& kernel) {
+    KernelStage stage;
+    for (const Slot slot : kernel.reads) stage.reads.push_back(read(slot));
+    for (const Slot slot : kernel.writes) {
+      const Layout made = as_written(*touched_[slot.operand], *context_.work, *context_.op, kernel, slot);
+      stage.writes.push_back(context_.builder.value(share(made), operand(slot.operand).dtype));
+      value_in(slot) = stage.writes.back();
+      if (Use* use = use_of(slot)) use->longest_sum = longest_sum(kernel, slot);
+    }
+    stage.run = [op = context_.op, work = context_.work, made = context_.builder.layout_of(stage.writes[0]),
+                 &kernel](const Blocks& blocks) {
+      const auto arranged = [&](std::vector<View> views, const std::vector<Slot>& slots) {
+        if (!kernel.by_loops) return views;
+        for (std::size_t i = 0; i < views.size(); ++i) {
+          views[i] = by_loops(views[i], op->operands[slots[i].operand], op->loops.size());
+        }
+        return views;
+      };
+      kernel.run({blocks.backend, arranged(blocks.reads, kernel.reads),
+                  arranged(blocks.writes, kernel.writes), work->block(blocks.position),
+                  made->summand_at(blocks.position) == 0});
+    };
+    stage.flops = [work = context_.work, loops = loops_of(kernel),
+                   each = kernel.flops](Index position) {
+      const Dims extents = work->block(position).shape;
+      double flops = each;
+      for (const Index loop : loops) flops *= static_cast<double>(extents[loop]);
+      return flops;
+    };
+    context_.builder.kernel(kernel.name, std::move(stage));
+  }
+
+  // Null unless the slot is an output or an input's gradient.
+  Use* use_of(Slot slot) const {
+    if (slot.operand < inputs_) return &context_.step.inputs[slot.operand];
+    if (slot.operand < inputs_ + outputs_) return &context_.step.outputs[slot.operand - inputs_];
+    return nullptr;
+  }
+
+  // A kernel sums over the loops that its result lacks, and over a window's taps, which are
+  // dimensions that no loop walks.
+  double longest_sum(const Kernel& kernel, Slot result) const {
+    double terms = 1;
+    for (const Index loop : loops_of(kernel)) {
+      const auto walks = [&](const Access& a) { return a.loop == loop || a.inner == loop; };
+      if (std::ranges::any_of(operand(result.operand).dims, walks)) continue;
+      const std::vector<Span>& spans = context_.work->cuts[loop].spans;
+      terms *= static_cast<double>(std::ranges::max(spans, {}, &Span::length).length);
+    }
+    for (const Slot slot : kernel.reads) {
+      const Operand& read = operand(slot.operand);
+      for (int d = 0; d < read.shape.size(); ++d) {
+        if (read.dims[d].loop < 0) terms *= static_cast<double>(read.shape[d]);
+      }
+    }
+    return terms;
+  }
+
+  Dims loops_of(const Kernel& kernel) const {
+    Dims loops;
+    for (const auto* slots : {&kernel.reads, &kernel.writes}) {
+      for (const Slot slot : *slots) {
+        for (const Access& access : operand(slot.operand).dims) {
+          for (const int loop : {access.loop, access.inner}) {
+            if (loop >= 0 && !loops.contains(loop)) loops.push_back(loop);
+          }
+        }
+      }
+    }
+    return loops;
+  }
+
+  StepContext context_;
+  int inputs_;
+  int outputs_;
+  std::vector<LayoutPtr> touched_;  // these four by operand
+  std::vector<Reshard> reshards_;
+  std::vector<ValueId> values_;
+  std::vector<ValueId> gradients_;
+};
+
+}  // namespace
+
+Backward lower_described(const StepContext& context) {
+  const auto lowering = std::make_shared<Lowering>(context);
+  lowering->forward();
+  return [lowering] { return lowering->backward(); };
+}
+
+}  // namespace distop

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/error.hpp"
+#include "kernels/compute.hpp"
+#include "plan/case.hpp"
+#include "plan/padding.hpp"
+
+// An op is a description: its loops, which range of each operand a range of the loops touches, and
+// its local kernels. Layouts and all communication follow from that.
+namespace distop {
+
+// How one dimension of an operand follows the loops. With no loop it is needed whole.
+struct Access {
+  int loop = -1;
+  int inner = -1;                     // the dimension is `loop` groups, each as long as this loop
+  std::function<Range(Range)> reach;  // from a range of the loop; absent for the identity
+  PadMode padding = PadMode::zeros;   // what a reach beyond the tensor reads
+};
+
+struct Operand {
+  Dims shape;
+  std::vector<Access> dims;
+  Reduce reduce = Reduce::sum;  // how the results of ranks that share a reduced loop combine
+  bool differentiable = true;
+  bool rounds_twice = false;  // a kernel rounds this output, or this input's gradient, midway
+  FillKind fill = FillKind::normal;
+  Dims unrelated;              // loops that an output lacks without being reduced over them
+  std::optional<DType> dtype;  // if not the case's
+  std::string name;            // of a statistic
+
+  // Dimension d follows loops[d]; -1 is no loop.
+  static Operand along(const Dims& extents, const Dims& loops);
+  // Dimension d follows loop d.
+  static Operand along_all(const Dims& extents);
+};
+
+// An operand or its gradient.
+struct Slot {
+  Slot(int index, bool is_gradient = false)  // NOLINT(google-explicit-constructor)
+      : operand(index), gradient(is_gradient) {}
+
+  int operand;
+  bool gradient;
+};
+
+inline Slot grad(int operand) { return {operand, true}; }
+
+struct Call {
+  Backend& backend;
+  const std::vector<View>& reads;
+  const std::vector<View>& writes;
+  Box loops;           // this rank's share
+  bool first_summand;  // where a term that is added once belongs
+};
+
+// A result is partial along the mesh axes that cut a loop which the kernel's reads have and the
+// result lacks. A statistic is combined across those before the next kernel reads it.
+struct Kernel {
+  std::string name;
+  std::vector<Slot> reads;
+  std::vector<Slot> writes;
+  std::function<void(const Call&)> run;
+  // Views come with one dimension per loop, of length 1 where the operand lacks it.
+  bool by_loops = false;
+  double flops = 1;  // for each point of its loops
+};
+
+Kernel map_kernel(std::string name, Formula formula, Slot result, std::vector<Slot> arguments,
+                  std::vector<double> constants = {}, Reduce reduce = Reduce::sum);
+
+struct Op {
+  Dims loops;
+  // `work` lays out the first of the loops, this many; 0 where the op takes no `work`.
+  int work_loops = 0;
+  std::vector<Operand> operands;  // the inputs, then the outputs, then statistics
+  std::vector<Kernel> forward;
+  std::vector<Kernel> backward;
+
+  int add(Operand operand) {
+    operands.push_back(std::move(operand));
+    return static_cast<int>(operands.size()) - 1;
+  }
+  // A float64 operand that only the kernels see.
+  int add_statistic(std::string name, Operand operand, Reduce reduce = Reduce::sum);
+};
+
+// What an op is described for.
+struct OpRequest {
+  struct Input {
+    std::string name;
+    std::string path;
+    std::optional<Dims> shape;
+  };
+
+  const Params& params;
+  std::vector<Input> inputs;
+
+  // Refuses the case if the scenario leaves it out, or if it has too few or too many dimensions.
+  const Dims& shape(int input, int least_dims = 0, int most_dims = max_tensor_dims) const;
+  template <typename... Arguments>
+  [[noreturn]] void mismatch(int input, fmt::format_string<Arguments...> format,
+                             Arguments&&... arguments) const {
+    throw_error(Code::shape_mismatch, inputs[input].path + ".shape", format,
+                fmt::make_format_args(arguments...));
+  }
+};
+
+// 0, 1, ..., count - 1.
+Dims counting(int count);
+// An axis of a tensor with `ndim` dimensions, counted from the front.
+int axis_of(const Params& params, std::string_view name, int ndim, Index entry = 0);
+// The same for a list, which may not name an axis twice.
+Dims distinct_axes(const Params& params, std::string_view name, int ndim);
+// A parameter that is one number or one per dimension.
+const Param& per_dim(const Params& params, std::string_view name, int ndim);
+// The loops of a tensor that NumPy's rules broadcast to the first `count` of `extents`.
+Dims broadcast_loops(const Dims& shape, const Dims& extents, int count);
+std::optional<Dims> broadcast_shape(const Dims& a, const Dims& b);
+
+}  // namespace distop

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "plan/lower.hpp"
+#include "plan/op.hpp"
+
+// What is known of an op before any case. The parser, `distop ops`, the schema, the fuzzer and the
+// judge read this, and none of them compares an op's name.
+namespace distop {
+
+  enum class ParamKind {
+    flag,
+    integer,
+    real,
+    axis,
+    axes,      // one or a list
+    integers,  // one, or one per dimension
+    reals,
+    widths,   // [before, after] per dimension
+    padding,  // integers or widths, or one of `choices`
+    choice,
+  };
+
+struct ParamInfo {
+  std::string name;
+  ParamKind kind;
+  std::string fallback = {};  // the default as JSON; empty for none
+  std::string help;
+  double least = 0;
+  Words choices = {};
+};
+
+struct Signature {
+  Words inputs;
+  Words outputs = {"y"};
+};
+
+struct OpInfo {
+  std::string name;
+  Words aliases = {};  // in lower case, and without _
+  std::string summary;
+  std::vector<ParamInfo> params = {};
+  // The operands' names; `given` is how many inputs the scenario lists.
+  std::function<Signature(const Params&, Index given)> signature;
+  // Absent for the collectives, whose operands have no global shape.
+  std::function<Op(const OpRequest&)> describe = nullptr;
+  std::function<Backward(const StepContext&)> lower = lower_described;
+  std::string example;  // the rest of a case that runs, as JSON members
+
+  bool takes_integers = false;
+  // A matrix product or a convolution: a library forms its sums, perhaps on tensor cores.
+  bool multiplies = false;
+  // It reads a shifted range of its inputs, which is no halo, and may skip elements on purpose.
+  bool only_shifts = false;
+  // Its own kernels, undivided, are its reference. No built-in op may be judged so.
+  bool from_plugin = false;
+
+  // The fuzzer draws parameters from `params` and shapes by chance, until the planner takes them.
+  // An op whose shapes rarely fit by chance makes them here, from lengths that `extent` draws.
+  std::function<std::vector<Dims>(const std::function<Index()>& extent)> draw_shapes = nullptr;
+  // For ops with halos and layouts of their own: their weight in a quarter of the fuzzer's cases.
+  int extra_draws = 0;
+
+  bool is_collective() const { return !describe; }
+};
+
+inline auto always(Words inputs, Words outputs = {"y"}) {
+  return [signature = Signature{std::move(inputs), std::move(outputs)}](const Params&, Index) {
+    return signature;
+  };
+}
+
+}  // namespace distop

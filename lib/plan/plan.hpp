@@ -1,0 +1,155 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernels/backend.hpp"
+#include "layout/move.hpp"
+#include "plan/case.hpp"
+
+// What every rank does for one case. The run, the checks and the reports all read this one plan.
+namespace distop {
+
+using ValueId = int;
+constexpr ValueId no_value = -1;
+
+// A buffer on each rank of a layout's mesh.
+struct Value {
+  LayoutPtr layout;
+  DType dtype = DType::float32;
+  Index depth = 0;             // if not 0, that many summands lie stacked in each block
+  ValueId view_of = no_value;  // another value whose blocks these are, in other coordinates
+  bool kept = false;           // a tensor or a gradient, which no later stage may overwrite
+
+  Dims shape_at(Index position) const {
+    const Dims shape = layout->block(position).shape;
+    return depth == 0 ? shape : joined({depth}, shape);
+  }
+};
+
+struct MoveStage {
+  ValueId from;
+  ValueId to;
+  Move move;
+};
+
+// One rank's blocks, as a kernel gets them.
+struct Blocks {
+  Backend& backend;
+  Index position;
+  std::vector<View> reads;
+  std::vector<View> writes;
+};
+
+// Runs on each rank of its first result's mesh.
+struct KernelStage {
+  std::vector<ValueId> reads;
+  std::vector<ValueId> writes;
+  std::function<void(const Blocks&)> run;
+  std::function<double(Index position)> flops = nullptr;
+};
+
+struct Stage {
+  std::string why;
+  int step = 0;
+  std::variant<MoveStage, KernelStage> action;
+};
+
+// Where an op's windows read.
+struct Reach {
+  Layout needs;  // padding included, so its spans may overhang the tensor
+  Layout work;   // a rank with an empty block here has no output
+  Move direct;   // from the tensor's blocks to what is fetched, even where the stages take a detour
+};
+
+struct Tensor {
+  enum class Role { input, intermediate, output };
+
+  std::string name;
+  std::string path;
+  Role role = Role::input;
+  const TensorRequest* request = nullptr;  // null if the scenario says nothing about it
+  std::optional<Dims> shape;               // a rank-wise tensor has none
+  LayoutPtr layout;
+  LayoutPtr gradient_layout;
+  LayoutPtr in_op;
+  std::optional<Reach> reach;
+  // Of a rank-wise tensor: its whole grid, which may include ranks that hold no block.
+  std::optional<Mesh> grid;
+  Fill fill;  // an input's values, or an output's incoming gradient
+  bool differentiable = false;
+
+  ValueId value = no_value;
+  ValueId incoming = no_value;  // the gradient sent into an output
+  ValueId gradient = no_value;  // all that reaches the tensor
+
+  bool rankwise() const { return grid.has_value(); }
+};
+
+// How a step uses one tensor.
+struct Use {
+  int tensor = 0;
+  bool differentiable = true;
+  ValueId local = no_value;  // an input as the kernels got it
+  // How often an output, or an input's gradient, is rounded to the dtype before it is complete.
+  int early_roundings = 0;
+  // The most terms that one rank adds up for an element of that result.
+  double longest_sum = HUGE_VAL;
+};
+
+struct Step {
+  const StepRequest* request = nullptr;
+  std::vector<Use> inputs;
+  std::vector<Use> outputs;
+  bool runs_backward = false;
+};
+
+// The stages that bring one value into the layout of another.
+struct Reshard {
+  ValueId from = no_value;
+  ValueId to = no_value;
+  Range stages;
+};
+
+// A movement inside an op, and the one that carries its gradient back.
+struct Movement {
+  std::string name;
+  int step = 0;
+  Reshard forward;
+  Reshard backward;
+};
+
+// It points into its case, which must outlive it.
+struct Plan {
+  const Case* source = nullptr;
+  Index world_size = 1;
+  std::vector<Tensor> tensors;
+  std::vector<Step> steps;
+  std::vector<Value> values;
+  std::vector<Stage> forward;
+  std::vector<Stage> backward;
+  std::vector<Movement> movements;
+};
+
+enum class Direction { forward, backward };
+
+inline const std::vector<Stage>& pass_of(const Plan& plan, Direction direction) {
+  return direction == Direction::forward ? plan.forward : plan.backward;
+}
+
+// A pure function: no MPI, no data, no device. It refuses a case whose parts don't fit together.
+Plan make_plan(const Case& source);
+
+// The first step that reads a tensor, which is the last to add to its gradient; 0 if none does.
+int first_use(const Plan& plan, int tensor);
+
+// By value: how many stages of the two passes read it.
+std::vector<int> count_readers(const Plan& plan);
+
+Traffic traffic_of(const Plan& plan, const Stage& stage);
+Traffic traffic_of(const Plan& plan, const std::vector<Stage>& pass);
+
+}  // namespace distop

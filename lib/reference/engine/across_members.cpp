@@ -1,0 +1,108 @@
+#include "reference/engine/across_members.hpp"
+
+#include <map>
+
+#include "reference/engine/row_formula.hpp"
+
+namespace distop::reference {
+namespace {
+
+class GroupEvaluator final : public Evaluator {
+ public:
+  GroupEvaluator(const Groups& groups, double sign, Query query, const Resources& resources)
+      : groups_(groups),
+        sign_(sign),
+        query_(std::move(query)),
+        tile_size_(resources.light_tile()),
+        room_(resources.most) {}
+
+  Index tile_size() const override { return tile_size_; }
+  double cost(const Patch& tile) const override {
+    return static_cast<double>(volume(tile.box.shape));
+  }
+
+  Estimate evaluate(const Patch& tile, const Team& /*team*/) override {
+    // The members of a group share their rows, so those are kept while there is room.
+    std::vector<Index> key{groups_[tile.array][0]};
+    for (const Dims& dims : {tile.box.start, tile.box.shape})
+      key.insert(key.end(), dims.begin(), dims.end());
+    const auto [found, is_new] = kept_.try_emplace(key);
+    if (is_new) found->second = rows_of(tile);
+    const Rows& rows = found->second;
+    const bool is_gradient = query_.kind == Query::Kind::gradient;
+    const Numbers x = is_gradient ? read(tile, query_.inputs[0], {}) : Numbers();
+    const Numbers numbers = tabulate(rows.extremes.size(), [&](std::size_t i) {
+      return is_gradient ? rows.extremes[i].gradient(x[i], sign_, rows.dy[i])
+                         : rows.extremes[i].value(sign_);
+    });
+    if (is_new) room_ -= std::ssize(numbers);
+    if (is_new && room_ < 0) kept_.erase(found);
+    return estimate_of(query_, tile.box.shape, numbers);
+  }
+
+ private:
+  struct Rows {
+    std::vector<Extreme> extremes;
+    Numbers dy;  // summed over the group
+  };
+
+  Rows rows_of(const Patch& tile) const {
+    std::vector<Extreme> extremes(volume(tile.box.shape));
+    const bool is_gradient = query_.kind == Query::Kind::gradient;
+    std::vector<RunningSum> dys(is_gradient ? extremes.size() : 0);
+    Numbers one(1);
+    for (const Index array : groups_[tile.array]) {
+      const Numbers x = read({array, tile.box}, query_.inputs[0],
+                             query_.directions.empty() ? Reader{} : query_.directions[0]);
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        one[0] = x[i];
+        extremes[i].add(one, sign_);
+      }
+      if (!is_gradient) continue;
+      const Numbers dy = read({array, tile.box}, query_.output_gradients[0], {});
+      for (std::size_t i = 0; i < dy.size(); ++i) {
+        one[0] = dy[i];
+        dys[i].add(one);
+      }
+    }
+    return {std::move(extremes),
+            tabulate(dys.size(), [&](std::size_t i) { return dys[i].total(); })};
+  }
+
+  static Numbers read(const Patch& patch, const Reader& of_values, const Reader& of_slopes) {
+    std::vector<double> values(volume(patch.box.shape));
+    std::vector<double> slopes(values.size());
+    if (of_values) of_values.read(patch, values.data());
+    if (of_slopes) of_slopes.read(patch, slopes.data());
+    return tabulate(values.size(), [&](std::size_t i) { return Number(values[i], slopes[i]); });
+  }
+
+  const Groups& groups_;
+  double sign_;
+  Query query_;
+  Index tile_size_;
+  Index room_;
+  std::map<std::vector<Index>, Rows> kept_;  // by group and box
+};
+
+class ExtremeOp final : public ReferenceOp {
+ public:
+  ExtremeOp(const Problem& problem, Groups groups, double sign)
+      : ReferenceOp(problem, {form_of_members(problem.from)}), sign_(sign), groups_(std::move(groups)) {}
+
+  std::unique_ptr<Evaluator> evaluator(Query query, const Resources& resources) const override {
+    return std::make_unique<GroupEvaluator>(groups_, sign_, std::move(query), resources);
+  }
+
+ private:
+  double sign_;
+  Groups groups_;
+};
+
+}  // namespace
+
+std::unique_ptr<ReferenceOp> extreme_across_members(const Problem& problem, Groups groups, double sign) {
+  return std::make_unique<ExtremeOp>(problem, std::move(groups), sign);
+}
+
+}  // namespace distop::reference

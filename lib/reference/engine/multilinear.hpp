@@ -1,0 +1,25 @@
+#pragma once
+
+#include "reference/engine/multiplier.hpp"
+#include "reference/engine/reference_op.hpp"
+
+namespace distop::reference {
+
+// An op that is a sum of products.
+struct Multilinear {
+  Form y;
+  std::vector<Term> terms;  // those of the same arrays stand together, and a bias comes last
+  double constant = 0;      // of an element of y that has no term
+  bool selects = false;     // only the first of an element's largest terms counts
+  bool weighted = false;    // whether axes that make their taps give them weights other than 1
+  // How far a foreign program's weights may be off, in units of its roundoff, before it rounds
+  // them to the dtype.
+  double weight_error = 0;
+  bool contracts = false;  // a matrix product or a convolution
+  std::optional<Convolution> convolution = {};
+  bool skips_padding = false;  // leaves out products with zeros that a kernel may form
+};
+
+std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, Multilinear definition);
+
+}  // namespace distop::reference

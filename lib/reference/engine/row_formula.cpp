@@ -1,0 +1,334 @@
+#include "reference/engine/row_formula.hpp"
+
+#include <algorithm>
+
+#include "reference/engine/terms.hpp"
+
+namespace distop::reference {
+namespace {
+
+using Tensor = RowFormula::Tensor;
+
+// The part of a tensor that goes with a box of x.
+Box box_of(const Tensor& tensor, const Box& space) {
+  Box box;
+  for (const Index d : tensor.dims)
+    box.push_back(d == none ? Range{0, 1} : space.range(static_cast<int>(d)));
+  return box;
+}
+
+// Along the dimensions of x, the strides of a tensor's `box`.
+Dims strides_of(const Tensor& tensor, const Box& box, int ndim) {
+  const Dims own = row_major_strides(box.shape);
+  Dims strides = Dims::filled(ndim, 0);
+  for (int d = 0; d < own.size(); ++d) {
+    if (tensor.dims[d] != none) strides[tensor.dims[d]] = own[d];
+  }
+  return strides;
+}
+
+// `box`, cut to length 1 along `dims`.
+Box collapsed(Box box, const Dims& dims) {
+  for (int d = 0; d < box.shape.size(); ++d) {
+    if (dims.contains(d)) box.shape[d] = 1;
+  }
+  return box;
+}
+
+// `box`, cut to length 1 along all other dimensions.
+Box only_along(Box box, const Dims& dims) {
+  for (int d = 0; d < box.shape.size(); ++d) {
+    if (!dims.contains(d)) box.shape[d] = 1;
+  }
+  return box;
+}
+
+std::vector<Index> offsets_of(const Dims& shape, const Dims& strides) {
+  std::vector<Index> offsets(volume(shape));
+  Index filled = std::min<Index>(volume(shape), 1);
+  for (int d = shape.size() - 1; d >= 0; --d) {
+    for (Index i = filled; i < filled * shape[d]; ++i)
+      offsets[i] = offsets[i - filled] + strides[d];
+    filled *= shape[d];
+  }
+  return offsets;
+}
+
+// An operand within a piece of x.
+class Operand {
+ public:
+  Operand(const Tensor& tensor, const Box& piece, const Dims& within, const Reader& values,
+          const Reader& slopes) {
+    const Box box = box_of(tensor, piece);
+    strides_ = strides_of(tensor, box, piece.shape.size());
+    offsets_ = offsets_of(only_along(piece, within).shape, strides_);
+    values_.resize(volume(box.shape));
+    slopes_.resize(values_.size());
+    if (values) values.read({0, box}, values_.data());
+    if (slopes) slopes.read({0, box}, slopes_.data());
+  }
+
+  Numbers row(const Dims& first) const {
+    const Index start = dot(first, strides_);
+    return tabulate(offsets_.size(), [&](std::size_t i) {
+      return Number(values_[start + offsets_[i]], slopes_[start + offsets_[i]]);
+    });
+  }
+
+ private:
+  Dims strides_;
+  std::vector<Index> offsets_;
+  std::vector<double> values_;
+  std::vector<double> slopes_;
+};
+
+class RowEvaluator final : public Evaluator {
+ public:
+  RowEvaluator(const RowFormula& definition, const Dims& x, Query query, const Resources& resources)
+      : definition_(definition),
+        space_(whole_box(x)),
+        query_(std::move(query)),
+        tensor_((is_gradient() ? definition.inputs : definition.outputs)[query_.index]),
+        within_(definition.within.value_or(RowFormula::like(x).dims)),
+        length_(volume(only_along(space_, within_).shape)),
+        whole_rows_(definition.within && length_ <= 8 * resources.light_tile()),
+        tile_size_(std::max(resources.light_tile(), whole_rows_ ? length_ : 0)) {
+    if (definition.within && !whole_rows_) sweep(resources.everyone);
+  }
+
+  Index tile_size() const override { return tile_size_; }
+  double cost(const Patch& tile) const override {
+    // A formula costs far more for each element than reading it does.
+    const Dims shape = space_of(tile.box).shape;
+    return 64 * static_cast<double>(volume(shape)) + cost_of_reading(shape, space_.shape);
+  }
+
+  Estimate evaluate(const Patch& tile, const Team& team) override {
+    Numbers numbers(volume(tile.box.shape));
+    std::vector<RunningSum> totals(tensor_.summed ? numbers.size() : 0);
+    for_each_piece(space_of(tile.box), team, [&](const Box& piece) {
+      const Numbers values = run(piece, /*gathers=*/false);
+      if (tensor_.summed) return add_up(values, piece, totals, tile.box);
+      copy_shared(box_of(tensor_, piece), values.begin(), tile.box, numbers.begin());
+    });
+    if (tensor_.summed) {
+      team.combine(std::span(totals), [](RunningSum& own, const RunningSum& other) { own.merge(other); });
+    } else {
+      // One member has made each element, and the others hold zero.
+      team.combine(std::span(numbers), [](Number& own, const Number& other) {
+        own.value += other.value;
+        own.slope += other.slope;
+        own.slope_error += other.slope_error;
+        own.rounding = {own.rounding.error + other.rounding.error, own.rounding.spread + other.rounding.spread};
+      });
+    }
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      numbers[i] = totals[i].total();
+      if (tensor_.divisor != 1) numbers[i] = numbers[i] / tensor_.divisor;
+    }
+    return estimate_of(query_, tile.box.shape, numbers);
+  }
+
+ private:
+  bool is_gradient() const { return query_.kind == Query::Kind::gradient; }
+  bool is_per_row() const {
+    return !tensor_.summed && !within_.empty() && !tensor_.dims.contains(within_[0]);
+  }
+
+  // The box of x that a tile of the result is computed from.
+  Box space_of(const Box& tile) const {
+    // Once the statistics are known, any part of a row gives the row's value.
+    Box space = is_per_row() && !whole_rows_ ? collapsed(space_, within_) : space_;
+    for (int d = 0; d < tile.shape.size(); ++d) {
+      const Index along = tensor_.dims[d];
+      if (along == none || (whole_rows_ && within_.contains(along))) continue;
+      space.start[along] = tile.start[d];
+      space.shape[along] = tile.shape[d];
+    }
+    return space;
+  }
+
+  template <typename Visit>
+  void for_each_piece(const Box& space, const Team& team, Visit visit) const {
+    const Tiles pieces = whole_rows_ ? Tiles::slabs(collapsed(space, within_),
+                                                    tile_size_ / std::max<Index>(length_, 1))
+                                     : Tiles::slabs(space, tile_size_);
+    for (Index n = team.place; n < pieces.size(); n += team.size) {
+      Box piece = pieces[n];
+      if (whole_rows_) {
+        for (const Index d : within_) piece.shape[d] = space.shape[d];
+      }
+      visit(piece);
+    }
+  }
+
+  // The formula's values on a piece: in the shape of x if they are still to be summed, or else in
+  // that of the result.
+  Numbers run(const Box& piece, bool gathers) {
+    std::vector<Operand> operands;
+    operands.reserve(definition_.inputs.size());
+    for (std::size_t i = 0; i < definition_.inputs.size(); ++i) {
+      operands.emplace_back(definition_.inputs[i], piece, within_, query_.inputs[i],
+                            query_.directions.empty() ? Reader{} : query_.directions[i]);
+    }
+    std::vector<std::optional<Operand>> gradients(query_.output_gradients.size());
+    for (std::size_t o = 0; o < gradients.size(); ++o) {
+      const Tensor& output = definition_.outputs.at(o);
+      const Reader& reader = query_.output_gradients[o];
+      DISTOP_ASSERT(output.has_gradient || !reader, "an output has a gradient that its reference ignores");
+      if (output.has_gradient) gradients[o].emplace(output, piece, within_, reader, Reader{});
+    }
+    const Dims shape = is_per_row() ? collapsed(piece, within_).shape : piece.shape;
+    const Dims strides = row_major_strides(shape);
+    const std::vector<Index> offsets =
+        offsets_of(only_along(whole_box(shape), within_).shape, strides);
+    Numbers values(gathers ? 0 : volume(shape));
+    Inputs inputs(definition_.inputs.size());
+    Inputs dy(gradients.size());
+    for_each_index(collapsed(piece, within_).shape, [&](const Dims& first) {
+      for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = operands[i].row(first);
+      for (std::size_t o = 0; o < dy.size(); ++o) {
+        if (gradients[o]) dy[o] = gradients[o]->row(first);
+      }
+      Row row(static_cast<double>(length_), statistics_of(piece, first), gathers);
+      const Numbers made = is_gradient() ? definition_.backward(query_.index, inputs, dy, row)
+                                         : definition_.forward(query_.index, inputs, row);
+      asked_ = row.asked();
+      if (gathers) return;
+      const Index start = dot(first, strides);
+      for (std::size_t i = 0; i < offsets.size(); ++i) values[start + offsets[i]] = made[i];
+    });
+    return values;
+  }
+
+  void add_up(const Numbers& terms, const Box& piece, std::vector<RunningSum>& totals,
+              const Box& tile) const {
+    const Dims strides = row_major_strides(piece.shape);
+    const std::vector<Index> starts =
+        offsets_of(only_along(piece, tensor_.dims).shape, strides);
+    const std::vector<Index> offsets = offsets_of(collapsed(piece, tensor_.dims).shape, strides);
+    for_each_shared_run(box_of(tensor_, piece), tile, [&](Index from, Index to, Index count) {
+      for (Index j = 0; j < count; ++j) {
+        totals[to + j].add(tabulate(
+            offsets.size(), [&](std::size_t i) { return terms[starts[from + j] + offsets[i]]; }));
+      }
+    });
+  }
+
+  std::span<Row::Statistic> statistics_of(const Box& piece, Dims first) {
+    if (statistics_.empty()) return {};
+    for (int d = 0; d < first.size(); ++d) first[d] += within_.contains(d) ? 0 : piece.start[d];
+    return statistics_[ravel(first, collapsed(space_, within_).shape)];
+  }
+
+  // See Row. Rows that are too long to hold are few, so everyone can keep the statistics of all.
+  void sweep(const Team& everyone) {
+    if (volume(space_.shape) == 0) return;
+    // One element tells how many statistics the formula asks for.
+    run(only_along(space_, {}), /*gathers=*/false);
+    statistics_.resize(volume(collapsed(space_, within_).shape));
+    std::vector<Row::Statistic> latest(statistics_.size());
+    for (std::size_t left = asked_; left > 0; --left) {
+      for (std::vector<Row::Statistic>& row : statistics_) row.emplace_back();
+      for_each_piece(space_, everyone, [&](const Box& piece) { run(piece, /*gathers=*/true); });
+      for (std::size_t r = 0; r < latest.size(); ++r) latest[r] = statistics_[r].back();
+      everyone.combine(std::span(latest), [](Row::Statistic& own, const Row::Statistic& other) {
+        own.sum.merge(other.sum);
+        own.extreme.merge(other.extreme);
+      });
+      for (std::size_t r = 0; r < latest.size(); ++r) statistics_[r].back() = latest[r];
+    }
+  }
+
+  const RowFormula& definition_;
+  Box space_;
+  Query query_;
+  const Tensor& tensor_;
+  Dims within_;
+  Index length_;  // of a row
+  bool whole_rows_;
+  Index tile_size_;
+  std::vector<std::vector<Row::Statistic>> statistics_;  // by row, if rows are not whole
+  std::size_t asked_ = 0;
+};
+
+std::vector<Form> outputs_of(const RowFormula& definition, const Dims& x) {
+  std::vector<Form> forms;
+  forms.reserve(definition.outputs.size());
+  for (const Tensor& output : definition.outputs)
+    forms.push_back({{box_of(output, whole_box(x)).shape}});
+  return forms;
+}
+
+class RowOp final : public ReferenceOp {
+ public:
+  RowOp(const Problem& problem, RowFormula definition)
+      : ReferenceOp(problem, outputs_of(definition, problem.inputs[0])),
+        definition_(std::move(definition)) {}
+
+  std::unique_ptr<Evaluator> evaluator(Query query, const Resources& resources) const override {
+    return std::make_unique<RowEvaluator>(definition_, inputs()[0].shapes[0], std::move(query),
+                                          resources);
+  }
+
+ private:
+  RowFormula definition_;
+};
+
+}  // namespace
+
+template <typename Add>
+Row::Statistic Row::next(Add add) {
+  const std::size_t place = asked_;
+  ++asked_;
+  if (place >= known_.size()) {
+    Statistic of_piece;
+    add(of_piece);
+    return of_piece;
+  }
+  if (gathers_ && place + 1 == known_.size()) add(known_[place]);
+  return known_[place];
+}
+
+Number Row::sum(const Numbers& terms) {
+  Number sum = next([&](Statistic& statistic) { statistic.sum.add(terms); }).sum.total();
+  sum.rounding.spread = 0;
+  return sum;
+}
+
+Extreme Row::extreme(const Numbers& row, double sign) {
+  return next([&](Statistic& statistic) { statistic.extreme.add(row, sign); }).extreme;
+}
+
+RowFormula::Tensor RowFormula::like(const Dims& x) {
+  Tensor tensor;
+  for (int d = 0; d < x.size(); ++d) tensor.dims.push_back(d);
+  return tensor;
+}
+
+std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, RowFormula definition) {
+  return std::make_unique<RowOp>(problem, std::move(definition));
+}
+
+Estimate estimate_of(const Query& query, const Dims& shape, const Numbers& numbers) {
+  // A kernel may arrange the formula otherwise. A foreign one may also keep what it needs for the
+  // backward pass, such as its own output, in the dtype.
+  Precision precision = query.precision;
+  precision.arithmetic *= 2;
+  if (precision.foreign)
+    precision.arithmetic = std::max(2 * precision.arithmetic, precision.storage / 2);
+  const double unit = format_of(DType::float64).unit;
+  Estimate estimate{Array::zeros(shape), std::vector<double>(numbers.size())};
+  for (Index i = 0; i < std::ssize(numbers); ++i) {
+    const Number& number = numbers[i];
+    const bool slope = query.kind == Query::Kind::derivative;
+    estimate.value.values[i] = slope ? number.slope : number.value;
+    estimate.bound[i] =
+        slope ? number.slope_error * unit : precision.bound(number.value, number.rounding);
+    if (std::isfinite(number.value) && precision.part_may_overflow(number.rounding))
+      estimate.excuse(i);
+  }
+  return estimate;
+}
+
+}  // namespace distop::reference

@@ -1,0 +1,88 @@
+#include "reference/engine/statistics.hpp"
+
+#include <algorithm>
+
+namespace distop::reference {
+
+void RunningSum::add(const Numbers& terms) {
+  RunningSum part;
+  std::vector<double> values;
+  values.reserve(terms.size());
+  for (const Number& term : terms) {
+    values.push_back(term.value);
+    part.sum_.value += term.value;
+    part.sum_.slope += term.slope;
+    part.sum_.slope_error += term.slope_error + std::abs(part.sum_.slope);
+    part.sum_.rounding.error += term.rounding.error;
+    part.error_squares_ += term.rounding.error * term.rounding.error;
+    part.largest_ = std::max(part.largest_, std::abs(term.value));
+  }
+  part.count_ = static_cast<double>(terms.size());
+  for (const double value : values)
+    part.squares_ += value == 0 ? 0 : value / part.largest_ * (value / part.largest_);
+  merge(part);
+  sampler_.add(values);
+}
+
+void RunningSum::merge(const RunningSum& other) {
+  sum_.value += other.sum_.value;
+  sum_.slope += other.sum_.slope;
+  sum_.slope_error += other.sum_.slope_error + (count_ > 0 ? std::abs(sum_.slope) : 0);
+  sum_.rounding.error += other.sum_.rounding.error;
+  count_ += other.count_;
+  error_squares_ += other.error_squares_;
+  const double largest = std::max(largest_, other.largest_);
+  const auto rescaled = [&](const RunningSum& part) {
+    return part.largest_ == 0 ? 0 : part.squares_ * std::pow(part.largest_ / largest, 2);
+  };
+  squares_ = rescaled(*this) + rescaled(other);
+  largest_ = largest;
+  sampler_.merge(other.sampler_);
+}
+
+Number RunningSum::total() const {
+  Number sum = sum_;
+  if (largest_ == 0) return sum;
+  const DataPattern pattern = sampler_.pattern();
+  // The errors that terms of random sign bring with them mostly cancel too.
+  if (pattern == DataPattern::signed_noise && std::isnormal(error_squares_)) {
+    sum.rounding.error = std::min(sum.rounding.error, 6 * std::sqrt(error_squares_));
+  }
+  const ErrorBound rounding = error_of_sum(sum.value, largest_ * std::sqrt(squares_), count_, pattern);
+  sum.rounding = {sum.rounding.error + rounding.error, rounding.spread};
+  return sum;
+}
+
+void Extreme::add(const Numbers& row, double sign) {
+  for (const Number& x : row) {
+    Extreme one;
+    one.best_ = sign * x.value;
+    one.ties_ = 1;
+    one.slopes_ = x.slope;
+    one.slope_sizes_ = std::abs(x.slope);
+    merge(one);
+  }
+}
+
+void Extreme::merge(const Extreme& other) {
+  if (other.best_ == best_) {
+    ties_ += other.ties_;
+    slopes_ += other.slopes_;
+    slope_sizes_ += other.slope_sizes_;
+  } else if (other.best_ > best_ || std::isnan(other.best_)) {
+    *this = other;
+  }
+}
+
+Number Extreme::value(double sign) const {
+  Number best(sign * best_, ties_ == 0 ? 0 : slopes_ / ties_);
+  best.slope_error = 2 * slope_sizes_;
+  return best;
+}
+
+// A NaN equals nothing, so it has no ties, and every share of its gradient is 0 / 0.
+Number Extreme::gradient(const Number& x, double sign, const Number& dy) const {
+  return dy / (std::isnan(best_) ? 0 : ties_) * (sign * x.value == best_ ? 1 : 0);
+}
+
+}  // namespace distop::reference

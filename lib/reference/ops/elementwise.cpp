@@ -1,0 +1,60 @@
+#include "reference/ops/families.hpp"
+#include "reference/ops/shapes.hpp"
+
+namespace distop::reference {
+namespace {
+
+Multilinear add(const Problem& problem) {
+  const Dims& a = problem.inputs[0];
+  const Dims& b = problem.inputs[1];
+  const Dims y = broadcast_together(a, b);
+  return {.y = {{y}}, .terms = {{.a = 0, .axes = axes_over(y, a)}, {.a = 1, .axes = axes_over(y, b)}}};
+}
+
+Multilinear mul(const Problem& problem) {
+  const Dims& a = problem.inputs[0];
+  const Dims& b = problem.inputs[1];
+  const Dims y = broadcast_together(a, b);
+  return {.y = {{y}}, .terms = {{.a = 0, .b = 1, .axes = axes_over(y, a, b)}}};
+}
+
+// y of x, and dx of x and dy.
+Definition activation(std::string name, Number (*value)(Arg x), Number (*gradient)(Arg x, Arg dy)) {
+  return define(std::move(name), [=](const Problem& problem) {
+    const auto forward = [=](int, const Inputs& inputs, Row&) {
+      const Numbers& x = inputs[0];
+      return tabulate(x.size(), [&](std::size_t i) { return value(x[i]); });
+    };
+    const auto backward = [=](int, const Inputs& inputs, const Inputs& dy, Row&) {
+      const Numbers& x = inputs[0];
+      return tabulate(x.size(), [&](std::size_t i) { return gradient(x[i], dy[0][i]); });
+    };
+    const RowFormula::Tensor x = RowFormula::like(problem.inputs[0]);
+    return RowFormula{.inputs = {x}, .outputs = {x}, .forward = forward, .backward = backward};
+  });
+}
+
+Number normal_cdf(Arg x) { return 0.5 * (1 + erf(x / std::numbers::sqrt2)); }
+Number x_times_density(Arg x) { return x * exp(x * x / -2) / sqrt(Number(2 * std::numbers::pi)); }
+
+}  // namespace
+
+Family elementwise_ops() {
+  // clang-format off
+  return {
+      define("add", add),
+      define("mul", mul),
+      activation("relu",
+                 [](Arg x) { return x.value <= 0 ? Number(0) : x; },
+                 [](Arg x, Arg dy) { return x.value <= 0 ? Number(0) : dy; }),
+      activation("gelu",
+                 [](Arg x) { return x * normal_cdf(x); },
+                 [](Arg x, Arg dy) { return dy * (normal_cdf(x) + x_times_density(x)); }),
+      activation("tanh",
+                 [](Arg x) { return tanh(x); },
+                 [](Arg x, Arg dy) { return dy * (1 - tanh(x) * tanh(x)); }),
+  };
+  // clang-format on
+}
+
+}  // namespace distop::reference

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "reference/engine/multilinear.hpp"
+#include "reference/engine/row_formula.hpp"
+
+// Each op's reference, in a file named as its family's in lib/ops. Its parameters are known to be
+// valid.
+namespace distop::reference {
+
+struct Definition {
+  std::string name;
+  std::function<std::unique_ptr<ReferenceOp>(const Problem&)> make;
+};
+
+// `write` gives a problem's Multilinear or RowFormula.
+template <typename Write>
+Definition define(std::string name, Write write) {
+  return {std::move(name), [write](const Problem& problem) { return make_reference(problem, write(problem)); }};
+}
+
+using Arg = const Number&;  // of a formula in a table
+using Family = std::vector<Definition>;
+
+Family repartition_ops();
+Family halo_ops();
+Family conv_ops();
+Family pool_ops();
+Family upsample_ops();
+Family product_ops();
+Family reduction_ops();
+Family elementwise_ops();
+Family rearranging_ops();
+Family normalization_ops();
+Family loss_ops();
+Family collective_ops();
+
+}  // namespace distop::reference

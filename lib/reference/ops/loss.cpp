@@ -1,0 +1,77 @@
+#include "reference/ops/families.hpp"
+
+namespace distop::reference {
+namespace {
+
+Number bce_slope(const Number& x, double t) {
+  const Number product = (1 - x) * x;
+  return (x - t) / (product.value > double{1e-12F} ? product : Number(1e-12F));
+}
+
+// PyTorch clamps the logarithms and the slope's divisor at different places. Next to 0 and 1 the
+// slope that it defines is therefore taken as the derivative.
+Number bce(const Number& x, double t) {
+  const auto clamped = [](const Number& value) {
+    return value.value < -100 ? Number(-100) : value;
+  };
+  Number loss = (t - Number(1)) * clamped(log1p(-x)) - t * clamped(log(x));
+  if ((1 - x.value) * x.value <= double{1e-12F}) loss.slope = bce_slope(x, t).value * x.slope;
+  return loss;
+}
+
+// One element's loss and its derivative by x, for a constant target t.
+Definition loss(std::string name, Number (*value)(Arg x, double t), Number (*slope)(Arg x, double t)) {
+  return define(std::move(name), [=](const Problem& problem) {
+    const Dims& shape = problem.inputs[0];
+    const std::string& reduction = problem.params["reduction"].word;
+    double divisor = reduction == "mean" ? static_cast<double>(volume(shape)) : 1;
+    if (reduction == "batchmean" && !shape.empty()) divisor = static_cast<double>(shape[0]);
+    const auto forward = [=](int, const Inputs& inputs, Row&) {
+      const Numbers& x = inputs[0];
+      const Numbers& target = inputs[1];
+      return tabulate(x.size(), [&](std::size_t i) { return value(x[i], target[i].value); });
+    };
+    const auto backward = [=](int, const Inputs& inputs, const Inputs& dy, Row&) {
+      const Numbers& x = inputs[0];
+      const Numbers& target = inputs[1];
+      return tabulate(x.size(), [&](std::size_t i) { return slope(x[i], target[i].value) * dy[0][i] / divisor; });
+    };
+    const RowFormula::Tensor x = RowFormula::like(shape);
+    const RowFormula::Tensor total{.dims = {}, .summed = true, .divisor = divisor};
+    return RowFormula{.inputs = {x, x}, .outputs = {reduction == "none" ? x : total}, .forward = forward, .backward = backward};
+  });
+}
+
+Number distance(Arg x, double t) {
+  if (x.value == t) return 0;
+  return x.value < t ? t - x : x - t;
+}
+
+Number bce_with_logits(Arg x, double t) {
+  return (Number(1) - t) * x + (x.value < 0 ? log1p(exp(x)) - x : log1p(exp(-x)));
+}
+
+}  // namespace
+
+Family loss_ops() {
+  // clang-format off
+  return {
+      loss("l1_loss", distance,
+           [](Arg x, double t) { return Number((x.value > t ? 1 : 0) - (x.value < t ? 1 : 0)); }),
+      loss("mse_loss",
+           [](Arg x, double t) { return (x - t) * (x - t); },
+           [](Arg x, double t) { return 2 * (x - t); }),
+      loss("poisson_nll_loss",
+           [](Arg x, double t) { return exp(x) - t * x; },
+           [](Arg x, double t) { return exp(x) - t; }),
+      loss("bce_loss", bce, bce_slope),
+      loss("bce_with_logits_loss", bce_with_logits,
+           [](Arg x, double t) { return sigmoid(x) - t; }),
+      loss("kl_div_loss",
+           [](Arg x, double t) { return (t == 0 ? Number(0) : t * log(Number(t))) - t * x; },
+           [](Arg, double t) { return Number(-t); }),
+  };
+  // clang-format on
+}
+
+}  // namespace distop::reference

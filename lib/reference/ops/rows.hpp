@@ -1,0 +1,27 @@
+#pragma once
+
+#include "reference/engine/row_formula.hpp"
+
+// The formulas that the reductions and the normalisations share.
+namespace distop::reference {
+
+inline double largest_of(const Numbers& x, Row& row) { return row.extreme(x, 1).value(1).value; }
+
+inline Number logsumexp(const Numbers& x, double largest, Row& row) {
+  if (row.is_swept()) return {};
+  const double shift = std::isfinite(largest) ? largest : 0;
+  return log(row.sum(tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - shift); }))) + shift;
+}
+
+// exp(x) over its sum.
+inline Numbers weights_of(const Numbers& x, double largest, Row& row) {
+  const Number normalizer = logsumexp(x, largest, row);
+  if (row.is_swept()) return {};
+  return tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - normalizer); });
+}
+
+inline Numbers products(const Numbers& a, const Numbers& b) {
+  return tabulate(a.size(), [&](std::size_t i) { return a[i] * b[i]; });
+}
+
+}  // namespace distop::reference

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "scenario/catalogue.hpp"
+#include "session/verdict.hpp"
+
+namespace distop {
+
+enum class Status { passed, failed, error, skipped };
+
+constexpr std::array<std::string_view, 4> status_names = {"passed", "failed", "error", "skipped"};
+
+// All that is known about one case. Each part is there if the case got that far.
+struct Outcome {
+  Entry entry;
+  std::unique_ptr<Case> source;
+  std::optional<Plan> plan;
+  std::optional<Verdict> verdict;
+  std::optional<Error> error;
+  std::string skipped;  // why
+  Words unmet;          // what `expect` did not find
+  Status status = Status::passed;
+  std::string repro;
+  std::string dump;
+  double seconds = 0;
+
+  std::string op_name() const;
+  // The kinds of check that failed, sorted.
+  Words failed_kinds() const;
+  // The error with its file, case and path in front.
+  std::string error_text() const;
+  int exit_status() const;
+};
+
+}  // namespace distop
