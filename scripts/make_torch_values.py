@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from torchcheck import ops
-from torchcheck.layout import Json
+from torchcheck import ops, rankwise
+from torchcheck.layout import Json, rank_grid, stated_layout
 
 
 @dataclass(frozen=True)
@@ -155,6 +155,49 @@ def losses() -> list[Case]:
     ]
 
 
+def collectives() -> list[Json]:
+    def on(op: str, grid: list[int], shape: list[int], **params: object) -> Json:
+        x = {"local_shape": shape, "partition": grid}
+        return {"op": op, "params": params, "inputs": {"x": x}}
+
+    def between(op: str, source: list[int], dest: list[int], **params: object) -> Json:
+        return {**on(op, source, [2], **params), "outputs": {"y": {"partition": dest}}}
+
+    return [
+        on("all_gather", [2, 2], [1, 2], axis=-1, over=0),
+        on("gather", [2, 3], [2], root=1, over=[1]),
+        on("reduce_scatter", [3], [2, 4], axis=1),
+        on("scatter", [3], [2, 2], root=2),
+        on("all_to_all", [2], [3, 2], concat_axis=1),
+        on("all_to_all", [3], [4]),
+        *(on("all_reduce", [3, 2], [4], reduce=r, over=0) for r in ("sum", "avg", "max", "min")),
+        between("broadcast", [3], [2, 3]),
+        between("broadcast", [1, 2], [2, 3], transpose_src=True),
+        between("sum_reduce", [2, 3], [2, 1]),
+        between("sum_reduce", [2, 3], [3, 1], transpose_dest=True),
+    ]
+
+
+def halos() -> list[Json]:
+    def of(x: Json, **params: object) -> Json:
+        return {"op": "halo_exchange", "params": params, "inputs": {"x": x}}
+
+    plane = {"shape": [3, 4], "partition": [2, 2]}
+    line = {"shape": [11], "partition": [3]}
+    chunks = {"shape": [10], "mesh": [2, 2], "placements": ["S0", "S0"]}
+    modes = ("zeros", "reflect", "replicate", "circular")
+    return [
+        *(of(plane, halo=[[1, 0], [1, 2]], padding_mode=mode) for mode in modes),
+        of({"shape": [2], "mesh": [3], "placements": ["S0"]}, halo=1),
+        of(line, kernel_size=3, stride=2, padding=2),
+        of(line, kernel_size=2, dilation=3),
+        of({**line, "sizes": [[1, 7, 3]]}, kernel_size=4, padding="same"),
+        of(plane, kernel_size=[3], stride=[2]),
+        of(chunks, kernel_size=2, stride=2),
+        of({**chunks, "split": "balanced"}, kernel_size=4),
+    ]
+
+
 def encode(tensor: Tensor) -> Json:
     return {"shape": list(tensor.shape), "values": tensor.flatten().tolist()}
 
@@ -177,6 +220,37 @@ def evaluate(op: str, params: Json, operands: list[Operand]) -> Json:
     }
 
 
+def evaluate_rankwise(scenario: Json) -> Json:
+    """A rank-wise tensor is the list of its holders' arrays, in the order of its grid."""
+    rng = random.Random(json.dumps(scenario))
+    op, params, x = scenario["op"], scenario["params"], scenario["inputs"]["x"]
+    if op == "halo_exchange":
+        leaves = [Operand(x["shape"]).draw(rng).requires_grad_()]
+        layout = stated_layout(x, scenario, len(x["shape"]))
+        assert layout is not None
+        boxes = rankwise.halo_boxes(params, layout, x["shape"]).values()
+        mode = params.get("padding_mode", "zeros")
+        ys = [rankwise.read_box(leaves[0], box, mode) for box in boxes]
+    else:
+        source = rank_grid(x["partition"], None)
+        dest = rank_grid(scenario.get("outputs", {"y": x})["y"]["partition"], None)
+        shape = x["local_shape"]
+        operand = tied(*shape) if params.get("reduce") in ("max", "min") else Operand(shape)
+        leaves = [operand.draw(rng).requires_grad_() for _ in range(source.size)]
+        by_rank = rankwise.collective(op, params, dict(enumerate(leaves)), source, dest)
+        ys = [by_rank[rank] for rank in sorted(by_rank)]
+    dys = [Operand(list(y.shape)).draw(rng) for y in ys]
+    return {
+        "op": op,
+        "params": params,
+        "scenario": scenario,
+        "inputs": [[encode(leaf) for leaf in leaves]],
+        "dy": [encode(dy) for dy in dys],
+        "outputs": [[encode(y) for y in ys]],
+        "gradients": [[encode(g) for g in ops.pull_back(ys, [*dys], leaves)]],
+    }
+
+
 def main() -> None:
     default = Path(__file__).resolve().parents[1] / "tests" / "data" / "torch_values.json"
     parser = argparse.ArgumentParser(description=__doc__)
@@ -185,6 +259,7 @@ def main() -> None:
     torch.set_num_threads(1)
     families = (convolutions, pools, movements, products, reductions, layers, losses)
     entries = [evaluate(*one) for family in families for one in family()]
+    entries += [evaluate_rankwise(scenario) for scenario in (*collectives(), *halos())]
     lines = (json.dumps(entry, separators=(",", ":"), allow_nan=False) for entry in entries)
     out.write_text("[\n" + ",\n".join(lines) + "\n]\n")
     print(f"wrote {len(entries)} cases to {out}")

@@ -12,9 +12,10 @@ function(add_python_test name module)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
-file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE distop_report GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE distop_report distop_fuzz GTest::gtest_main)
+target_include_directories(unit_tests PRIVATE unit)
 target_compile_definitions(unit_tests PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 # Test code itself is not worth the optimiser's time.
 target_compile_options(unit_tests PRIVATE -O0)
@@ -33,6 +34,15 @@ add_test(NAME fuzz.in_tiles_on_3_processes
 add_test(NAME scenarios.in_tiles_on_2_processes
          COMMAND ${mpirun} -np 2 $<TARGET_FILE:distop> --backend cpu --brief --tile 64
                  --scenario ${PROJECT_SOURCE_DIR}/scenarios)
+
+# Small enough for scripts/sanitize. Each takes another way between the processes.
+foreach(name_and_flags "gathered;--cases;150" "in_place;--cases;60;--tile;64"
+                       "backend_reference;--cases;60;--reference;backend")
+  list(POP_FRONT name_and_flags name)
+  add_test(NAME processes.${name} COMMAND ${mpirun} -np 3 $<TARGET_FILE:distop> fuzz --backend cpu
+                                          --seed 1 ${name_and_flags})
+  set_tests_properties(processes.${name} PROPERTIES LABELS processes)
+endforeach()
 
 add_subdirectory(cli)
 add_subdirectory(product)

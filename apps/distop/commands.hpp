@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/backend.hpp"
 #include "comm/world.hpp"
+#include "kernels/backend.hpp"
 #include "settings.hpp"
 
 // All processes call these. The root gets the exit status. `backend` is null where no case runs.

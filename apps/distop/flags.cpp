@@ -8,7 +8,8 @@ namespace distop {
 namespace {
 
 constexpr const char* exit_statuses =
-    "Exit status: 0 passed, 1 a check failed, 2 bad usage or a refused case, 3 a fault at run time.";
+    "Exit status: 0 passed, 1 a check failed, 2 bad usage or a refused case, 3 a fault at run "
+    "time.";
 
 CLI::Validator one_of(const Words& words) { return CLI::IsMember(words, CLI::ignore_case); }
 
@@ -95,8 +96,8 @@ void add_output_flags(CLI::App& app, Settings& s, Index& rank) {
   app.add_flag("--version", s.version, "print the version, libraries and backends");
 }
 
-// Every flag belongs to the program, and a command passes them on. So each may stand before or after
-// any command.
+// Every flag belongs to the program, and a command passes them on. So each may stand before or
+// after any command.
 void add_commands(CLI::App& app, Settings& s) {
   app.require_subcommand(0, 1);
   app.fallthrough();
@@ -124,13 +125,16 @@ Words flag_names(CLI::App& app, const std::string& prefix) {
 void refuse_extras(CLI::App& app) {
   for (const std::string& extra : app.remaining(/*recurse=*/true)) {
     if (extra.starts_with('-')) {
-      fail(Code::bad_value, "", "unknown argument \"{}\". {}", extra, suggestion(extra, flag_names(app, "--")));
+      fail(Code::bad_value, "", "unknown argument \"{}\". {}", extra,
+           suggestion(extra, flag_names(app, "--")));
     }
     if (!app.get_subcommands().empty())
       fail(Code::bad_value, "", "unexpected argument \"{}\". A file goes after --scenario.", extra);
     Words commands;
-    for (const CLI::App* command : app.get_subcommands(nullptr)) commands.push_back(command->get_name());
-    fail(Code::bad_value, "", "unknown command \"{}\". {} A file goes after --scenario.", extra, suggestion(extra, commands));
+    for (const CLI::App* command : app.get_subcommands(nullptr))
+      commands.push_back(command->get_name());
+    fail(Code::bad_value, "", "unknown command \"{}\". {} A file goes after --scenario.", extra,
+         suggestion(extra, commands));
   }
 }
 
@@ -181,7 +185,8 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
     app.parse(Words(arguments.rbegin(), arguments.rend() - 1));
   } catch (const CLI::CallForHelp&) {
     // App::help() would show a chosen command's own flags, and it has none.
-    settings.help = app.get_formatter()->make_help(&app, app.get_name(), CLI::AppFormatMode::Normal);
+    settings.help =
+        app.get_formatter()->make_help(&app, app.get_name(), CLI::AppFormatMode::Normal);
     return settings;
   } catch (const CLI::Error& error) {
     fail(Code::bad_value, "", "{}. See distop --help.", error.what());

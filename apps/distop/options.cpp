@@ -33,12 +33,15 @@ BatchOptions batch_options(const Settings& settings, const Backend* backend) {
   arithmetic.on_gpu = backend != nullptr && !backend->on_host();
   arithmetic.tf32 = settings.tf32 && (settings.command == "check" || arithmetic.on_gpu);
   if (!settings.inject.empty())
-    run.fault = static_cast<FaultKind>(std::ranges::find(fault_names, settings.inject) - fault_names.begin());
+    run.fault = static_cast<FaultKind>(std::ranges::find(fault_names, settings.inject) -
+                                       fault_names.begin());
   run.tile = settings.tile.value_or(default_tile);
   run.no_fold = settings.no_fold;
   run.bench = settings.bench;
   run.trace = !settings.trace.empty();
-  return {.run = run, .seed = settings.seed, .timeout = settings.timeout,
+  return {.run = run,
+          .seed = settings.seed,
+          .timeout = settings.timeout,
           .against = settings.command == "check" ? settings.against : ""};
 }
 
@@ -46,14 +49,21 @@ ReportOptions report_options(const Settings& settings) {
   Detail detail;
   detail.only_rank = settings.rank;
   detail.planning = settings.command == "plan";
-  detail.rates = {.latency = settings.latency_us * 1e-6, .bandwidth = settings.bandwidth_gb * 1e9,
-                  .flops = settings.gflops * 1e9, .memory_bandwidth = settings.memory_gb * 1e9};
+  detail.rates = {.latency = settings.latency_us * 1e-6,
+                  .bandwidth = settings.bandwidth_gb * 1e9,
+                  .flops = settings.gflops * 1e9,
+                  .memory_bandwidth = settings.memory_gb * 1e9};
   Words start{settings.program};
   if (settings.command == "plan" || settings.command == "check") start.push_back(settings.command);
   return {.command = settings.command,
-          .reports = {.json = settings.json, .junit = settings.junit, .html = settings.html, .trace = settings.trace,
-                      .detail = detail, .brief = settings.brief || settings.command == "fuzz",
-                      .quiet = settings.quiet, .color = settings.color},
+          .reports = {.json = settings.json,
+                      .junit = settings.junit,
+                      .html = settings.html,
+                      .trace = settings.trace,
+                      .detail = detail,
+                      .brief = settings.brief || settings.command == "fuzz",
+                      .quiet = settings.quiet,
+                      .color = settings.color},
           .dump = settings.dump,
           .print = settings.print,
           .rerun_start = start,
@@ -62,12 +72,14 @@ ReportOptions report_options(const Settings& settings) {
 
 }  // namespace
 
-ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend, Index planned_cases) {
+ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend,
+                          Index planned_cases) {
   // Before any case runs, so that no finding is lost for want of a place.
   world.together([&] {
     if (world.is_root() && !settings.out.empty()) const OutputFile probe(settings.out);
   });
-  return {batch_options(settings, backend), report_options(settings), world, backend, planned_cases};
+  return {batch_options(settings, backend), report_options(settings), world, backend,
+          planned_cases};
 }
 
 Overrides read_overrides(const Settings& settings) {

@@ -7,7 +7,8 @@
 namespace distop {
 
 // `backend` is null where no case runs.
-ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend, Index planned_cases);
+ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend,
+                          Index planned_cases);
 
 Overrides read_overrides(const Settings& settings);
 // Whether --filter, --exclude and --case take the name; and whether --shard does.

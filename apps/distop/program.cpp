@@ -4,13 +4,13 @@
 
 #include <csignal>
 
+#include "comm/launcher.hpp"
+#include "comm/log.hpp"
 #include "commands.hpp"
 #include "core/files.hpp"
 #include "kernels/cpu/cpu.hpp"
-#include "comm/log.hpp"
 #include "ops/plugin.hpp"
 #include "ops/registry.hpp"
-#include "comm/launcher.hpp"
 #include "scenario/manual.hpp"
 #include "scenario/read.hpp"
 #include "session/run.hpp"

@@ -31,7 +31,8 @@ Document inline_case(const Settings& settings) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The case is refused with this same error once it is read.
   }
-  Json& input = json["inputs"][names.inputs[0]] = Json::object();
+  Json& input = json["inputs"][names.inputs[0]];
+  input = Json::object();
   if (!settings.shape.empty()) input[shape_key] = list_of("--shape", settings.shape);
   if (!settings.partition.empty()) input["partition"] = list_of("--partition", settings.partition);
   if (!settings.to.empty())

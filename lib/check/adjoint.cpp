@@ -7,6 +7,19 @@ using reference::Patch;
 using reference::Query;
 using reference::Reader;
 
+void FarthestReplica::include(const Box& box, const CombinedBlock& block) {
+  const double* values = block.values.values.data();
+  if (is_alone_) return copy_shared(box, values, tile_, got_.values.data());
+  for_each_shared_run(box, tile_, [&](Index in_box, Index in_tile, Index count) {
+    for (Index i = 0; i < count; ++i) {
+      const double value = values[in_box + i];
+      const double want = want_->values[in_tile + i];
+      double& got = got_.values[in_tile + i];
+      if (std::isnan(value) || std::abs(value - want) > std::abs(got - want)) got = value;
+    }
+  });
+}
+
 AdjointTest::AdjointTest(CaseReference& reference, int tensor)
     : reference_(&reference),
       index_(tensor),
@@ -21,14 +34,16 @@ void AdjointTest::add_gradient(const Patch& tile, const Array& got, const Estima
   turn_towards(want.value, v, reference_->plan().source->dtype);
   sums_.add_gradient(v, got, want);
   if (tensor().incoming != no_value) {  // the tensor is an output itself
-    const Array dy = read_patch(reference_->operands().reader_of(tensor(), tensor().incoming), tile);
+    const Array dy =
+        read_patch(reference_->operands().reader_of(tensor(), tensor().incoming), tile);
     sums_.add_output({v, {}}, dy, /*random_signs=*/false);
   }
   kept_->keep(tile, v.values.data());
 }
 
 Reader AdjointTest::direction() const {
-  return {.read = [kept = kept_](const Patch& patch, double* values) { kept->read_kept(patch, values); },
+  return {.read = [kept = kept_](const Patch& patch,
+                                 double* values) { kept->read_kept(patch, values); },
           .is_finite = [] { return true; }};
 }
 
@@ -60,7 +75,8 @@ void AdjointTest::use_derivative() {
 }
 
 // v stands in x's place. The other inputs are zero, unless they multiply it.
-void AdjointTest::give_inputs(LiveSubject& subject, const WholeTensors& loaded, std::vector<bool>& intact) const {
+void AdjointTest::give_inputs(LiveSubject& subject, const WholeTensors& loaded,
+                              std::vector<bool>& intact) const {
   const Plan& plan = subject.plan();
   const std::vector<NamedValue> givens = givens_of(plan);
   for (int i = 0; i < std::ssize(intact); ++i) {
@@ -103,10 +119,13 @@ void AdjointTest::use_forward_pass(const WholeTensors& loaded, std::vector<bool>
   const BlockReader& held = reference_->operands().blocks(y, y.value);
   const Reader dy = reference_->operands().reader_of(y, y.gradient);
   reference_->for_each_tile(held, evaluators, [&](const Patch& tile, std::vector<Estimate> wanted) {
-    Array got = Array::zeros(tile.box.shape);
-    held.read(tile, got.values.data());
+    FarthestReplica farthest(held.map(), tile.box, wanted[0].value);
+    held.for_each_replica(
+        tile, [&](const Box& box, const CombinedBlock& block) { farthest.include(box, block); });
+    Array got = std::move(farthest).take();
     const Array* offset = wanted.size() > 1 ? &wanted[1].value : nullptr;
-    sums_.add_forward_pass(std::move(got), std::move(wanted[0]), offset, read_patch(dy, tile), y, plan.source->dtype);
+    sums_.add_forward_pass(std::move(got), std::move(wanted[0]), offset, read_patch(dy, tile), y,
+                           plan.source->dtype);
   });
 }
 

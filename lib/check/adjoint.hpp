@@ -5,6 +5,23 @@
 
 namespace distop {
 
+// A tile as the adjoint test takes it: of each element, the replica that is farthest from right. So
+// no wrong replica hides behind another.
+class FarthestReplica {
+ public:
+  FarthestReplica(const BlockMap& map, const Box& tile, const Array& want)
+      : is_alone_(map.replicas() == 1), tile_(tile), want_(&want), got_(want) {}
+
+  void include(const Box& box, const CombinedBlock& block);
+  Array take() && { return std::move(got_); }
+
+ private:
+  bool is_alone_;
+  Box tile_;
+  const Array* want_;
+  Array got_;
+};
+
 // The adjoint test of one tensor x of a live subject: <J v, dy> against <v, dx>. The direction v is
 // kept in the blocks of dx once those are judged, so it takes no memory of its own.
 //
@@ -15,7 +32,8 @@ class AdjointTest {
   AdjointTest(CaseReference& reference, int tensor);
 
   // A tile of dx: as the subject holds it, and as it should be.
-  void add_gradient(const reference::Patch& tile, const Array& got, const reference::Estimate& want);
+  void add_gradient(const reference::Patch& tile, const Array& got,
+                    const reference::Estimate& want);
 
   // All judges call the rest. J v comes from the subject's own forward pass where the case is one
   // op that is linear in x, and from the reference's derivative otherwise.
@@ -30,7 +48,8 @@ class AdjointTest {
  private:
   const Tensor& tensor() const { return reference_->plan().tensors[index_]; }
   reference::Reader direction() const;
-  void give_inputs(LiveSubject& subject, const WholeTensors& loaded, std::vector<bool>& intact) const;
+  void give_inputs(LiveSubject& subject, const WholeTensors& loaded,
+                   std::vector<bool>& intact) const;
   bool is_cofactor(int input) const { return std::ranges::count(*cofactors_, input) > 0; }
 
   CaseReference* reference_;

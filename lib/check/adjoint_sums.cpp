@@ -104,14 +104,15 @@ void AdjointSums::add_output(const reference::Estimate& jv, const Array& dy, boo
 }
 
 void AdjointSums::add_forward_pass(Array got, reference::Estimate want, const Array* offset,
-                             const Array& dy, const Tensor& y, DType dtype) {
+                                   const Array& dy, const Tensor& y, DType dtype) {
   reference::Estimate jv{std::move(got), {}};
   // Only the reference can tell an overflow from a fault.
   undefined_ |= exceeds(jv, format_of(dtype).largest) && overflows(want, dtype);
   jv.bound = std::move(want.bound);
   jv.drift = want.drift;
   if (offset != nullptr) {
-    for (Index i = 0; i < offset->size(); ++i) jv.value.values[i] -= rounded_to(dtype, offset->values[i]);
+    for (Index i = 0; i < offset->size(); ++i)
+      jv.value.values[i] -= rounded_to(dtype, offset->values[i]);
   }
   add_output(jv, dy, y.fill.kind == FillKind::normal);
 }

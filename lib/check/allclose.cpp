@@ -69,13 +69,15 @@ bool Closeness::accepts_special(double got, double want, double bound) const {
 }
 
 template <typename IndexOf>
-void Comparison::add_run(const CombinedBlock& block, Index in_block, const reference::Estimate& want,
-                         Index in_want, Index count, IndexOf index_of) {
+void Comparison::add_run(const CombinedBlock& block, Index in_block,
+                         const reference::Estimate& want, Index in_want, Index count,
+                         IndexOf index_of) {
   check_.elements += count;
   const double* got = &block.values.values[in_block];
   const double* wanted = &want.value.values[in_want];
   double& largest = check_.max_abs_error;
-  const bool are_near = want.bound.empty()
+  const bool are_near =
+      want.bound.empty()
           ? all_near<false>(closeness_, got, wanted, nullptr, count, largest)
           : all_near<true>(closeness_, got, wanted, &want.bound[in_want], count, largest);
   if (are_near) return;

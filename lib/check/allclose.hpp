@@ -33,8 +33,7 @@ class Closeness {
 // Compares element by element, and keeps what a report says about the differences.
 class Comparison {
  public:
-  Comparison(const BlockMap& map, const Closeness& closeness)
-      : map_(&map), closeness_(closeness) {}
+  Comparison(const BlockMap& map, const Closeness& closeness) : map_(&map), closeness_(closeness) {}
 
   void add_block(const CombinedBlock& block, const reference::Estimate& want);
   // What a block holds of `box`, against a tile around it.

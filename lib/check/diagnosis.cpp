@@ -11,11 +11,7 @@ class Symptoms {
  public:
   Symptoms(const Plan& plan, const BlockMap& map, const BlockList& blocks,
            const reference::Estimate& want)
-      : plan_(plan),
-        map_(map),
-        layout_(map_.layout()),
-        blocks_(blocks),
-        want_(want) {}
+      : plan_(plan), map_(map), layout_(map_.layout()), blocks_(blocks), want_(want) {}
 
   std::string scaled() const {
     std::vector<Index> counts{plan_.world_size};

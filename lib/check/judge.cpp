@@ -42,9 +42,11 @@ class Judge {
     }
     // The adjoint test spoils a gradient as it is judged, so those that follow from it come first.
     for (Index i = std::ssize(results) - 1; i >= 0; --i) {
-      if (!results[i].output && subject_.shows(results[i].value)) judge_gradient(results[i], by_result[i]);
+      if (!results[i].output && subject_.shows(results[i].value))
+        judge_gradient(results[i], by_result[i]);
     }
-    for (const Checks& checks : by_result) findings_.checks.insert(findings_.checks.end(), checks.begin(), checks.end());
+    for (const Checks& checks : by_result)
+      findings_.checks.insert(findings_.checks.end(), checks.begin(), checks.end());
     finish_adjoint_tests();
     findings_.used_backend = reference_.uses_backend();
     return std::move(findings_);
@@ -64,14 +66,17 @@ class Judge {
 
   void report_spots(const Result& result, Checks& checks) {
     if (!reference_.uses_backend()) return;
-    const Check spots = report(reference_.take_spot_checks(), result.name, spots_aspect, result.step);
+    const Check spots =
+        report(reference_.take_spot_checks(), result.name, spots_aspect, result.step);
     if (spots.elements > 0) checks.push_back(spots);
   }
 
   // What no fill defines is read from its blocks, so those must still hold what they were given.
   void judge_given(const NamedValue& given) {
     const Tensor& tensor = *given.tensor;
-    if (FillGenerator::can_make(tensor.fill) || (given.value == tensor.value && rounds_when_combined(tensor))) return;
+    if (FillGenerator::can_make(tensor.fill) ||
+        (given.value == tensor.value && rounds_when_combined(tensor)))
+      return;
     const BlockReader& held = reference_.operands().blocks(tensor, given.value);
     const BlockMap& map = held.map();
     Comparison comparison(map, Closeness(dtype(), {}));
@@ -114,7 +119,8 @@ class Judge {
   void allow_for_hidden_values(const Result& result, const Patch& tile, Estimate& want) {
     if (!allowance_.contains(result.value)) return;
     std::vector<double> extra(want.value.size());
-    reference_.blocks_of(result).map().copy_out(allowance_.at(result.value).values, tile, extra.data());
+    reference_.blocks_of(result).map().copy_out(allowance_.at(result.value).values, tile,
+                                                extra.data());
     widen(want, extra);
   }
 
@@ -124,19 +130,21 @@ class Judge {
     const BlockMap& map = held.map();
     const BlockList unspoiled = options_.diagnose ? held.read_blocks() : BlockList();
     std::optional<Estimate> whole;
-    if (options_.diagnose || options_.keep_references) whole = {Array::zeros(map.whole_shape()), {}};
+    if (options_.diagnose || options_.keep_references)
+      whole = {Array::zeros(map.whole_shape()), {}};
 
     Comparison comparison(map, Closeness(dtype(), plan_.source->tolerance));
     reference_.for_each_expected(result, [&](const Patch& tile, Estimate want) {
       allow_for_hidden_values(result, tile, want);
       overflows_ = overflows_ || overflows(want, dtype());
       if (whole) assemble(map, tile, want, *whole);
-      Array got = adjoint == nullptr ? Array{} : Array::zeros(tile.box.shape);
+      std::optional<FarthestReplica> got;
+      if (adjoint != nullptr) got.emplace(map, tile.box, want.value);
       held.for_each_replica(tile, [&](const Box& box, const CombinedBlock& block) {
         comparison.add_part(box, block, tile.box, want);
-        if (adjoint != nullptr) copy_shared(box, block.values.values.data(), tile.box, got.values.data());
+        if (got) got->include(box, block);
       });
-      if (adjoint != nullptr) adjoint->add_gradient(tile, got, want);
+      if (got) adjoint->add_gradient(tile, std::move(*got).take(), want);
     });
 
     report_spots(result, checks);
@@ -147,13 +155,15 @@ class Judge {
 
   void judge_gradient(const Result& result, Checks& checks) {
     if (subject_.live() == nullptr) return judge_result(result, nullptr, checks);
-    AdjointTest& adjoint = adjoints_.try_emplace(result.tensor, reference_, result.tensor).first->second;
+    AdjointTest& adjoint =
+        adjoints_.try_emplace(result.tensor, reference_, result.tensor).first->second;
     judge_result(result, &adjoint, checks);
     if (!adjoint.takes_forward_pass()) adjoint.use_derivative();
   }
 
   void finish_adjoint_tests() {
-    subject_.team(1).combine(std::span(&overflows_, 1), [](bool& own, bool other) { own |= other; });
+    subject_.team(1).combine(std::span(&overflows_, 1),
+                             [](bool& own, bool other) { own |= other; });
     Checks& checks = findings_.checks;
     std::vector<bool> intact(plan_.source->inputs.size(), true);
     for (auto& [tensor, adjoint] : adjoints_) {
@@ -180,9 +190,11 @@ class Judge {
 
 }  // namespace
 
-Findings judge(Subject& subject, Backend& backend, const JudgeOptions& options, const WholeTensors& loaded) {
+Findings judge(Subject& subject, Backend& backend, const JudgeOptions& options,
+               const WholeTensors& loaded) {
   DISTOP_ASSERT(options.tile || subject.judges().size() == 1, "several judges share whole tensors");
-  DISTOP_ASSERT(!options.tile || !(options.diagnose || options.keep_references), "whole tensors are asked of tiles");
+  DISTOP_ASSERT(!options.tile || !(options.diagnose || options.keep_references),
+                "whole tensors are asked of tiles");
   return Judge(subject, backend, options, loaded).run();
 }
 
@@ -194,7 +206,8 @@ std::vector<ValueId> values_to_show(const Plan& plan) {
   for (const Result& result : results_of(plan)) values.push_back(result.value);
   for (const Step& step : plan.steps) {
     for (const Use& use : step.inputs) {
-      if (use.local != no_value && rounds_when_combined(plan.tensors[use.tensor])) values.push_back(use.local);
+      if (use.local != no_value && rounds_when_combined(plan.tensors[use.tensor]))
+        values.push_back(use.local);
     }
   }
   return values;

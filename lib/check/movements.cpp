@@ -25,7 +25,11 @@ struct MovedProduct {
 class Trial {
  public:
   Trial(InPlaceSubject& subject, const Movement& movement)
-      : subject_(subject), executor_(subject.executor()), plan_(subject.plan()), movement_(movement), v_(generator("v")) {}
+      : subject_(subject),
+        executor_(subject.executor()),
+        plan_(subject.plan()),
+        movement_(movement),
+        v_(generator("v")) {}
 
   // <M v, u> and <v, M* u>.
   std::array<MovedProduct, 2> run() {
@@ -64,7 +68,8 @@ class Trial {
     MovedProduct side;
     std::vector<double> got;
     for (const LocalBlock& block : executor_.storage().blocks(movement_.backward.from)) {
-      const FillGenerator u = generator("u" + std::to_string(where.layout().summand_at(block.position)));
+      const FillGenerator u =
+          generator("u" + std::to_string(where.layout().summand_at(block.position)));
       const View& moved = executor_.storage().find(movement_.forward.to, block.rank)->view;
       const Tiles slabs = Tiles::slabs(whole_box(moved.shape), slab_size(executor_.backend()));
       Index done = 0;

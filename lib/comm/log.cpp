@@ -10,8 +10,9 @@ void start_logging(int process, int verbosity) {
   spdlog::set_default_logger(std::make_shared<spdlog::logger>(
       "distop", std::make_shared<spdlog::sinks::stderr_sink_mt>()));
   spdlog::set_pattern("[%T.%e rank " + std::to_string(process) + "] %v");
-  spdlog::set_level(verbosity > 1 ? level_enum::debug
-                                  : (verbosity > 0 ? level_enum::info : level_enum::warn));
+  spdlog::set_level(level_enum::warn);
+  if (verbosity == 1) spdlog::set_level(level_enum::info);
+  if (verbosity > 1) spdlog::set_level(level_enum::debug);
 }
 
 void log_warning(const std::string& message) { spdlog::warn(message); }

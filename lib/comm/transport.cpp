@@ -49,7 +49,8 @@ void StagedTransport::wait(const Messages& messages, DeferredFailure& failure) {
   const Index first = messages.sent_bytes;
   const Index bytes = messages.mailbox_bytes - first;
   if (bytes == 0) return;
-  failure.attempt([&] { backend_->upload(messages.mailbox + first, pinned_.get() + first, bytes); });
+  failure.attempt(
+      [&] { backend_->upload(messages.mailbox + first, pinned_.get() + first, bytes); });
 }
 
 // Smaller messages need no handshake in MPI. Both ends see the same size, so they agree.

@@ -11,7 +11,7 @@ namespace distop {
 // All that one process sends another, or gets from it, in one move.
 struct Message {
   int peer = 0;
-  View block;                    // part of a rank's block, or of the mailbox
+  View block;                   // part of a rank's block, or of the mailbox
   std::optional<Index> offset;  // in the mailbox, if it is packed there
 };
 

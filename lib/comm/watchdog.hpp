@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "kernels/backend.hpp"
 #include "comm/world.hpp"
+#include "kernels/backend.hpp"
 
 namespace distop {
 

@@ -14,9 +14,9 @@
 #include <random>
 #include <thread>
 
-#include "core/text.hpp"
 #include "comm/launcher.hpp"
 #include "comm/peer_memory.hpp"
+#include "core/text.hpp"
 
 namespace distop {
 namespace {
@@ -213,28 +213,24 @@ void World::broadcast(std::string& bytes) {
   bytes = scatter(std::vector<std::string_view>(is_root() ? size_ : 0, bytes));
 }
 
-bool World::broadcast_flag(bool roots) {
-  std::string byte(1, roots ? '1' : '0');
-  broadcast(byte);
-  return byte == "1";
-}
-
 std::string World::scatter(const std::vector<std::string_view>& bytes) {
-  std::vector<Index> lengths(is_root() ? size_ : 1);
-  for (int peer = 1; is_root() && peer < size_; ++peer) {
+  if (!is_root()) {
+    Index length = 0;
+    receive(0, &length, sizeof length);
+    wait(/*patient=*/true);
+    std::string own(length, '\0');
+    receive(0, own.data(), length);
+    wait();
+    return own;
+  }
+  std::vector<Index> lengths(size_);
+  for (int peer = 1; peer < size_; ++peer) {
     lengths[peer] = std::ssize(bytes[peer]);
     send(peer, &lengths[peer], sizeof(Index));
     send(peer, bytes[peer].data(), lengths[peer]);
   }
-  std::string own(is_root() ? bytes[0] : "");
-  if (!is_root()) {
-    receive(0, lengths.data(), sizeof(Index));
-    wait(true);
-    own.resize(lengths[0]);
-    receive(0, own.data(), lengths[0]);
-  }
   wait();
-  return own;
+  return std::string(bytes[0]);
 }
 
 std::vector<std::string> World::gather(const std::string& bytes) {

@@ -60,7 +60,8 @@ class World {
 
   // Every process calls each of these.
   void broadcast(std::string& bytes);
-  bool broadcast_flag(bool roots);
+  template <typename T>
+  T broadcast_value(T roots);
   std::vector<std::string> gather(const std::string& bytes);        // empty except on the root
   std::string scatter(const std::vector<std::string_view>& bytes);  // the root gives one for each
   // Runs `action`, which must not communicate. If it throws on any process, all throw that error.
@@ -103,6 +104,15 @@ std::vector<T> from_bytes(std::string_view bytes) {
   std::vector<T> values(bytes.size() / sizeof(T));
   bytes.copy(reinterpret_cast<char*>(values.data()), bytes.size());
   return values;
+}
+
+template <typename T>
+T World::broadcast_value(T roots) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  std::string bytes(reinterpret_cast<const char*>(&roots), sizeof(T));
+  broadcast(bytes);
+  bytes.copy(reinterpret_cast<char*>(&roots), sizeof(T));
+  return roots;
 }
 
 }  // namespace distop

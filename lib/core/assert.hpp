@@ -12,7 +12,8 @@ class InternalError : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
-[[noreturn, gnu::cold]] void throw_internal_error(std::string_view what, const char* file, int line);
+[[noreturn, gnu::cold]] void throw_internal_error(std::string_view what, const char* file,
+                                                  int line);
 
 }  // namespace distop
 

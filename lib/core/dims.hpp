@@ -114,7 +114,8 @@ constexpr Dims unravel(Index flat, const Dims& shape) {
   Dims index = shape;
   for (int d = shape.size() - 1; d >= 0; --d) {
     // Most of these divisions can be spared, and older CPUs take 90 cycles for one.
-    const Index rest = flat < shape[d] ? 0 : (shape[d] == 1 ? flat : flat / shape[d]);
+    Index rest = 0;
+    if (flat >= shape[d]) rest = shape[d] == 1 ? flat : flat / shape[d];
     index[d] = flat - rest * shape[d];
     flat = rest;
   }

@@ -108,9 +108,12 @@ Array parse_npy(std::string_view bytes, const std::string& name) {
   }
 
   Dims strides = row_major_strides(header.shape);
-  for (Index d = 0, stride = 1; header.fortran_order && d < strides.size(); ++d) {
-    strides[d] = stride;
-    stride *= header.shape[d];
+  if (header.fortran_order) {
+    Index stride = 1;
+    for (int d = 0; d < strides.size(); ++d) {
+      strides[d] = stride;
+      stride *= header.shape[d];
+    }
   }
   Array array{header.shape, {}};
   array.values.reserve(volume(header.shape));

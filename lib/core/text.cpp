@@ -116,10 +116,12 @@ bool glob_matches(std::string_view pattern, std::string_view text) {
       after_star = ++p;
       retry = t;
     } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
-      t = pattern[p++] == '?' ? next(t) : t + 1;
+      t = pattern[p] == '?' ? next(t) : t + 1;
+      ++p;
     } else if (after_star != std::string_view::npos) {
       p = after_star;
-      t = retry = next(retry);
+      retry = next(retry);
+      t = retry;
     } else {
       return false;
     }

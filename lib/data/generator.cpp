@@ -107,7 +107,8 @@ double share(double whole, Index parts, Index n, std::uint64_t key, Index index)
 
 }  // namespace
 
-FillGenerator::FillGenerator(const Fill& fill, DType dtype, std::uint64_t seed, const std::string& name)
+FillGenerator::FillGenerator(const Fill& fill, DType dtype, std::uint64_t seed,
+                             const std::string& name)
     : kind_(fill.kind),
       number_(fill.number),
       dtype_(dtype),
@@ -170,7 +171,7 @@ double FillGenerator::summand_of(double total, Index summands, Index summand, In
 }
 
 void FillGenerator::split(const Layout& layout, Index summand, Index first, Index count,
-                   double* values) const {
+                          double* values) const {
   const Index summands = layout.summands();
   if (summands == 1) return;
   const auto n = static_cast<double>(summands);

@@ -102,7 +102,8 @@ class Drawer {
         if (param.least < 0) return between(-6, 8);
         return large_ && param.fallback.empty() ? between(8, 40) : small();
       case ParamKind::real: return pick(std::array{0.001, 0.1, 0.5});
-      case ParamKind::reals: return pick(std::array{0.4, 0.75, 1.0, 1.1, 1.3, 1.5, 2.0, 2.0, 2.1, 3.0});
+      case ParamKind::reals:
+        return pick(std::array{0.4, 0.75, 1.0, 1.1, 1.3, 1.5, 2.0, 2.0, 2.1, 3.0});
       case ParamKind::axis:
       case ParamKind::axes: return between(-ndim, std::max(ndim - 1, 0));
       case ParamKind::choice: return pick(param.choices);
@@ -120,8 +121,8 @@ class Drawer {
       if (chance(60)) axes.resize(between(std::min(ndim, 1), ndim));
       return axes;
     }
-    const bool per_dim =
-        param.kind == ParamKind::integers || param.kind == ParamKind::reals || param.kind == ParamKind::padding;
+    const bool per_dim = param.kind == ParamKind::integers || param.kind == ParamKind::reals ||
+                         param.kind == ParamKind::padding;
     if (param.kind != ParamKind::widths && !(per_dim && chance(50))) {
       const Json entry = draw_element(param, ndim);
       return entry.is_array() ? entry[0] : entry;

@@ -92,9 +92,11 @@ void map(Backend& backend, Formula formula, const View& result, const std::vecto
   // The order of a sum follows the rows in memory. Replicas must agree to the bit, even where one
   // of them lies within a larger block.
   std::vector<StandIn> dense;
-  for (int i = 1; shape != result.shape && i <= call.count; ++i) {
+  const bool reduces = shape != result.shape;
+  for (int i = 1; i <= call.count; ++i) {
     View& view = call.views[i];
-    if (!view.is_dense()) view = dense.emplace_back(backend, view, view.dtype, true).loaded();
+    if (reduces && !view.is_dense())
+      view = dense.emplace_back(backend, view, view.dtype, true).loaded();
   }
   for (int i = 0; i <= call.count; ++i) {
     for (int d = 0; d < shape.size(); ++d) {
@@ -146,10 +148,14 @@ void max_pool(Backend& backend, Pass pass, const View& x, const View& y, const V
   for (int d = 0; d < missing; ++d) {
     for (View* view : {&call.x, &call.y, &call.choice}) *view = view->with_dim(2);
   }
-  if (x.size() == 0 || y.size() == 0) {
-    return pass == Pass::forward ? fill(backend, y, -formula::infinity) : fill(backend, x, 0);
+  const bool is_empty = x.size() == 0 || y.size() == 0;
+  if (pass == Pass::forward) {
+    if (is_empty) return fill(backend, y, -formula::infinity);
+    backend.max_pool(call);
+  } else {
+    if (is_empty) return fill(backend, x, 0);
+    backend.max_pool_backward(call);
   }
-  pass == Pass::forward ? backend.max_pool(call) : backend.max_pool_backward(call);
 }
 
 void convolve(Backend& backend, ConvCall call) {

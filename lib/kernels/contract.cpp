@@ -65,9 +65,11 @@ void contract(Backend& backend, const View& a, const View& b, const View& result
     const bool in_a = a.shape[d] > 1;
     const bool in_b = b.shape[d] > 1;
     if (in_a && in_b) {
-      (result.shape[d] > 1 ? batch : k).push_back(d);
+      Dims& group = result.shape[d] > 1 ? batch : k;
+      group.push_back(d);
     } else if (in_a || in_b) {
-      (in_a ? m : n).push_back(d);
+      Dims& group = in_a ? m : n;
+      group.push_back(d);
     }
   }
   if (const auto direct = as_matrix(result, {batch, m, n}); direct && direct->transposed) {

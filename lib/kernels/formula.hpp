@@ -131,7 +131,8 @@ template <typename Use>
       return use([](double x, double mean, double variance, double dy, double w, double eps,
                     double factor) { return (x - mean) / sqrt(variance + eps) * dy * w * factor; });
     case Formula::normalize_grad:
-      // With g = w dy, `shift` is the row's mean of g, and `slope` that of g times the normalised x.
+      // With g = w dy, `shift` is the row's mean of g, and `slope` that of g times the normalised
+      // x.
       return use([](double x, double mean, double variance, double dy, double shift, double slope,
                     double w, double eps) {
         const double inverse = 1 / sqrt(variance + eps);

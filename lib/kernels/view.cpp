@@ -72,7 +72,10 @@ void coalesce(View* views, int count) {
   for (View& view : all) {
     view.shape.truncate(kept);
     view.strides.truncate(kept);
-    if (kept == 0) view.shape = view.strides = {1};
+    if (kept == 0) {
+      view.shape = {1};
+      view.strides = {1};
+    }
     view.origin = Dims::filled(view.shape.size(), 0);
   }
 }

@@ -4,7 +4,8 @@ namespace distop {
 
 std::vector<Stretch> stretches(const Span& span, Index extent) {
   std::vector<Stretch> found;
-  for (Index repeat = 0; span.length > 0 && repeat < span.repeats; ++repeat) {
+  if (span.length == 0) return found;
+  for (Index repeat = 0; repeat < span.repeats; ++repeat) {
     const Index start = span.start + repeat * span.period;
     const Index inside = std::min(span.length, extent - start);
     found.push_back({{start, start + inside}, repeat * span.length});

@@ -142,7 +142,10 @@ void for_each_run(const Layout& layout, Index position, Range within,
     const Index count = std::min(rows * tail - skipped, within.stop - at);
     visit(at, in_tensor, count);
     at += count;
-    for (int d = last; d >= 0 && !walkers[d].advance(d == last ? rows : 1);) --d;
+    // As in an odometer, a dimension that wraps round moves the one before it.
+    for (int d = last; d >= 0; --d) {
+      if (walkers[d].advance(d == last ? rows : 1)) break;
+    }
   }
 }
 

@@ -20,7 +20,10 @@ std::vector<Held> sorted_stretches(const Cut& cut, Index extent) {
   }
   std::ranges::stable_sort(all, {}, [](const Held& held) { return held.stretch.range.start; });
   Index reach = 0;
-  for (Held& held : all) held.reach = reach = std::max(reach, held.stretch.range.stop);
+  for (Held& held : all) {
+    reach = std::max(reach, held.stretch.range.stop);
+    held.reach = reach;
+  }
   return all;
 }
 
@@ -96,8 +99,8 @@ bool Move::covers(Index position) const {
 }
 
 // Whom a receiver reads from, as a box of coordinates in the source's mesh. Along an axis that cuts
-// the tensor, the intersections decide, so the box is [0, 1) there. Along any other axis the senders
-// hold the same range of the tensor, and a receiver at coordinate c takes:
+// the tensor, the intersections decide, so the box is [0, 1) there. Along any other axis the
+// senders hold the same range of the tensor, and a receiver at coordinate c takes:
 //
 //   the source holds   and the target               the senders
 //   summands           does not keep them           all of them, to be combined
@@ -150,7 +153,7 @@ void Move::for_each_box(const Layout& own, const Dims& coordinates, const Layout
     lists[d] = list.data();
     counts.push_back(std::ssize(list));
   }
-  transfer.from_offset = transfer.to_offset = transfer.shape = counts;
+  for (Dims* dims : {&transfer.from_offset, &transfer.to_offset, &transfer.shape}) *dims = counts;
   for_each_index(counts, [&](const Dims& choice) {
     Index share = 0;
     for (int d = 0; d < ndim; ++d) {

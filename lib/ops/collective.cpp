@@ -135,7 +135,8 @@ Backward lower_between_grids(const StepContext& context, Flow flow) {
          y.name);
   }
   const Mesh grid = y.request->layout->mesh;
-  const Mesh source = reversed_if(context.params()["transpose_src"].flag(), x.grid.value_or(Mesh()));
+  const Mesh source =
+      reversed_if(context.params()["transpose_src"].flag(), x.grid.value_or(Mesh()));
   const Mesh target = reversed_if(context.params()["transpose_dest"].flag(), grid);
   const Mesh& small = sums ? target : source;
   const Mesh& large = sums ? source : target;
@@ -166,28 +167,32 @@ Backward lower_between_grids(const StepContext& context, Flow flow) {
 OpInfo within_groups(std::string name, std::string summary, std::vector<ParamInfo> params,
                      Exchange (*exchange)(const Group&), Words aliases = {}) {
   params.push_back({"over", ParamKind::axes, "", "the grid axes within a group; by default all"});
-  return {.name = std::move(name),
-          .aliases = std::move(aliases),
-          .summary = std::move(summary),
-          .params = std::move(params),
-          .signature = always({"x"}),
-          .lower = [exchange](const StepContext& context) { return lower_within_groups(context, exchange); },
-          .example = R"("inputs": {"x": {"local_shape": [4, 5], "partition": [3]}})",
-          .takes_integers = true};
+  return {
+      .name = std::move(name),
+      .aliases = std::move(aliases),
+      .summary = std::move(summary),
+      .params = std::move(params),
+      .signature = always({"x"}),
+      .lower =
+          [exchange](const StepContext& context) { return lower_within_groups(context, exchange); },
+      .example = R"("inputs": {"x": {"local_shape": [4, 5], "partition": [3]}})",
+      .takes_integers = true};
 }
 
 OpInfo between_grids(std::string name, std::string summary, Flow flow) {
   const bool sums = flow == Flow::to_the_smaller;
-  return {.name = std::move(name),
-          .summary = std::move(summary),
-          .params = {{"transpose_src", ParamKind::flag, "false", "first reverse the axes of x's grid"},
-           {"transpose_dest", ParamKind::flag, "false", "first reverse the axes of y's grid"}},
-          .signature = always({"x"}),
-          .lower = [flow](const StepContext& context) { return lower_between_grids(context, flow); },
-          .example = fmt::format(R"("inputs": {{"x": {{"local_shape": [4, 5], "partition": {}}}}},
+  return {
+      .name = std::move(name),
+      .summary = std::move(summary),
+      .params = {{"transpose_src", ParamKind::flag, "false", "first reverse the axes of x's grid"},
+                 {"transpose_dest", ParamKind::flag, "false",
+                  "first reverse the axes of y's grid"}},
+      .signature = always({"x"}),
+      .lower = [flow](const StepContext& context) { return lower_between_grids(context, flow); },
+      .example = fmt::format(R"("inputs": {{"x": {{"local_shape": [4, 5], "partition": {}}}}},
                          "outputs": {{"y": {{"partition": {}}}}})",
-                      sums ? "[2, 3]" : "[3]", sums ? "[3]" : "[2, 3]"),
-          .takes_integers = true};
+                             sums ? "[2, 3]" : "[3]", sums ? "[3]" : "[2, 3]"),
+      .takes_integers = true};
 }
 
 }  // namespace

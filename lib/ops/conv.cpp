@@ -107,28 +107,43 @@ void add_conv_kernels(Op& op, const Geometry& geometry, bool bias) {
   };
   const auto forward = [=](const Call& call) {
     const View& result = call.writes[0];
-    run_pass(geometry, call, {.pass = Pass::forward, .x = call.reads[0], .w = call.reads[1], .y = result});
+    run_pass(geometry, call,
+             {.pass = Pass::forward, .x = call.reads[0], .w = call.reads[1], .y = result});
     if (bias && call.first_summand) {
       map(call.backend, Formula::add, result, {result, per_channel(call.reads[2])});
     }
   };
   const auto data = [=](const Call& call) {
-    run_pass(geometry, call,
-             {.pass = Pass::backward_data, .x = call.writes[0], .w = call.reads[0], .y = call.reads[1]});
+    run_pass(
+        geometry, call,
+        {.pass = Pass::backward_data, .x = call.writes[0], .w = call.reads[0], .y = call.reads[1]});
   };
   const auto weights = [=](const Call& call) {
     run_pass(geometry, call,
-             {.pass = Pass::backward_weights, .x = call.reads[0], .w = call.writes[0], .y = call.reads[1]});
+             {.pass = Pass::backward_weights,
+              .x = call.reads[0],
+              .w = call.writes[0],
+              .y = call.reads[1]});
   };
-  op.forward = {{.name = "convolve", .reads = {x, w}, .writes = {y}, .run = forward, .flops = flops}};
-  op.backward = {{.name = "data gradient", .reads = {w, grad(y)}, .writes = {grad(x)}, .run = data, .flops = flops},
-                 {.name = "weight gradient", .reads = {x, grad(y)}, .writes = {grad(w)}, .run = weights, .flops = flops}};
+  op.forward = {
+      {.name = "convolve", .reads = {x, w}, .writes = {y}, .run = forward, .flops = flops}};
+  op.backward = {{.name = "data gradient",
+                  .reads = {w, grad(y)},
+                  .writes = {grad(x)},
+                  .run = data,
+                  .flops = flops},
+                 {.name = "weight gradient",
+                  .reads = {x, grad(y)},
+                  .writes = {grad(w)},
+                  .run = weights,
+                  .flops = flops}};
   if (!bias) return;
   const auto sum_dy = [=](const Call& call) {
     map(call.backend, Formula::identity, per_channel(call.writes[0]), call.reads);
   };
   op.forward[0].reads.emplace_back(b);
-  op.backward.push_back({.name = "bias gradient", .reads = {grad(y)}, .writes = {grad(b)}, .run = sum_dy});
+  op.backward.push_back(
+      {.name = "bias gradient", .reads = {grad(y)}, .writes = {grad(b)}, .run = sum_dy});
 }
 
 Op describe_conv(const OpRequest& request, bool transposed) {
@@ -190,24 +205,28 @@ Family conv_ops() {
   constexpr const char* example =
       R"("params": {"out_channels": 4, "kernel_size": 3, "padding": 1, "stride": 2},
          "inputs": {"x": {"shape": [1, 3, 10, 10], "partition": [1, 1, 2, 2]}})";
-  return {{.name = "conv",
-           .aliases = {"convolution"},
-           .summary = "convolution in 1 to 3 dimensions; work is [batch, out, in, spatial...]",
-           .params = params_with({"padding", ParamKind::padding, "0", "added to x", 0, {"same", "valid"}},
+  return {
+      {.name = "conv",
+       .aliases = {"convolution"},
+       .summary = "convolution in 1 to 3 dimensions; work is [batch, out, in, spatial...]",
+       .params =
+           params_with({"padding", ParamKind::padding, "0", "added to x", 0, {"same", "valid"}},
                        padding_mode_param()),
-           .signature = weighted_signature,
-           .describe = [](const OpRequest& request) { return describe_conv(request, /*transposed=*/false); },
-           .example = example,
-           .multiplies = true,
-           .extra_draws = 2},
-          {.name = "conv_transpose",
-           .summary = "transposed convolution; w is [in, out / groups, kernel...]",
-           .params = params_with({"padding", ParamKind::padding, "0", "cropped off y", 0, {"valid"}},
-                       {"output_padding", ParamKind::integers, "0", "added to y's far side"}),
-           .signature = weighted_signature,
-           .describe = [](const OpRequest& request) { return describe_conv(request, /*transposed=*/true); },
-           .example = example,
-           .multiplies = true}};
+       .signature = weighted_signature,
+       .describe =
+           [](const OpRequest& request) { return describe_conv(request, /*transposed=*/false); },
+       .example = example,
+       .multiplies = true,
+       .extra_draws = 2},
+      {.name = "conv_transpose",
+       .summary = "transposed convolution; w is [in, out / groups, kernel...]",
+       .params = params_with({"padding", ParamKind::padding, "0", "cropped off y", 0, {"valid"}},
+                             {"output_padding", ParamKind::integers, "0", "added to y's far side"}),
+       .signature = weighted_signature,
+       .describe =
+           [](const OpRequest& request) { return describe_conv(request, /*transposed=*/true); },
+       .example = example,
+       .multiplies = true}};
 }
 
 }  // namespace distop

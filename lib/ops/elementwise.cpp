@@ -50,12 +50,13 @@ OpInfo binary_op(const Binary& row) {
     op.backward = {row.da, row.db};
     return op;
   };
-  return {.name = row.name,
-          .summary = row.summary,
-          .signature = always({"a", "b"}),
-          .describe = describe,
-          .example = R"("inputs": {"a": {"shape": [5, 6], "partition": [2, 2]}, "b": {"shape": [6]}})",
-          .takes_integers = row.takes_integers};
+  return {
+      .name = row.name,
+      .summary = row.summary,
+      .signature = always({"a", "b"}),
+      .describe = describe,
+      .example = R"("inputs": {"a": {"shape": [5, 6], "partition": [2, 2]}, "b": {"shape": [6]}})",
+      .takes_integers = row.takes_integers};
 }
 
 }  // namespace

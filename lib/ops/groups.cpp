@@ -33,7 +33,8 @@ void require_as_stated(const Tensor& y, const Mesh& grid) {
          to_text(grid.shape()));
   }
   const std::optional<Dims>& stated = y.request->local_shape;
-  for (Index position = 0; stated && position < y.layout->mesh.size(); ++position) {
+  if (!stated) return;
+  for (Index position = 0; position < y.layout->mesh.size(); ++position) {
     if (const Dims shape = y.layout->block(position).shape; shape != *stated) {
       fail(Code::shape_mismatch, y.path + ".local_shape", "rank {} gets shape {}, not {}.",
            y.layout->mesh.rank_at(position), to_text(shape), to_text(*stated));

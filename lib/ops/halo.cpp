@@ -1,6 +1,6 @@
+#include "ops/windows.hpp"
 #include "plan/graph.hpp"
 #include "plan/infer.hpp"
-#include "ops/windows.hpp"
 
 // The two ops whose result is x with a rim: pad, and halo_exchange.
 namespace distop {
@@ -64,7 +64,10 @@ Op describe_pad(const OpRequest& request) {
     resample(call.backend, call.reads[0], dx, transposed(stencils(call, dx), dx));
   };
   op.forward = {{.name = "pad", .reads = {only_x}, .writes = {only_y}, .run = forward}};
-  op.backward = {{.name = "fold the rim back", .reads = {grad(only_y)}, .writes = {grad(only_x)}, .run = backward}};
+  op.backward = {{.name = "fold the rim back",
+                  .reads = {grad(only_y)},
+                  .writes = {grad(only_x)},
+                  .run = backward}};
   return op;
 }
 
@@ -173,9 +176,10 @@ Backward lower_halo(const StepContext& context) {
   fetched.partial = fetched.replica_axes();
   return [context, forward, fold_rim, fetched, &x, &y] {
     const ValueId folded = context.builder.value(share(fetched));
-    context.builder.kernel("fold the rim back", {.reads = {y.gradient}, .writes = {folded}, .run = fold_rim});
-    const Reshard backward =
-        context.builder.move(folded, x.gradient_layout, "d" + x.name + ": halos back to their owners");
+    context.builder.kernel("fold the rim back",
+                           {.reads = {y.gradient}, .writes = {folded}, .run = fold_rim});
+    const Reshard backward = context.builder.move(folded, x.gradient_layout,
+                                                  "d" + x.name + ": halos back to their owners");
     context.builder.pair(x.name, forward, backward);
     context.step.inputs[0].early_roundings = context.builder.roundings(backward);
     return std::vector{backward.to};
@@ -186,32 +190,34 @@ Backward lower_halo(const StepContext& context) {
 
 Family halo_ops() {
   constexpr double any = -std::numeric_limits<double>::infinity();
-  return {
-      {.name = "halo_exchange",
-       .summary = "y, rank-wise, is each block of x grown by its halo, corners included",
-       .params = {{"halo", ParamKind::widths, "", "the halo's widths, for the last dimensions"},
-        {"kernel_size", ParamKind::integers, "", "in place of halo: the window that needs it", 1},
-        stride_param("1"),
-        {"padding", ParamKind::padding, "0", "the window's padding", 0, {"same", "valid"}},
-        dilation_param(),
-        padding_mode_param()},
-       .signature = always({"x"}),
-       .describe = describe_halo,
-       .lower = lower_halo,
-       .example = R"("params": {"halo": [[1, 1], [0, 2]]},
+  return {{.name = "halo_exchange",
+           .summary = "y, rank-wise, is each block of x grown by its halo, corners included",
+           .params =
+               {{"halo", ParamKind::widths, "", "the halo's widths, for the last dimensions"},
+                {"kernel_size", ParamKind::integers, "",
+                 "in place of halo: the window that needs it", 1},
+                stride_param("1"),
+                {"padding", ParamKind::padding, "0", "the window's padding", 0, {"same", "valid"}},
+                dilation_param(),
+                padding_mode_param()},
+           .signature = always({"x"}),
+           .describe = describe_halo,
+           .lower = lower_halo,
+           .example = R"("params": {"halo": [[1, 1], [0, 2]]},
           "inputs": {"x": {"shape": [6, 8], "partition": [2, 2]}})",
-       .takes_integers = true,
-       .extra_draws = 1},
-      {.name = "pad",
-       .summary = "x with a rim added, or cropped where a width is negative",
-       .params = {{"padding", ParamKind::widths, "", "the rim's widths, for the last dimensions", any},
-        padding_mode_param(),
-        {"value", ParamKind::real, "0", "what a constant rim holds", any}},
-       .signature = always({"x"}),
-       .describe = describe_pad,
-       .example = R"("params": {"padding": [[2, 1]], "padding_mode": "reflect"},
+           .takes_integers = true,
+           .extra_draws = 1},
+          {.name = "pad",
+           .summary = "x with a rim added, or cropped where a width is negative",
+           .params = {{"padding", ParamKind::widths, "",
+                       "the rim's widths, for the last dimensions", any},
+                      padding_mode_param(),
+                      {"value", ParamKind::real, "0", "what a constant rim holds", any}},
+           .signature = always({"x"}),
+           .describe = describe_pad,
+           .example = R"("params": {"padding": [[2, 1]], "padding_mode": "reflect"},
           "inputs": {"x": {"shape": [3, 8], "partition": [1, 3]}})",
-       .takes_integers = true}};
+           .takes_integers = true}};
 }
 
 }  // namespace distop

@@ -30,31 +30,51 @@ Op describe_loss(const OpRequest& request, const Loss& loss) {
   op.operands[target].fill = loss.target_fill;
   op.operands[target].differentiable = false;
   op.forward = {map_kernel("loss", loss.value, y, {x, target}, {factor})};
-  op.backward = {map_kernel("loss gradient", loss.gradient, grad(x), {x, target, grad(y)}, {factor})};
+  op.backward = {
+      map_kernel("loss gradient", loss.gradient, grad(x), {x, target, grad(y)}, {factor})};
   return op;
 }
 
 }  // namespace
 
 Family loss_ops() {
-  const std::vector<Loss> losses = {
-      {.name = "l1_loss", .summary = "|x - target|", .value = Formula::l1, .gradient = Formula::l1_grad},
-      {.name = "mse_loss", .summary = "(x - target)^2", .value = Formula::mse, .gradient = Formula::mse_grad},
-      {.name = "poisson_nll_loss", .summary = "exp(x) - target x", .value = Formula::poisson,
-       .gradient = Formula::poisson_grad, .target_fill = FillKind::positive},
-      {.name = "bce_loss", .summary = "binary cross-entropy of probabilities", .value = Formula::bce,
-       .gradient = Formula::bce_grad, .x_fill = FillKind::probability, .target_fill = FillKind::probability},
-      {.name = "bce_with_logits_loss", .summary = "binary cross-entropy of logits", .value = Formula::bce_logits,
-       .gradient = Formula::bce_logits_grad, .target_fill = FillKind::probability},
-      {.name = "kl_div_loss", .summary = "target (log(target) - x)", .value = Formula::kl_div,
-       .gradient = Formula::kl_div_grad, .target_fill = FillKind::probability,
-       .reductions = {"mean", "sum", "none", "batchmean"}}};
+  const std::vector<Loss> losses = {{.name = "l1_loss",
+                                     .summary = "|x - target|",
+                                     .value = Formula::l1,
+                                     .gradient = Formula::l1_grad},
+                                    {.name = "mse_loss",
+                                     .summary = "(x - target)^2",
+                                     .value = Formula::mse,
+                                     .gradient = Formula::mse_grad},
+                                    {.name = "poisson_nll_loss",
+                                     .summary = "exp(x) - target x",
+                                     .value = Formula::poisson,
+                                     .gradient = Formula::poisson_grad,
+                                     .target_fill = FillKind::positive},
+                                    {.name = "bce_loss",
+                                     .summary = "binary cross-entropy of probabilities",
+                                     .value = Formula::bce,
+                                     .gradient = Formula::bce_grad,
+                                     .x_fill = FillKind::probability,
+                                     .target_fill = FillKind::probability},
+                                    {.name = "bce_with_logits_loss",
+                                     .summary = "binary cross-entropy of logits",
+                                     .value = Formula::bce_logits,
+                                     .gradient = Formula::bce_logits_grad,
+                                     .target_fill = FillKind::probability},
+                                    {.name = "kl_div_loss",
+                                     .summary = "target (log(target) - x)",
+                                     .value = Formula::kl_div,
+                                     .gradient = Formula::kl_div_grad,
+                                     .target_fill = FillKind::probability,
+                                     .reductions = {"mean", "sum", "none", "batchmean"}}};
   Family family;
   for (const Loss& loss : losses) {
     family.push_back(
         {.name = loss.name,
          .summary = loss.summary,
-         .params = {{"reduction", ParamKind::choice, "\"mean\"", "how the elements combine", 0, loss.reductions}},
+         .params = {{"reduction", ParamKind::choice, "\"mean\"", "how the elements combine", 0,
+                     loss.reductions}},
          .signature = always({"x", "target"}),
          .describe = [loss](const OpRequest& request) { return describe_loss(request, loss); },
          .example = R"("inputs": {"x": {"shape": [7, 5], "partition": [2, 2]}})"});

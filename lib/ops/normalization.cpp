@@ -126,9 +126,10 @@ Op describe_batch_norm(const OpRequest& request) {
   const int running_variance = op.add(frozen);
   norm.add_with_statistics(op, channel, count);
   const double momentum = params["momentum"].real();
-  op.forward.push_back(map_kernel("running mean", Formula::mul, running_mean, {norm.mean}, {momentum}));
-  op.forward.push_back(map_kernel("running variance", Formula::affine, running_variance, {norm.variance},
-                                  {momentum * count / (count - 1), 1 - momentum}));
+  op.forward.push_back(
+      map_kernel("running mean", Formula::mul, running_mean, {norm.mean}, {momentum}));
+  op.forward.push_back(map_kernel("running variance", Formula::affine, running_variance,
+                                  {norm.variance}, {momentum * count / (count - 1), 1 - momentum}));
   return op;
 }
 
@@ -150,28 +151,29 @@ Family normalization_ops() {
   const ParamInfo affine{"affine", ParamKind::flag, "true", "whether w scales y and b shifts it"};
   constexpr const char* example =
       R"("inputs": {"x": {"shape": [5, 3, 7], "partition": [2, 1, 2]}})";
-  return {
-      {.name = "softmax",
-       .summary = "exp(x) over its sum along an axis",
-       .params = {{"axis", ParamKind::axis, "-1", "the dimension that sums to 1"}},
-       .signature = always({"x"}),
-       .describe = describe_softmax,
-       .example = example},
-      {.name = "layer_norm",
-       .summary = "x normalised over its last dimensions",
-       .params = {{"begin_norm_axis", ParamKind::axis, "-1", "the first of those dimensions"}, eps, affine},
-       .signature = norm_signature,
-       .describe = describe_layer_norm,
-       .example = example},
-      {.name = "batch_norm",
-       .summary = "x normalised per channel",
-       .params = {eps,
-        affine,
-        {"training", ParamKind::flag, "true", "if false, mean and var are inputs"},
-        {"momentum", ParamKind::real, "", "also gives running_mean and running_var"}},
-       .signature = batch_norm_signature,
-       .describe = describe_batch_norm,
-       .example = example}};
+  return {{.name = "softmax",
+           .summary = "exp(x) over its sum along an axis",
+           .params = {{"axis", ParamKind::axis, "-1", "the dimension that sums to 1"}},
+           .signature = always({"x"}),
+           .describe = describe_softmax,
+           .example = example},
+          {.name = "layer_norm",
+           .summary = "x normalised over its last dimensions",
+           .params = {{"begin_norm_axis", ParamKind::axis, "-1", "the first of those dimensions"},
+                      eps,
+                      affine},
+           .signature = norm_signature,
+           .describe = describe_layer_norm,
+           .example = example},
+          {.name = "batch_norm",
+           .summary = "x normalised per channel",
+           .params = {eps,
+                      affine,
+                      {"training", ParamKind::flag, "true", "if false, mean and var are inputs"},
+                      {"momentum", ParamKind::real, "", "also gives running_mean and running_var"}},
+           .signature = batch_norm_signature,
+           .describe = describe_batch_norm,
+           .example = example}};
 }
 
 }  // namespace distop

@@ -37,7 +37,10 @@ Words list_of(const char* text) {
 Loops read_loops(const distop_op& op, const Signature& signature) {
   const std::string text = join(list_of(op.loops), ",");
   const std::size_t arrow = text.find("->");
-  Loops loops{.letters = "", .operands = split(text.substr(0, arrow), ','), .unrelated = list_of(op.unrelated), .whole = list_of(op.whole)[0]};
+  Loops loops{.letters = "",
+              .operands = split(text.substr(0, arrow), ','),
+              .unrelated = list_of(op.unrelated),
+              .whole = list_of(op.whole)[0]};
   loops.inputs = static_cast<int>(loops.operands.size());
   const Words outputs = arrow == std::string::npos ? Words() : split(text.substr(arrow + 2), ',');
   loops.operands.insert(loops.operands.end(), outputs.begin(), outputs.end());
@@ -113,7 +116,8 @@ void run_plugin(const distop_op& op, const Loops& loops, const Call& call, Direc
   if (direction == Direction::forward) {
     failure = op.forward(reads.data(), writes.data());
   } else {
-    // The ranks along an output's unrelated loop all hold it, so only the first passes its gradient on.
+    // The ranks along an output's unrelated loop all hold it, so only the first passes its gradient
+    // on.
     for (Index output = 0; output < std::ssize(loops.unrelated); ++output) {
       for (const Index loop : loops.indices_of(loops.unrelated[output])) {
         const Range share = call.loops.range(static_cast<int>(loop));
@@ -150,8 +154,9 @@ Dims extents_of(const Loops& loops, const OpRequest& request) {
 
 Op describe_plugin_op(const distop_op& plugin_op, const Loops& loops, const OpRequest& request) {
   const auto kernel = [&](std::string name, Direction direction) {
-    return Kernel{.name = std::move(name), .reads = {}, .writes = {},
-                  .run = [=](const Call& call) { run_plugin(plugin_op, loops, call, direction); }};
+    return Kernel{.name = std::move(name), .reads = {}, .writes = {}, .run = [=](const Call& call) {
+                    run_plugin(plugin_op, loops, call, direction);
+                  }};
   };
   Kernel forward = kernel(plugin_op.name, Direction::forward);
   Kernel backward = kernel(forward.name + " backward", Direction::backward);
@@ -204,12 +209,15 @@ OpInfo adopt(const distop_op& op) {
     inputs.push_back(
         fmt::format(R"("{}": {{"shape": {}}})", signature.inputs[inputs.size()], to_text(shape)));
   }
-  return {.name = op.name,
-          .summary = fmt::format("{} ({})", op.summary == nullptr ? "from a plugin" : op.summary, op.loops),
-          .signature = always(signature.inputs, signature.outputs),
-          .describe = [op, loops](const OpRequest& request) { return describe_plugin_op(op, loops, request); },
-          .example = fmt::format(R"("inputs": {{{}}})", join(inputs)),
-          .draw_shapes = std::bind_front(shapes_of_inputs, loops)};
+  return {
+      .name = op.name,
+      .summary =
+          fmt::format("{} ({})", op.summary == nullptr ? "from a plugin" : op.summary, op.loops),
+      .signature = always(signature.inputs, signature.outputs),
+      .describe =
+          [op, loops](const OpRequest& request) { return describe_plugin_op(op, loops, request); },
+      .example = fmt::format(R"("inputs": {{{}}})", join(inputs)),
+      .draw_shapes = std::bind_front(shapes_of_inputs, loops)};
 }
 
 }  // namespace

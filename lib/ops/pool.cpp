@@ -44,8 +44,15 @@ Op describe_max(const OpRequest& request) {
              windows);
   };
   const auto taps = static_cast<double>(volume(pooling.windows.kernel()));
-  op.forward = {{.name = "max pool", .reads = {only_x}, .writes = {only_y, choice}, .run = forward, .flops = taps}};
-  op.backward = {{.name = "send dy to each maximum", .reads = {grad(only_y), choice}, .writes = {grad(only_x)}, .run = backward}};
+  op.forward = {{.name = "max pool",
+                 .reads = {only_x},
+                 .writes = {only_y, choice},
+                 .run = forward,
+                 .flops = taps}};
+  op.backward = {{.name = "send dy to each maximum",
+                  .reads = {grad(only_y), choice},
+                  .writes = {grad(only_x)},
+                  .run = backward}};
   return op;
 }
 
@@ -85,9 +92,19 @@ Family pool_ops() {
   constexpr const char* example =
       R"("params": {"kernel_size": 3, "stride": 2, "padding": 1},
          "inputs": {"x": {"shape": [1, 2, 9, 10], "partition": [1, 1, 2, 2]}})";
-  return {{.name = "max_pool", .summary = "each window's maximum; a tie goes to its first element", .params = params,
-           .signature = always({"x"}), .describe = describe_max, .example = example, .extra_draws = 1},
-          {.name = "avg_pool", .summary = "each window's average", .params = avg_params, .signature = always({"x"}), .describe = describe_avg, .example = example}};
+  return {{.name = "max_pool",
+           .summary = "each window's maximum; a tie goes to its first element",
+           .params = params,
+           .signature = always({"x"}),
+           .describe = describe_max,
+           .example = example,
+           .extra_draws = 1},
+          {.name = "avg_pool",
+           .summary = "each window's average",
+           .params = avg_params,
+           .signature = always({"x"}),
+           .describe = describe_avg,
+           .example = example}};
 }
 
 }  // namespace distop

@@ -7,7 +7,12 @@ Kernel product(std::string name, Slot result, Slot a, Slot b) {
   const auto run = [](const Call& call) {
     contract(call.backend, call.reads[0], call.reads[1], call.writes[0]);
   };
-  return {.name = std::move(name), .reads = {a, b}, .writes = {result}, .run = run, .by_loops = true, .flops = 2};
+  return {.name = std::move(name),
+          .reads = {a, b},
+          .writes = {result},
+          .run = run,
+          .by_loops = true,
+          .flops = 2};
 }
 
 void add_products(Op& op, int a, int b, int y) {
@@ -96,26 +101,28 @@ Op describe_matmul(const OpRequest& request) {
 }  // namespace
 
 Family product_ops() {
-  return {{.name = "linear",
-           .summary = "y = x w^T + b; work is [batch..., out, in]",
-           .params = {{"out_features", ParamKind::integer, "", "y's last length; or give w a shape", 1},
-            bias_param()},
-           .signature = weighted_signature,
-           .describe = describe_linear,
-           .example = R"("params": {"out_features": 6}, "mesh": [2],
+  return {
+      {.name = "linear",
+       .summary = "y = x w^T + b; work is [batch..., out, in]",
+       .params = {{"out_features", ParamKind::integer, "", "y's last length; or give w a shape", 1},
+                  bias_param()},
+       .signature = weighted_signature,
+       .describe = describe_linear,
+       .example = R"("params": {"out_features": 6}, "mesh": [2],
               "inputs": {"x": {"shape": [4, 5], "placements": ["R"]}, "w": {"placements": ["S0"]}})",
-           .multiplies = true},
-          {.name = "matmul",
-           .aliases = {"mm", "bmm"},
-           .summary = "y = a b, with batch dimensions broadcast; work is [batch..., m, n, k]",
-           .params = {{"transpose_a", ParamKind::flag, "false", "whether a's last two dimensions swap"},
-            {"transpose_b", ParamKind::flag, "false", "whether b's last two dimensions swap"}},
-           .signature = always({"a", "b"}),
-           .describe = describe_matmul,
-           .example = R"("mesh": [2], "inputs": {"a": {"shape": [4, 5], "placements": ["S1"]},
+       .multiplies = true},
+      {.name = "matmul",
+       .aliases = {"mm", "bmm"},
+       .summary = "y = a b, with batch dimensions broadcast; work is [batch..., m, n, k]",
+       .params = {{"transpose_a", ParamKind::flag, "false", "whether a's last two dimensions swap"},
+                  {"transpose_b", ParamKind::flag, "false",
+                   "whether b's last two dimensions swap"}},
+       .signature = always({"a", "b"}),
+       .describe = describe_matmul,
+       .example = R"("mesh": [2], "inputs": {"a": {"shape": [4, 5], "placements": ["S1"]},
                                       "b": {"shape": [5, 3], "placements": ["S0"]}})",
-           .multiplies = true,
-           .extra_draws = 1}};
+       .multiplies = true,
+       .extra_draws = 1}};
 }
 
 }  // namespace distop

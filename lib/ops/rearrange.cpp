@@ -6,7 +6,12 @@ namespace {
 
 Kernel copy_kernel(std::string name, Slot from, Slot to, bool by_loops) {
   const auto run = [](const Call& call) { copy(call.backend, call.reads[0], call.writes[0]); };
-  return {.name = std::move(name), .reads = {from}, .writes = {to}, .run = run, .by_loops = by_loops, .flops = 0};
+  return {.name = std::move(name),
+          .reads = {from},
+          .writes = {to},
+          .run = run,
+          .by_loops = by_loops,
+          .flops = 0};
 }
 
 Operand shifted(Operand operand, int axis, Index length, Index shift) {
@@ -86,7 +91,11 @@ Op describe_concat(const OpRequest& request) {
     const auto backward = [place, i](const Call& call) {
       copy(call.backend, place(call.reads[0], call.writes[0], i), call.writes[0]);
     };
-    op.backward.push_back({.name = "take a part of dy", .reads = {grad(y)}, .writes = {grad(x)}, .run = backward, .flops = 0});
+    op.backward.push_back({.name = "take a part of dy",
+                           .reads = {grad(y)},
+                           .writes = {grad(x)},
+                           .run = backward,
+                           .flops = 0});
   }
   op.add(result);
   return op;
@@ -104,34 +113,37 @@ Signature concat_signature(const Params& /*params*/, Index given) {
 
 Family rearranging_ops() {
   constexpr double any = -std::numeric_limits<double>::infinity();
-  return {{.name = "permute",
-           .aliases = {"transpose"},
-           .summary = "x with its dimensions reordered",
-           .params = {{"perm", ParamKind::axes, "", "for each dimension of y, that of x"}},
-           .signature = always({"x"}),
-           .describe = describe_permute,
-           .example = R"("params": {"perm": [1, 0]}, "inputs": {"x": {"shape": [4, 6], "partition": [2, 1]}})",
-           .takes_integers = true},
-          {.name = "concat",
-           .aliases = {"cat"},
-           .summary = "x0, x1, ... joined along an axis",
-           .params = {{"axis", ParamKind::axis, "0", "the dimension to join along"}},
-           .signature = concat_signature,
-           .describe = describe_concat,
-           .example = R"("inputs": {"x0": {"shape": [5, 3], "partition": [2, 1]}, "x1": {"shape": [2, 3]}})",
-           .takes_integers = true,
-           .only_shifts = true},
-          {.name = "slice",
-           .summary = "a range of x along an axis, as in Python",
-           .params = {{"axis", ParamKind::axis, "0", "the dimension to take from"},
-            {"start", ParamKind::integer, "0", "the first index", any},
-            {"stop", ParamKind::integer, "", "one past the last; by default the end", any}},
-           .signature = always({"x"}),
-           .describe = describe_slice,
-           .example = R"("params": {"start": 2, "stop": -1},
+  return {
+      {.name = "permute",
+       .aliases = {"transpose"},
+       .summary = "x with its dimensions reordered",
+       .params = {{"perm", ParamKind::axes, "", "for each dimension of y, that of x"}},
+       .signature = always({"x"}),
+       .describe = describe_permute,
+       .example =
+           R"("params": {"perm": [1, 0]}, "inputs": {"x": {"shape": [4, 6], "partition": [2, 1]}})",
+       .takes_integers = true},
+      {.name = "concat",
+       .aliases = {"cat"},
+       .summary = "x0, x1, ... joined along an axis",
+       .params = {{"axis", ParamKind::axis, "0", "the dimension to join along"}},
+       .signature = concat_signature,
+       .describe = describe_concat,
+       .example =
+           R"("inputs": {"x0": {"shape": [5, 3], "partition": [2, 1]}, "x1": {"shape": [2, 3]}})",
+       .takes_integers = true,
+       .only_shifts = true},
+      {.name = "slice",
+       .summary = "a range of x along an axis, as in Python",
+       .params = {{"axis", ParamKind::axis, "0", "the dimension to take from"},
+                  {"start", ParamKind::integer, "0", "the first index", any},
+                  {"stop", ParamKind::integer, "", "one past the last; by default the end", any}},
+       .signature = always({"x"}),
+       .describe = describe_slice,
+       .example = R"("params": {"start": 2, "stop": -1},
               "inputs": {"x": {"shape": [9, 3], "partition": [3, 1]}})",
-           .takes_integers = true,
-           .only_shifts = true}};
+       .takes_integers = true,
+       .only_shifts = true}};
 }
 
 }  // namespace distop

@@ -57,11 +57,13 @@ OpInfo reduction(std::string name, std::string summary, Reduce reduce, Words ali
           .aliases = std::move(aliases),
           .summary = std::move(summary),
           .params = {{"axis", ParamKind::axes, "", "the dimensions to reduce; by default all"},
-           {"keep_dim", ParamKind::flag, "false", "whether they stay, with length 1"},
-           {"reduce_all", ParamKind::flag, "false", "reduce all, whatever axis says"}},
+                     {"keep_dim", ParamKind::flag, "false", "whether they stay, with length 1"},
+                     {"reduce_all", ParamKind::flag, "false", "reduce all, whatever axis says"}},
           .signature = always({"x"}),
-          .describe = [reduce](const OpRequest& request) { return describe_reduction(request, reduce); },
-          .example = R"("params": {"axis": 1}, "inputs": {"x": {"shape": [4, 7], "partition": [1, 3]}})",
+          .describe =
+              [reduce](const OpRequest& request) { return describe_reduction(request, reduce); },
+          .example =
+              R"("params": {"axis": 1}, "inputs": {"x": {"shape": [4, 7], "partition": [1, 3]}})",
           .takes_integers = reduce == Reduce::sum};
 }
 

@@ -22,7 +22,7 @@ Backward lower_repartition(const StepContext& context) {
   return [context, forward, &x, &y] {
     const Reshard backward =
         context.builder.move_into(y.gradient, context.builder.value(x.gradient_layout),
-                               fmt::format("d{} to the layout of d{}", y.name, x.name));
+                                  fmt::format("d{} to the layout of d{}", y.name, x.name));
     context.builder.pair(x.name, forward, backward);
     context.step.inputs[0].early_roundings = context.builder.roundings(backward);
     return std::vector{backward.to};

@@ -88,8 +88,13 @@ void add_separable_kernels(Op& op, const std::string& name, const AddTaps& add_t
     const View& dx = call.writes[0];
     resample(call.backend, call.reads[0], dx, transposed(stencils(dx, call.reads[0]), dx));
   };
-  op.forward = {{.name = name, .reads = {only_x}, .writes = {only_y}, .run = forward, .flops = flops}};
-  op.backward = {{.name = "spread dy back", .reads = {grad(only_y)}, .writes = {grad(only_x)}, .run = backward, .flops = flops}};
+  op.forward = {
+      {.name = name, .reads = {only_x}, .writes = {only_y}, .run = forward, .flops = flops}};
+  op.backward = {{.name = "spread dy back",
+                  .reads = {grad(only_y)},
+                  .writes = {grad(only_x)},
+                  .run = backward,
+                  .flops = flops}};
 }
 
 ParamInfo kernel_param() {

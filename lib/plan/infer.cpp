@@ -94,7 +94,8 @@ Layout reached_layout(const Layout& work, const Operand& operand) {
   for (int d = 0; d < operand.shape.size(); ++d) {
     const Access& access = operand.dims[d];
     if (access.loop < 0) continue;
-    Cut& cut = layout.cuts[d] = work.cuts[access.loop];
+    Cut& cut = layout.cuts[d];
+    cut = work.cuts[access.loop];
     if (access.inner >= 0)
       cut = grouped_cut(cut, work.cuts[access.inner], work.shape[access.inner]);
     for (Span& span : cut.spans) {

@@ -58,8 +58,9 @@ class Lowering {
       if (!context_.wants_gradient(i)) continue;
       const Tensor& tensor = context_.input(i);
       const char* what = has_reach(operand(i)) ? "{}: halos back to their owners" : "{} home";
-      const Reshard reshard = context_.builder.move(written(grad(i)), tensor.gradient_layout,
-                                         fmt::format(fmt::runtime(what), "d" + tensor.name));
+      const Reshard reshard =
+          context_.builder.move(written(grad(i)), tensor.gradient_layout,
+                                fmt::format(fmt::runtime(what), "d" + tensor.name));
       context_.builder.pair(tensor.name, reshards_[i], reshard);
       context_.step.inputs[i].early_roundings = roundings(i, reshard);
       results[i] = reshard.to;
@@ -79,7 +80,7 @@ class Lowering {
     const char* what = has_reach(operand(i)) ? "{}: the range that each rank's part of {} reads"
                                              : "{} to the layout that {} needs";
     reshards_[i] = context_.builder.move(tensor.value, touched_[i],
-                                  fmt::format(fmt::runtime(what), tensor.name, op_name()));
+                                         fmt::format(fmt::runtime(what), tensor.name, op_name()));
     values_[i] = reshards_[i].to;
     context_.step.inputs[i].local = values_[i];
     if (has_reach(operand(i)) && !tensor.reach && !context_.step.request->work &&
@@ -92,8 +93,9 @@ class Lowering {
   void bring_gradient(int i) {
     const Tensor& tensor = context_.output(i);
     if (!tensor.differentiable) return;
-    const Reshard reshard = context_.builder.move(tensor.gradient, touched_[inputs_ + i],
-                                       fmt::format("d{} to where {} ran", tensor.name, op_name()));
+    const Reshard reshard =
+        context_.builder.move(tensor.gradient, touched_[inputs_ + i],
+                              fmt::format("d{} to where {} ran", tensor.name, op_name()));
     context_.builder.pair(tensor.name, reshards_[inputs_ + i], reshard);
     gradients_[inputs_ + i] = reshard.to;
   }
@@ -103,7 +105,8 @@ class Lowering {
     std::vector<bool> needed(values_.size());
     for (int i = 0; i < inputs_; ++i) needed[i] = context_.wants_gradient(i);
     std::vector<const Kernel*> kernels;
-    for (auto kernel = context_.op->backward.rbegin(); kernel != context_.op->backward.rend(); ++kernel) {
+    for (auto kernel = context_.op->backward.rbegin(); kernel != context_.op->backward.rend();
+         ++kernel) {
       if (std::ranges::none_of(kernel->writes, [&](Slot s) { return needed[s.operand]; })) continue;
       kernels.insert(kernels.begin(), &*kernel);
       for (const Slot slot : kernel->reads) {
@@ -135,12 +138,14 @@ class Lowering {
     KernelStage stage;
     for (const Slot slot : kernel.reads) stage.reads.push_back(read(slot));
     for (const Slot slot : kernel.writes) {
-      const Layout made = as_written(*touched_[slot.operand], *context_.work, *context_.op, kernel, slot);
+      const Layout made =
+          as_written(*touched_[slot.operand], *context_.work, *context_.op, kernel, slot);
       stage.writes.push_back(context_.builder.value(share(made), operand(slot.operand).dtype));
       value_in(slot) = stage.writes.back();
       if (Use* use = use_of(slot)) use->longest_sum = longest_sum(kernel, slot);
     }
-    stage.run = [op = context_.op, work = context_.work, made = context_.builder.layout_of(stage.writes[0]),
+    stage.run = [op = context_.op, work = context_.work,
+                 made = context_.builder.layout_of(stage.writes[0]),
                  &kernel](const Blocks& blocks) {
       const auto arranged = [&](std::vector<View> views, const std::vector<Slot>& slots) {
         if (!kernel.by_loops) return views;

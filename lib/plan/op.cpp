@@ -18,7 +18,11 @@ Kernel map_kernel(std::string name, Formula formula, Slot result, std::vector<Sl
   const auto run = [formula, reduce, constants = std::move(constants)](const Call& call) {
     map(call.backend, formula, call.writes[0], call.reads, constants, reduce);
   };
-  return {.name = std::move(name), .reads = std::move(arguments), .writes = {result}, .run = run, .by_loops = true};
+  return {.name = std::move(name),
+          .reads = std::move(arguments),
+          .writes = {result},
+          .run = run,
+          .by_loops = true};
 }
 
 int Op::add_statistic(std::string name, Operand operand, Reduce reduce) {

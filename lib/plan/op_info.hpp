@@ -11,18 +11,18 @@
 // judge read this, and none of them compares an op's name.
 namespace distop {
 
-  enum class ParamKind {
-    flag,
-    integer,
-    real,
-    axis,
-    axes,      // one or a list
-    integers,  // one, or one per dimension
-    reals,
-    widths,   // [before, after] per dimension
-    padding,  // integers or widths, or one of `choices`
-    choice,
-  };
+enum class ParamKind {
+  flag,
+  integer,
+  real,
+  axis,
+  axes,      // one or a list
+  integers,  // one, or one per dimension
+  reals,
+  widths,   // [before, after] per dimension
+  padding,  // integers or widths, or one of `choices`
+  choice,
+};
 
 struct ParamInfo {
   std::string name;

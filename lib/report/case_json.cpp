@@ -29,7 +29,8 @@ Json json_of(const Traffic& traffic) {
 // JSON has no number for these.
 Json number_of(double value) {
   if (std::isfinite(value)) return value;
-  return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
+  if (std::isnan(value)) return "nan";
+  return value > 0 ? "inf" : "-inf";
 }
 
 Json pairs_of(const Dims& before, const Dims& after) {
@@ -39,11 +40,12 @@ Json pairs_of(const Dims& before, const Dims& after) {
 }
 
 void add_mapping(Json& json, const Layout& layout) {
-  Json& mapping = json["dims_mapping"] = Json::array();
+  Json mapping = Json::array();
   for (const Cut& cut : layout.cuts) {
     mapping.push_back(cut.axes.size() > 1 ? json_of(cut.axes)
                                           : Json(cut.axes.empty() ? -1 : cut.axes[0]));
   }
+  json["dims_mapping"] = std::move(mapping);
   json["partial"] = json_of(layout.partial);
   if (!layout.partial.empty()) json["reduce"] = name_of(layout.reduce);
 }
@@ -61,11 +63,12 @@ Json block_json(const Plan& plan, const Tensor& tensor, const Layout& layout, In
   block["needs"] = json_of(halo.needs);
   block["halo"] = pairs_of(halo.before, halo.after);
   block["padding"] = pairs_of(halo.padding_before, halo.padding_after);
-  Json& sends = block["sends"] = Json::array();
+  Json sends = Json::array();
   for (const Send& send : sends_at(tensor, position)) {
     sends.push_back(
         {{"to", send.to}, {"start", json_of(send.box.start)}, {"shape", json_of(send.box.shape)}});
   }
+  block["sends"] = std::move(sends);
   return block;
 }
 
@@ -88,11 +91,14 @@ Json layout_json(const Plan& plan, const Tensor& tensor, const Layout& layout,
   if (detail.only_rank) ranks.insert(*detail.only_rank);
   if (!detail.blocks || (!all && ranks.empty())) return json;
   Json blocks = Json::array();
-  for (Index n = 0; all && n < mesh.size(); ++n)
-    blocks.push_back(block_json(plan, tensor, layout, mesh.position_by_rank(n)));
-  for (const Index rank : all ? std::set<Index>() : ranks) {
-    if (const auto position = mesh.position_of(rank))
-      blocks.push_back(block_json(plan, tensor, layout, *position));
+  if (all) {
+    for (Index n = 0; n < mesh.size(); ++n)
+      blocks.push_back(block_json(plan, tensor, layout, mesh.position_by_rank(n)));
+  } else {
+    for (const Index rank : ranks) {
+      if (const auto position = mesh.position_of(rank))
+        blocks.push_back(block_json(plan, tensor, layout, *position));
+    }
   }
   json["blocks"] = std::move(blocks);
   return json;
@@ -121,8 +127,8 @@ Json check_json(const Outcome& outcome, const Check& check, const Detail& detail
                    {"got", number_of(check.worst->got)},
                    {"want", number_of(check.worst->want)},
                    {"tolerance", number_of(check.worst->tolerance)}};
-  for (const Dims& index : detail.pictures ? check.samples : std::vector<Dims>())
-    json["samples"].push_back(json_of(index));
+  if (!detail.pictures) return json;
+  for (const Dims& index : check.samples) json["samples"].push_back(json_of(index));
   return json;
 }
 
@@ -176,8 +182,8 @@ Json traffic_matrix(const Plan& plan) {
   for (const auto* pass : {&plan.forward, &plan.backward}) {
     for (const Stage& stage : *pass) {
       const auto* moving = std::get_if<MoveStage>(&stage.action);
-      for (Index position = 0; moving != nullptr && position < moving->move.to().mesh.size();
-           ++position) {
+      if (moving == nullptr) continue;
+      for (Index position = 0; position < moving->move.to().mesh.size(); ++position) {
         moving->move.for_each_incoming(position, [&](const Transfer& t) {
           if (t.from_rank != t.to_rank)
             bytes[{t.from_rank, t.to_rank}] +=

@@ -23,6 +23,20 @@ void add_check(const Check& check, Words& lines) {
   if (!check.note.empty()) lines.push_back("  " + printable(check.note));
 }
 
+Words lines_of_failed(const Case& source, const std::vector<Check>& checks) {
+  Words lines;
+  for (const Check& check : checks) {
+    if (check.passed) continue;
+    if (lines.empty() && source.chain) {
+      const StepRequest& step = source.steps[check.step];
+      lines.push_back(fmt::format("first wrong at step {}: {} = {}({})", check.step, join(step.out),
+                                  step.op->name, join(step.in)));
+    }
+    add_check(check, lines);
+  }
+  return lines;
+}
+
 }  // namespace
 
 std::string summary_text(const Outcome& outcome) {
@@ -53,16 +67,8 @@ std::string summary_text(const Outcome& outcome) {
 }
 
 Words failure_lines(const Outcome& outcome) {
-  Words lines;
-  for (const Check& check : outcome.verdict ? outcome.verdict->checks : std::vector<Check>()) {
-    if (check.passed) continue;
-    if (lines.empty() && outcome.source->chain) {
-      const StepRequest& step = outcome.source->steps[check.step];
-      lines.push_back(fmt::format("first wrong at step {}: {} = {}({})", check.step, join(step.out),
-                                  step.op->name, join(step.in)));
-    }
-    add_check(check, lines);
-  }
+  Words lines =
+      outcome.verdict ? lines_of_failed(*outcome.source, outcome.verdict->checks) : Words();
   for (const std::string& unmet : outcome.unmet) lines.push_back("expect " + printable(unmet));
   return lines;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "session/run.hpp"
 #include "report/case_json.hpp"
+#include "session/run.hpp"
 
 // A case for people to read. The text is printable, and holds no escape code.
 namespace distop {

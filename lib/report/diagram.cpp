@@ -73,8 +73,9 @@ std::string grid(const Layout& layout, int rows, int columns) {
 }  // namespace
 
 std::string diagram_text(const Tensor& tensor) {
+  if (tensor.rankwise()) return "";
   std::vector<int> cut;
-  for (int d = 0; !tensor.rankwise() && d < tensor.layout->shape.size(); ++d) {
+  for (int d = 0; d < tensor.layout->shape.size(); ++d) {
     if (tensor.layout->cuts[d].spans.size() > 1) cut.push_back(d);
   }
   if (cut.size() == 1) return strips(tensor, cut[0]);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "session/run.hpp"
 #include "session/outcome.hpp"
+#include "session/run.hpp"
 
 namespace distop {
 

@@ -54,8 +54,8 @@ std::string junit_case(const Outcome& outcome) {
   if (!outcome.repro.empty()) lines.push_back("rerun: " + outcome.repro);
   for (std::string& line : lines) line = markup_escaped(line);
   const Words kinds = outcome.failed_kinds();
-  const std::string type = outcome.error ? std::string(name_of(outcome.error->code()))
-                                         : (kinds.empty() ? "expect" : join(kinds, ","));
+  std::string type = kinds.empty() ? "expect" : join(kinds, ",");
+  if (outcome.error) type = name_of(outcome.error->code());
   return text + fmt::format("><{0} type=\"{1}\" message=\"{2}\">{3}</{0}></testcase>\n",
                             outcome.status == Status::error ? "error" : "failure", type,
                             lines.at(0), join(lines, "\n"));

@@ -116,7 +116,8 @@ std::string pass_text(const Plan& plan, const char* name, const std::vector<Stag
       line = lines.insert(lines.end(), {why, std::nullopt});
     if (!std::holds_alternative<MoveStage>(stage.action)) continue;
     const Traffic traffic = traffic_of(plan, stage);
-    line->second = line->second.value_or(Traffic{}) += traffic;
+    if (!line->second) line->second.emplace();
+    *line->second += traffic;
     total += traffic;
   }
   std::string text = fmt::format("  {}: {}\n", name, traffic_text(total));
@@ -143,7 +144,8 @@ std::string plan_text(const Plan& plan, const Detail& detail) {
   text += fmt::format("\n  estimated step: {:.3g} ms\n",
                       1e3 * (estimated_seconds(plan, plan.forward, detail.rates) +
                              estimated_seconds(plan, plan.backward, detail.rates)));
-  for (const std::string& warning : warnings_of(plan, costs)) text += "  warning: " + warning + "\n";
+  for (const std::string& warning : warnings_of(plan, costs))
+    text += "  warning: " + warning + "\n";
   return text;
 }
 

@@ -30,8 +30,11 @@ Words arithmetic_environment(World& world, const Backend* backend) {
 
 }  // namespace
 
-ReportedBatch::ReportedBatch(const BatchOptions& batch, ReportOptions options, World& world, Backend* backend, Index planned_cases)
-    : options_(std::move(options)), world_(world), environment_(arithmetic_environment(world, backend)) {
+ReportedBatch::ReportedBatch(const BatchOptions& batch, ReportOptions options, World& world,
+                             Backend* backend, Index planned_cases)
+    : options_(std::move(options)),
+      world_(world),
+      environment_(arithmetic_environment(world, backend)) {
   world.together([&] {
     if (!world.is_root()) return;
     if (!options_.dump.empty() && backend != nullptr) {
@@ -72,7 +75,8 @@ Outcome ReportedBatch::attempt(Entry entry, const Words& source, bool observed) 
     });
   }
   Batch::Observe observer;
-  if (observed && (options_.print || !options_.dump.empty())) observer = std::bind_front(&ReportedBatch::observe, this);
+  if (observed && (options_.print || !options_.dump.empty()))
+    observer = std::bind_front(&ReportedBatch::observe, this);
   return batch_->attempt(std::move(entry), observer);
 }
 
@@ -98,9 +102,7 @@ Status ReportedBatch::agree_on_status(Outcome& outcome) {
     outcome.error = current_error();
     outcome.status = Status::error;
   }
-  std::string status(1, static_cast<char>(outcome.status));
-  world_.broadcast(status);
-  return static_cast<Status>(status[0]);
+  return world_.broadcast_value(outcome.status);
 }
 
 Status ReportedBatch::record(Outcome& outcome, const Words& source) {

@@ -19,10 +19,11 @@ struct ReportOptions {
 // calls.
 class ReportedBatch {
  public:
-  ReportedBatch(const BatchOptions& batch, ReportOptions options, World& world, Backend* backend, Index planned_cases);
+  ReportedBatch(const BatchOptions& batch, ReportOptions options, World& world, Backend* backend,
+                Index planned_cases);
 
-  // `source` is the arguments that choose the case again; if there are none, the rerun command pipes
-  // the case in. A case that is not `observed` is neither dumped nor printed.
+  // `source` is the arguments that choose the case again; if there are none, the rerun command
+  // pipes the case in. A case that is not `observed` is neither dumped nor printed.
   Outcome attempt(Entry entry, const Words& source, bool observed = true);
   // Reports the outcome, and tells every process its status.
   Status record(Outcome& outcome, const Words& source);

@@ -5,9 +5,9 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "comm/launcher.hpp"
 #include "core/files.hpp"
 #include "report/case_text.hpp"
-#include "comm/launcher.hpp"
 
 namespace distop {
 namespace {

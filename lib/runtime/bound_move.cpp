@@ -150,7 +150,8 @@ class Binder {
         bound_.late.push_back(
             {View::dense(nullptr, dtype_, transfer.shape), target(transfer), offsets[i]});
       } else if (world_.owns(transfer.from_rank) && !is_in_place(transfer)) {
-        (bound_.adds ? bound_.late : bound_.early).push_back({source(transfer), target(transfer)});
+        auto& copies = bound_.adds ? bound_.late : bound_.early;
+        copies.push_back({source(transfer), target(transfer)});
       }
     }
   }

@@ -87,7 +87,7 @@ bool replicas_differ(Executor& executor, ValueId value) {
       differ |= known != digest.bits;
     }
   }
-  return executor.world().broadcast_flag(differ);
+  return executor.world().broadcast_value(differ);
 }
 
 struct SetAside {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "plan/plan.hpp"
 #include "comm/world.hpp"
+#include "plan/plan.hpp"
 
 namespace distop {
 

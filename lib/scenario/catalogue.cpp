@@ -107,9 +107,7 @@ void Catalogue::add_document(const Document& document) {
     root.refuse(R"(a case, a list of cases, or an object with "cases")");
   }
   const std::string stem = document.file == "-" ? "stdin" : fs::path(document.file).stem().string();
-  const std::vector<Node> cases = has_cases
-                                      ? root.at("cases").elements()
-                                      : (json.is_array() ? root.elements() : std::vector{root});
+  const std::vector<Node> cases = has_cases ? root.at("cases").elements() : root.one_or_many();
   for (std::size_t i = 0; i < cases.size(); ++i) {
     Entry entry{fmt::format("{} #{}", stem, i + 1), document.file, defaults, {}};
     try {
@@ -136,8 +134,9 @@ void Catalogue::read_sweep(Template& sweep) const {
     Axis axis{split(key, ','), values.json()};
     for (std::string& path : axis.paths) std::erase(path, ' ');
     if (values.elements().empty()) values.refuse("a list of at least one value");
-    for (const Node& value : axis.paths.size() > 1 ? values.elements() : std::vector<Node>()) {
-      if (!value.json().is_array() || value.json().size() != axis.paths.size()) {
+    for (const Node& value : values.elements()) {
+      const bool is_tuple = value.json().is_array() && value.json().size() == axis.paths.size();
+      if (axis.paths.size() > 1 && !is_tuple) {
         value.refuse(fmt::format("a list of {} values, one for each path", axis.paths.size()));
       }
     }

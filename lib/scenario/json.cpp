@@ -73,6 +73,10 @@ std::vector<Node> Node::elements() const {
   return all;
 }
 
+std::vector<Node> Node::one_or_many() const {
+  return json_->is_array() ? elements() : std::vector{*this};
+}
+
 bool Node::flag() const {
   if (!json_->is_boolean()) refuse("true or false");
   return json_->get<bool>();
@@ -129,8 +133,9 @@ int Node::choice(const Words& choices) const {
 }
 
 void set_path(Json& json, const std::string& path, const Json& value) {
-  std::string dotted;
-  for (const char c : path) dotted += c == '[' ? "." : (c == ']' ? "" : std::string(1, c));
+  std::string dotted = path;
+  std::ranges::replace(dotted, '[', '.');
+  std::erase(dotted, ']');
   const Words keys = split(dotted, '.');
   if (keys.size() > 16) fail(Code::too_large, path, "the path is too deep.");
   Json* at = &json;

@@ -37,6 +37,8 @@ class Node {
   void allow_keys(const Words& valid) const;
   std::vector<std::pair<std::string, Node>> members() const;
   std::vector<Node> elements() const;
+  // The elements of a list, or else this node alone.
+  std::vector<Node> one_or_many() const;
 
   bool flag() const;
   // "inf", "-inf" and "nan" are read as numbers, since JSON has no other way to write them.

@@ -49,7 +49,8 @@ Json param_schema(const ParamInfo& param) {
     case ParamKind::real: return any_of({typed("number"), {{"enum", {"inf", "-inf", "nan"}}}});
     case ParamKind::reals: return one_or_list(typed("number"));
     case ParamKind::widths: return any_of({number, list_of(list_of(number))});
-    case ParamKind::padding: return any_of({one_or_list(one_or_list(number)), word_of(param.choices)});
+    case ParamKind::padding:
+      return any_of({one_or_list(one_or_list(number)), word_of(param.choices)});
     case ParamKind::choice: return word_of(param.choices);
     case ParamKind::axes:
     case ParamKind::integers: return one_or_list(number);

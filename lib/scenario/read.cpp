@@ -25,7 +25,8 @@ std::string checked_name(const std::string& name, const std::string& path) {
 
 Words read_names(const Node& node) {
   Words names;
-  for (const Node& entry : node.json().is_string() ? std::vector{node} : node.elements()) {
+  const std::vector<Node> entries = node.json().is_string() ? std::vector{node} : node.elements();
+  for (const Node& entry : entries) {
     names.push_back(checked_name(entry.text(), entry.path()));
   }
   return names;
@@ -53,7 +54,11 @@ class CaseReader {
     case_.inputs = read_tensors("inputs", input_keys);
     case_.outputs = read_tensors("outputs", output_keys);
     case_.pinned = read_tensors("tensors", with({"shape"}, layout_keys));
-    case_.chain ? read_chain() : complete_single_op();
+    if (case_.chain) {
+      read_chain();
+    } else {
+      complete_single_op();
+    }
     return std::move(case_);
   }
 
@@ -68,10 +73,11 @@ class CaseReader {
     if (case_.backward && is_integer(case_.dtype)) {
       fail(Code::unsupported, "backward", "integers have no gradient. Leave \"backward\" out.");
     }
-    const auto own = node_.find("seed");
-    case_.seed = !own                               ? seed
-                 : own->json().is_number_unsigned() ? own->json().get<std::uint64_t>()
-                                                    : own->integer(0);
+    case_.seed = seed;
+    if (const auto own = node_.find("seed")) {
+      case_.seed =
+          own->json().is_number_unsigned() ? own->json().get<std::uint64_t>() : own->integer(0);
+    }
     const auto tolerance = node_.find("tolerance");
     if (!tolerance) return;
     tolerance->allow_keys(tolerance_keys);
@@ -169,8 +175,10 @@ class CaseReader {
     node_.at("inputs");
     StepRequest& step = case_.steps[0];
     const Signature signature = step.op->signature(step.params, std::ssize(case_.inputs));
-    complete(case_.inputs, step.in = signature.inputs, "inputs", *step.op);
-    complete(case_.outputs, step.out = signature.outputs, "outputs", *step.op);
+    step.in = signature.inputs;
+    step.out = signature.outputs;
+    complete(case_.inputs, step.in, "inputs", *step.op);
+    complete(case_.outputs, step.out, "outputs", *step.op);
   }
 
   void read_chain() {

@@ -57,7 +57,7 @@ class Axes {
 
   Dims take(const Node& node, bool none_allowed) {
     Dims axes;
-    for (const Node& entry : node.json().is_array() ? node.elements() : std::vector{node}) {
+    for (const Node& entry : node.one_or_many()) {
       const Index axis = entry.integer(none_allowed && !node.json().is_array() ? -1 : 0);
       if (axis >= shape_.size())
         fail(Code::bad_value, entry.path(), "the mesh {} has no axis {}.", to_text(shape_), axis);
@@ -193,9 +193,11 @@ std::optional<LayoutRequest> read_layout(const Node& node, const Node& outer) {
     request.mesh = own ? read_mesh(*own, ranks)
                        : read_mesh(outer.at("mesh"), ranks ? ranks : outer.find("ranks"));
     request.split = Split::chunk;
-    const auto placements = node.find("placements");
-    placements ? read_placements(*placements, reduce.has_value(), request)
-               : read_mapping(node, request);
+    if (const auto placements = node.find("placements")) {
+      read_placements(*placements, reduce.has_value(), request);
+    } else {
+      read_mapping(node, request);
+    }
   } else if (ranks || node.find("sizes")) {
     fail(Code::missing_key, node.path_of("partition"),
          "\"{}\" needs a \"partition\" or a mesh layout.", ranks ? "ranks" : "sizes");

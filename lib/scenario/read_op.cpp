@@ -67,8 +67,8 @@ Param read_param(const Node& node, const ParamInfo& info) {
     return param;
   }
   const bool takes_pairs = info.kind == ParamKind::widths || info.kind == ParamKind::padding;
-  const bool takes_list =
-      info.kind != ParamKind::integer && info.kind != ParamKind::real && info.kind != ParamKind::axis;
+  const bool takes_list = info.kind != ParamKind::integer && info.kind != ParamKind::real &&
+                          info.kind != ParamKind::axis;
   param.list = takes_list && node.json().is_array();
   if (param.list && info.kind == ParamKind::widths && !node.json().empty() &&
       std::ranges::none_of(node.json(), &Json::is_array)) {

@@ -20,8 +20,11 @@ void trim_pools(Backend& backend) {
 
 }  // namespace
 
-Batch::Batch(BatchOptions options, World& world, Backend* backend, Watchdog::Stop stop, std::function<void()> tick)
-    : options_(std::move(options)), world_(world), backend_(backend),
+Batch::Batch(BatchOptions options, World& world, Backend* backend, Watchdog::Stop stop,
+             std::function<void()> tick)
+    : options_(std::move(options)),
+      world_(world),
+      backend_(backend),
       watchdog_(world, backend, options_.timeout, std::move(stop), std::move(tick)) {}
 
 void Batch::look_for_lost_device() {
@@ -39,7 +42,8 @@ void Batch::judge(Outcome& outcome, const Observe& observe) {
   const Plan& plan = outcome.plan.value();
   RunOptions options = options_.run;
   if (!options_.against.empty()) {
-    outcome.verdict = check_folder(plan, *backend_, options.judge, results_folder(options_.against, outcome.entry));
+    outcome.verdict = check_folder(plan, *backend_, options.judge,
+                                   results_folder(options_.against, outcome.entry));
     return;
   }
   if (observe) options.observe = [&](const Snapshot& snapshot) { observe(outcome, snapshot); };
@@ -73,7 +77,8 @@ Outcome Batch::attempt(Entry entry, const Observe& observe) {
 
 void Batch::finish() {
   watchdog_.restart();
-  log_debug(fmt::format("read {} from other processes' memory", counted(world_.blocks_read(), "message")));
+  log_debug(fmt::format("read {} from other processes' memory",
+                        counted(world_.blocks_read(), "message")));
 }
 
 }  // namespace distop

@@ -20,7 +20,8 @@ class Batch {
   using Observe = std::function<void(Outcome&, const Snapshot&)>;
 
   // With no `backend`, cases are only planned. `stop` and `tick` are the Watchdog's.
-  Batch(BatchOptions options, World& world, Backend* backend, Watchdog::Stop stop, std::function<void()> tick);
+  Batch(BatchOptions options, World& world, Backend* backend, Watchdog::Stop stop,
+        std::function<void()> tick);
 
   // The verdict is the root's alone. `observe` may be empty; see RunOptions.
   Outcome attempt(Entry entry, const Observe& observe);

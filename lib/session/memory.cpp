@@ -36,7 +36,8 @@ double memory_needed(const Plan& plan, const Backend& backend, const World& worl
     if (value.kept && !tile) wholes += elements;
   }
   for (const NamedValue& given : givens_of(plan)) {
-    if (tile && !FillGenerator::can_make(given.tensor->fill)) wholes += total_elements(plan.values[given.value]);
+    if (tile && !FillGenerator::can_make(given.tensor->fill))
+      wholes += total_elements(plan.values[given.value]);
   }
   constexpr double bytes_per_whole_element = 48;
   constexpr double bytes_per_tile_element = 128;

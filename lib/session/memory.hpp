@@ -6,9 +6,11 @@
 namespace distop {
 
 // In bytes.
-double memory_needed(const Plan& plan, const Backend& backend, const World& world, std::optional<Index> tile);
+double memory_needed(const Plan& plan, const Backend& backend, const World& world,
+                     std::optional<Index> tile);
 
 // Refuses a case that needs more than there is.
-void require_memory(const Plan& plan, const Backend& backend, const World& world, std::optional<Index> tile);
+void require_memory(const Plan& plan, const Backend& backend, const World& world,
+                    std::optional<Index> tile);
 
 }  // namespace distop

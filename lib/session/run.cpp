@@ -51,9 +51,11 @@ void run_step(Executor& executor, const RunOptions& options, Verdict& verdict) {
   if (!verdict.differing_replicas.empty()) run();
 }
 
-void judge_gathered(Executor& executor, const RunOptions& options, const WholeTensors& loaded, Verdict& verdict) {
+void judge_gathered(Executor& executor, const RunOptions& options, const WholeTensors& loaded,
+                    Verdict& verdict) {
   const Plan& plan = executor.plan();
-  const std::vector<NamedValue> observed = options.observe ? named_values(plan) : std::vector<NamedValue>();
+  const std::vector<NamedValue> observed =
+      options.observe ? named_values(plan) : std::vector<NamedValue>();
   std::vector<ValueId> values = values_to_show(plan);
   for (const NamedValue& named : observed) values.push_back(named.value);
   GatheredSubject::with(executor, values, [&](GatheredSubject& subject) {
@@ -66,7 +68,8 @@ void judge_gathered(Executor& executor, const RunOptions& options, const WholeTe
     wholes.insert(loaded.begin(), loaded.end());
     for (const NamedValue& named : observed) {
       if (!wholes.contains(named.value)) wholes[named.value] = whole_of(plan, named);
-      options.observe({.name = named.name, .layout = plan.values[named.value].layout.get(),
+      options.observe({.name = named.name,
+                       .layout = plan.values[named.value].layout.get(),
                        .blocks = &unspoiled.at(named.value),
                        .whole = named.tensor->rankwise() ? nullptr : &wholes[named.value]});
     }
@@ -74,23 +77,27 @@ void judge_gathered(Executor& executor, const RunOptions& options, const WholeTe
 }
 
 // Small cases are quicker gathered, and some others need whole tensors.
-bool is_judged_in_place(const Plan& plan, const Backend& backend, World& world, const RunOptions& options) {
+bool is_judged_in_place(const Plan& plan, const Backend& backend, World& world,
+                        const RunOptions& options) {
   const auto is_large = [&](const Tensor& tensor) {
     return total_elements(plan.values[tensor.value]) >= static_cast<double>(options.tile);
   };
   const auto any_op = [&](bool OpInfo::*trait) {
-    return std::ranges::any_of(plan.steps, [&](const Step& step) { return step.request->op->*trait; });
+    return std::ranges::any_of(plan.steps,
+                               [&](const Step& step) { return step.request->op->*trait; });
   };
-  if (options.observe || any_op(&OpInfo::from_plugin) || std::ranges::none_of(plan.tensors, is_large))
+  if (options.observe || any_op(&OpInfo::from_plugin) ||
+      std::ranges::none_of(plan.tensors, is_large))
     return false;
   // In place, only products run on the backend. And a collective's reference has a term for each
   // pair of ranks, which every process would hold.
   constexpr Index most_ranks = 256;
-  const bool is_better_whole = plan.tensors.back().rankwise()
-                                   ? plan.world_size > most_ranks
-                                   : options.judge.reference == ReferenceKind::backend && !any_op(&OpInfo::multiplies);
+  const bool is_better_whole =
+      plan.tensors.back().rankwise()
+          ? plan.world_size > most_ranks
+          : options.judge.reference == ReferenceKind::backend && !any_op(&OpInfo::multiplies);
   if (!is_better_whole) return true;
-  return world.broadcast_flag(memory_needed(plan, backend, world, {}) > machine_memory());
+  return world.broadcast_value(memory_needed(plan, backend, world, {}) > machine_memory());
 }
 
 }  // namespace
@@ -135,7 +142,8 @@ Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOpti
   return verdict;
 }
 
-Verdict check_folder(const Plan& plan, Backend& backend, JudgeOptions options, const std::string& folder) {
+Verdict check_folder(const Plan& plan, Backend& backend, JudgeOptions options,
+                     const std::string& folder) {
   require_memory(plan, backend, World::alone(), {});
   options.arithmetic.foreign = true;
   options.diagnose = true;

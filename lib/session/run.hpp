@@ -32,7 +32,8 @@ struct RunOptions {
 Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOptions& options);
 
 // The same for the results that another program wrote into a dump. It runs on one process.
-Verdict check_folder(const Plan& plan, Backend& backend, JudgeOptions options, const std::string& folder);
+Verdict check_folder(const Plan& plan, Backend& backend, JudgeOptions options,
+                     const std::string& folder);
 
 // Fails unless the op has a reference that shares nothing with it, or is a plugin's.
 void require_reference(const OpInfo& op);

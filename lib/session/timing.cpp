@@ -113,10 +113,8 @@ Timing time_steps(Executor& executor) {
     warm_step = now_in_seconds() - start;
   }
   constexpr double target_seconds = 0.5;
-  std::string repeats =
-      std::to_string(std::llround(std::clamp(target_seconds / warm_step, 7.0, 2000.0)));
-  world.broadcast(repeats);
-  timing.repeats = std::stoll(repeats);
+  timing.repeats = world.broadcast_value<Index>(
+      std::llround(std::clamp(target_seconds / warm_step, 7.0, 2000.0)));
   timing.stages = stage_costs(executor, std::min<Index>(timing.repeats / 2, 50));
 
   std::vector<std::array<double, 3>> own(timing.repeats);

@@ -91,9 +91,6 @@ _OPS: dict[str, Callable[..., Tensor]] = {
     "matmul": _matmul,
     "add": lambda p, a, b: a + b,
     "mul": lambda p, a, b: a * b,
-    "relu": lambda p, x: F.relu(x),
-    "gelu": lambda p, x: F.gelu(x),
-    "tanh": lambda p, x: x.tanh(),
     "permute": lambda p, x: x.permute(p["perm"]),
     "concat": lambda p, *parts: torch.cat(parts, p.get("axis", 0)),
     "slice": _slice,
@@ -113,7 +110,11 @@ def differentiable(op: str, p: Json, count: int) -> list[bool]:
 def apply(op: str, p: Json, operands: list[Tensor]) -> list[Tensor]:
     flags = differentiable(op, p, len(operands))
     operands = [t if flag else t.detach() for t, flag in zip(operands, flags, strict=True)]
-    return _batch_norm(p, *operands) if op == "batch_norm" else [_OPS[op](p, *operands)]
+    if op == "batch_norm":
+        return _batch_norm(p, *operands)
+    if op in _OPS:
+        return [_OPS[op](p, *operands)]
+    return [getattr(F, op)(*operands, **p)]  # an activation has PyTorch's name
 
 
 def pull_back(

@@ -1,5 +1,9 @@
 """Messages that are large enough for a process to read them from another's memory."""
 
+import re
+import subprocess
+import sys
+
 from support import DistopTest, case, cut, placed
 
 
@@ -17,8 +21,53 @@ CASES = [
 ]
 
 
+HOLDER = """
+import ctypes, sys
+word = ctypes.c_long(1)
+print(ctypes.addressof(word), flush=True)
+sys.stdin.read()
+"""
+READER = """
+import ctypes, sys
+word = ctypes.c_long(0)
+ours, theirs = ((ctypes.c_ulong * 2)(at, 8) for at in (ctypes.addressof(word), int(sys.argv[2])))
+one, zero = ctypes.c_ulong(1), ctypes.c_ulong(0)
+ctypes.CDLL(None).process_vm_readv(int(sys.argv[1]), ours, one, theirs, one, zero)
+sys.exit(word.value != 1)
+"""
+
+
+def siblings_can_read_each_other():
+    """Asked of the system, so that a distop which never tries cannot skip its test."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", HOLDER], **pipes) as holder:
+        where = [str(holder.pid), holder.stdout.readline()]
+        return subprocess.run([sys.executable, "-c", READER, *where], check=False).returncode == 0
+
+
 class Messages(DistopTest):
+    def messages_read(self, content, **options):
+        log = self.run_cases(content, "--backend", "cpu", "-vv", processes=3, **options).stderr
+        counts = re.findall(r"read (\d+) messages? from other processes' memory", log)
+        self.assertEqual(len(counts), 3, log)
+        return sum(map(int, counts))
+
+    def require_reading(self):
+        if not siblings_can_read_each_other() and self.messages_read(CASES[0]) == 0:
+            self.skipTest("this system lets no process read another's memory")
+
+    def test_large_messages_are_read_from_the_peer_and_no_others(self):
+        self.require_reading()
+        for large in CASES:
+            self.assertGreater(self.messages_read(large), 0, large["name"])
+        self.assertEqual(
+            self.messages_read(moved("small", cut([9, 9], [3, 1]), partition=[1, 3])), 0
+        )
+        self.assertEqual(self.messages_read(CASES[0], env={"DISTOP_STAGE_MESSAGES": "1"}), 0)
+
     def test_the_bits_are_those_that_mpi_delivers_and_those_of_one_process(self):
+        self.require_reading()
+
         def dumped(folder, **options):
             self.run_cases({"cases": CASES}, "--backend", "cpu", "--dump", folder, **options)
             root = self.folder / folder
@@ -32,6 +81,7 @@ class Messages(DistopTest):
         self.assertTrue(staged == alone)
 
     def test_a_planted_fault_is_caught(self):
+        self.require_reading()
         for fault in ("drop", "shift"):
             statuses = self.statuses({"cases": CASES}, "--inject", fault, processes=3, status=1)
             self.assertEqual(set(statuses), {"failed"})

@@ -7,3 +7,5 @@ add_python_test(product.install test_install CC=${CMAKE_C_COMPILER} CMAKE=${CMAK
                 BUILD=${PROJECT_BINARY_DIR})
 add_python_test(product.docs test_docs)
 add_python_test(product.page test_page)
+add_python_test(product.layers test_layers CMAKE=${CMAKE_COMMAND})
+add_python_test(product.release1 test_release1 CC=${CMAKE_C_COMPILER})

@@ -18,7 +18,12 @@ const struct distop_plugin* distop_plugin_entry(void) { return &plugin; }
 
 class Plugins(InFolder):
     def build(self, version=1, loops="i->i"):
-        flags = [f"-I{ROOT}/lib/ops/include", f"-DVERSION={version}", f'-DLOOPS="{loops}"', "-shared"]
+        flags = [
+            f"-I{ROOT}/lib/ops/include",
+            f"-DVERSION={version}",
+            f'-DLOOPS="{loops}"',
+            "-shared",
+        ]
         self.call(os.environ["CC"], *flags, "-fPIC", "-xc", "-", "-o", "p.so", input=REFUSING)
         return ["--plugin", "p.so"]
 
@@ -33,6 +38,11 @@ class Plugins(InFolder):
         self.assertEqual((tensors["y1"]["partial"], tensors["y2"]["partial"]), ([0], []))
         self.assertIn("mk,kn,np->mn,kp", self.call(DISTOP, "ops", "two_products", *SAMPLE).stdout)
         self.call(DISTOP, "fuzz", *SAMPLE, "--op", "two_products", "--cases", "100")
+
+    def test_the_fuzzer_draws_an_op_whose_shapes_never_fit_by_chance(self):
+        flags = [*self.build(loops="abcdefg->a"), "--op", "refuse", "--cases", "5", "--list"]
+        cases = json.loads(self.call(DISTOP, "fuzz", *flags).stdout)
+        self.assertEqual([len(case["inputs"]["x"]["shape"]) for case in cases], [7] * 5)
 
     def test_a_scenario_alone_loads_nothing(self):
         self.assertIn("unknown op", self.call(DISTOP, *SCENARIO, status=2).stderr)

@@ -1,13 +1,19 @@
 #include "support.hpp"
 
-#include "kernels/cpu/cpu.hpp"
 #include "fuzz/draw.hpp"
+#include "kernels/cpu/cpu.hpp"
 #include "scenario/read.hpp"
 
 namespace distop {
 
 Planned::Planned(const std::string& json)
     : source(read_case(parse_json(json), "", 0)), plan(make_plan(source)) {}
+
+Planned::Planned(const std::string& json, const OpInfo& op)
+    : source(read_case(parse_json(json), "", 0)) {
+  source.steps[0].op = &op;
+  plan = make_plan(source);
+}
 
 const Tensor& Planned::tensor(const std::string& name) const {
   return plan.tensors.at(std::ranges::find(plan.tensors, name, &Tensor::name) -
@@ -34,6 +40,17 @@ Backend& cpu() {
 
 std::string fuzzed_case(std::uint64_t seed, Index number, std::string_view op) {
   return to_text(draw_case(seed, number, find_op(op)));
+}
+
+std::vector<Box> line(std::initializer_list<Range> ranges) {
+  std::vector<Box> boxes;
+  for (const Range range : ranges) boxes.emplace_back().push_back(range);
+  return boxes;
+}
+
+std::string reshard(const std::string& x, const std::string& y) {
+  return fmt::format(
+      R"({{"op": "repartition", "inputs": {{"x": {{{}}}}}, "outputs": {{"y": {{{}}}}}}})", x, y);
 }
 
 std::string failures(const Verdict& verdict) {

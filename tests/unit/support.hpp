@@ -1,7 +1,9 @@
 #pragma once
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "ops/registry.hpp"
 #include "session/run.hpp"
 
 namespace distop {
@@ -17,6 +19,8 @@ inline void PrintTo(const Traffic& traffic, std::ostream* out) {
 // A case from its JSON text, with its plan.
 struct Planned {
   explicit Planned(const std::string& json);
+  // With `op` in the place of its first step's.
+  Planned(const std::string& json, const OpInfo& op);
   Planned(const Planned&) = delete;
 
   const Tensor& tensor(const std::string& name) const;
@@ -31,6 +35,10 @@ struct Planned {
 
 Backend& cpu();
 std::string fuzzed_case(std::uint64_t seed, Index number, std::string_view op = "");
+// The boxes of a tensor of one dimension.
+std::vector<Box> line(std::initializer_list<Range> ranges);
+// A repartition, from the members of its two tensors.
+std::string reshard(const std::string& x, const std::string& y = "");
 // Such as "allclose y; adjoint x"; empty if all passed.
 std::string failures(const Verdict& verdict);
 

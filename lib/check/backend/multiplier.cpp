@@ -131,10 +131,12 @@ Check spot_check(DType dtype, const reference::Spot& spot) {
 
 reference::Multiplier backend_multiplier(const Plan& plan, Backend& backend, RecordSpot record) {
   const DType dtype = accumulator_of(plan.source->dtype);
-  const auto on_backend = [&backend, dtype](const Multiplication& piece, double* sums, double* squares) {
+  const auto on_backend = [&backend, dtype](const Multiplication& piece, double* sums,
+                                            double* squares) {
     multiply(backend, dtype, piece, {sums, squares});
   };
-  return {.multiply = on_backend, .precision = precision_of_backend(plan), .report = std::move(record)};
+  return {
+      .multiply = on_backend, .precision = precision_of_backend(plan), .report = std::move(record)};
 }
 
 }  // namespace distop

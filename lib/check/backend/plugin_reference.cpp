@@ -18,7 +18,9 @@ class KnownEvaluator final : public reference::Evaluator {
   explicit KnownEvaluator(Estimate whole) : whole_(std::move(whole)) {}
 
   Index tile_size() const override { return default_tile; }
-  double cost(const Patch& tile) const override { return static_cast<double>(volume(tile.box.shape)); }
+  double cost(const Patch& tile) const override {
+    return static_cast<double>(volume(tile.box.shape));
+  }
 
   Estimate evaluate(const Patch& tile, const reference::Team& /*team*/) override {
     const Box all = whole_box(whole_.value.shape);
@@ -52,13 +54,15 @@ Probe probe(Arrays operands, const std::function<Arrays(const Arrays&)>& run) {
     for (std::size_t i = 0; i < disturbed.size(); ++i) {
       std::vector<double>& values = disturbed[i].values;
       std::vector<double> noise(values.size());
-      FillGenerator({}, DType::float64, trial, std::to_string(i)).make(0, std::ssize(noise), noise.data());
+      FillGenerator({}, DType::float64, trial, std::to_string(i))
+          .make(0, std::ssize(noise), noise.data());
       for (std::size_t j = 0; j < noise.size(); ++j) values[j] *= 1 + fraction * noise[j];
     }
     const Arrays moved = run(disturbed);
     for (std::size_t r = 0; r < moved.size(); ++r) {
       for (Index j = 0; j < moved[r].size(); ++j) {
-        const double response = std::abs(moved[r].values[j] - found.results[r].values[j]) / fraction;
+        const double response =
+            std::abs(moved[r].values[j] - found.results[r].values[j]) / fraction;
         if (std::isfinite(response)) found.norms[r].values[j] += response / trials;
       }
     }
@@ -81,19 +85,26 @@ std::vector<reference::Form> forms_of_outputs(const Plan& plan, const Step& step
 class PluginOp final : public reference::ReferenceOp {
  public:
   PluginOp(const Plan& plan, const Step& step, Backend& backend)
-      : ReferenceOp(problem_of(plan, step), forms_of_outputs(plan, step)), kernels_(plan, step, backend, DType::float64) {
+      : ReferenceOp(problem_of(plan, step), forms_of_outputs(plan, step)),
+        kernels_(plan, step, backend, DType::float64) {
     OpRequest request{step.request->params, {}};
-    for (const Use& use : step.inputs) request.inputs.push_back({"", "", plan.tensors[use.tensor].shape});
-    for (const Index extent : step.request->op->describe(request).loops) points_ *= static_cast<double>(extent);
+    for (const Use& use : step.inputs)
+      request.inputs.push_back({"", "", plan.tensors[use.tensor].shape});
+    for (const Index extent : step.request->op->describe(request).loops)
+      points_ *= static_cast<double>(extent);
   }
 
-  std::unique_ptr<reference::Evaluator> evaluator(Query query, const reference::Resources& /*resources*/) const override {
+  std::unique_ptr<reference::Evaluator> evaluator(
+      Query query, const reference::Resources& /*resources*/) const override {
     Arrays operands = read_operands(*this, query);
     if (query.kind == Query::Kind::derivative) {
-      return std::make_unique<KnownEvaluator>(derivative(operands, read_wholes(query.directions, inputs()), query.index));
+      return std::make_unique<KnownEvaluator>(
+          derivative(operands, read_wholes(query.directions, inputs()), query.index));
     }
-    const Direction pass = query.kind == Query::Kind::output ? Direction::forward : Direction::backward;
-    return std::make_unique<KnownEvaluator>(estimate(probed(pass, std::move(operands)), query.index, query.precision));
+    const Direction pass =
+        query.kind == Query::Kind::output ? Direction::forward : Direction::backward;
+    return std::make_unique<KnownEvaluator>(
+        estimate(probed(pass, std::move(operands)), query.index, query.precision));
   }
 
  private:
@@ -118,7 +129,8 @@ class PluginOp final : public reference::ReferenceOp {
     for (const double norm : norms) mean += norm / size;
     for (std::size_t j = 0; j < norms.size(); ++j) {
       const double value = result.value.values[j];
-      result.bound[j] = precision.bound(value, reference::error_of_sum(value, norms[j] + mean, terms, found.pattern));
+      result.bound[j] = precision.bound(
+          value, reference::error_of_sum(value, norms[j] + mean, terms, found.pattern));
     }
     return result;
   }
@@ -129,7 +141,8 @@ class PluginOp final : public reference::ReferenceOp {
     const auto output_at = [&](double distance) {
       Arrays moved = inputs;
       for (std::size_t i = 0; i < moved.size(); ++i) {
-        for (Index j = 0; j < moved[i].size(); ++j) moved[i].values[j] += distance * directions[i].values[j];
+        for (Index j = 0; j < moved[i].size(); ++j)
+          moved[i].values[j] += distance * directions[i].values[j];
       }
       return std::move(kernels_.forward(moved)[output].values);
     };
@@ -137,7 +150,8 @@ class PluginOp final : public reference::ReferenceOp {
     const std::vector<double> below = output_at(-step);
     const std::vector<double> above = output_at(step);
     const std::vector<double> far_above = output_at(2 * step);
-    Estimate result = estimate(probed(Direction::forward, inputs), output, Precision::of(DType::float64));
+    Estimate result =
+        estimate(probed(Direction::forward, inputs), output, Precision::of(DType::float64));
     for (Index j = 0; j < result.value.size(); ++j) {
       const double slope = (above[j] - below[j]) / (2 * step);
       const double coarse_slope = (far_above[j] - far_below[j]) / (4 * step);
@@ -155,7 +169,8 @@ class PluginOp final : public reference::ReferenceOp {
 
 }  // namespace
 
-std::unique_ptr<reference::ReferenceOp> plugin_reference(const Plan& plan, const Step& step, Backend& backend) {
+std::unique_ptr<reference::ReferenceOp> plugin_reference(const Plan& plan, const Step& step,
+                                                         Backend& backend) {
   return std::make_unique<PluginOp>(plan, step, backend);
 }
 

@@ -19,11 +19,13 @@ reference::Multiplier backend_multiplier(const Plan& plan, Backend& backend, Rec
 
 // For any other built-in op: its kernels on whole tensors. `exact` gives the bounds, and recomputes
 // every element.
-std::unique_ptr<reference::ReferenceOp> backend_reference(const Plan& plan, const Step& step, Backend& backend,
+std::unique_ptr<reference::ReferenceOp> backend_reference(
+    const Plan& plan, const Step& step, Backend& backend,
     std::unique_ptr<reference::ReferenceOp> exact, RecordSpot record);
 
 // For a plugin's op, which has no other: its kernels on whole tensors in float64, with error bounds
 // from their response to disturbed inputs, and with derivatives by central differences.
-std::unique_ptr<reference::ReferenceOp> plugin_reference(const Plan& plan, const Step& step, Backend& backend);
+std::unique_ptr<reference::ReferenceOp> plugin_reference(const Plan& plan, const Step& step,
+                                                         Backend& backend);
 
 }  // namespace distop

@@ -46,11 +46,13 @@ Undivided::Undivided(const Plan& plan, const Step& step, Backend& backend, DType
     : case_(case_of(plan, step, dtype)), plan_(make_plan(case_)), backend_(&backend) {}
 
 void Undivided::load(Executor& executor, ValueId value, const Array& array) const {
-  if (value != no_value) copy_in(*backend_, array.values.data(), executor.storage().blocks(value)[0].view);
+  if (value != no_value)
+    copy_in(*backend_, array.values.data(), executor.storage().blocks(value)[0].view);
 }
 
 void Undivided::run_forward(Executor& executor, const Arrays& operands) const {
-  for (std::size_t i = 0; i < case_.inputs.size(); ++i) load(executor, plan_.tensors[i].value, operands[i]);
+  for (std::size_t i = 0; i < case_.inputs.size(); ++i)
+    load(executor, plan_.tensors[i].value, operands[i]);
   executor.run(Direction::forward);
 }
 
@@ -76,7 +78,8 @@ Arrays Undivided::backward(const Arrays& operands) const {
   return unload(executor, gradients);
 }
 
-Arrays read_wholes(const std::vector<reference::Reader>& readers, const std::vector<reference::Form>& forms) {
+Arrays read_wholes(const std::vector<reference::Reader>& readers,
+                   const std::vector<reference::Form>& forms) {
   Arrays arrays;
   arrays.reserve(readers.size());
   for (std::size_t i = 0; i < readers.size(); ++i)
@@ -86,7 +89,8 @@ Arrays read_wholes(const std::vector<reference::Reader>& readers, const std::vec
 
 Arrays read_operands(const reference::ReferenceOp& op, const reference::Query& query) {
   Arrays operands = read_wholes(query.inputs, op.inputs());
-  for (Array& gradient : read_wholes(query.output_gradients, op.outputs())) operands.push_back(std::move(gradient));
+  for (Array& gradient : read_wholes(query.output_gradients, op.outputs()))
+    operands.push_back(std::move(gradient));
   return operands;
 }
 

@@ -29,7 +29,8 @@ class Undivided {
   Backend* backend_;
 };
 
-Arrays read_wholes(const std::vector<reference::Reader>& readers, const std::vector<reference::Form>& forms);
+Arrays read_wholes(const std::vector<reference::Reader>& readers,
+                   const std::vector<reference::Form>& forms);
 // What Undivided needs for an output or for a gradient.
 Arrays read_operands(const reference::ReferenceOp& op, const reference::Query& query);
 

@@ -1,8 +1,8 @@
 #include "check/expected/case_reference.hpp"
 
+#include "check/allclose.hpp"
 #include "check/backend/references.hpp"
 #include "check/expected/step_reference.hpp"
-#include "check/allclose.hpp"
 #include "plan/op_info.hpp"
 
 namespace distop {
@@ -27,14 +27,21 @@ std::vector<Result> results_of(const Plan& plan) {
   const auto add_gradient = [&](int index) {
     const Tensor& tensor = plan.tensors[index];
     if (tensor.gradient == tensor.incoming) return;
-    results.push_back({.tensor = index, .value = tensor.gradient, .name = "d" + tensor.name,
-                       .step = first_use(plan, index), .output = std::nullopt});
+    results.push_back({.tensor = index,
+                       .value = tensor.gradient,
+                       .name = "d" + tensor.name,
+                       .step = first_use(plan, index),
+                       .output = std::nullopt});
   };
   for (int step = 0; step < std::ssize(plan.steps); ++step) {
     for (int output = 0; output < std::ssize(plan.steps[step].outputs); ++output) {
       const int index = plan.steps[step].outputs[output].tensor;
       const Tensor& tensor = plan.tensors[index];
-      results.push_back({.tensor = index, .value = tensor.value, .name = tensor.name, .step = step, .output = output});
+      results.push_back({.tensor = index,
+                         .value = tensor.value,
+                         .name = tensor.name,
+                         .step = step,
+                         .output = output});
     }
   }
   for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
@@ -49,7 +56,8 @@ CaseReference::CaseReference(Subject& subject, Backend& backend, const JudgeOpti
       options_(options),
       resources_{.most = options.tile.value_or(default_tile), .everyone = subject.team(1)},
       operands_(subject, resources_) {
-  for (int step = 0; step < std::ssize(plan().steps); ++step) ops_.push_back(choose_op(step, backend));
+  for (int step = 0; step < std::ssize(plan().steps); ++step)
+    ops_.push_back(choose_op(step, backend));
 }
 
 std::unique_ptr<reference::ReferenceOp> CaseReference::choose_op(int step, Backend& backend) {
@@ -76,7 +84,9 @@ Query CaseReference::query(int step, Query::Kind kind, int index) {
   const Step& planned = plan().steps[step];
   const bool is_gradient = kind == Query::Kind::gradient;
   const Use& use = (is_gradient ? planned.inputs : planned.outputs)[index];
-  Query query{.kind = kind, .index = index, .precision = precision_of(plan(), options_.arithmetic, step, use),
+  Query query{.kind = kind,
+              .index = index,
+              .precision = precision_of(plan(), options_.arithmetic, step, use),
               .inputs = operands_.inputs_of(planned)};
   if (is_gradient) query.output_gradients = operands_.output_gradients_of(planned);
   return query;
@@ -104,7 +114,8 @@ void CaseReference::for_each_tile(const BlockReader& held, const Evaluators& eva
 Evaluators CaseReference::evaluators_of(const Result& result) {
   Evaluators evaluators;
   if (result.output) {
-    evaluators.push_back(evaluator(result.step, query(result.step, Query::Kind::output, *result.output)));
+    evaluators.push_back(
+        evaluator(result.step, query(result.step, Query::Kind::output, *result.output)));
     return evaluators;
   }
   for (int step = result.step; step < std::ssize(plan().steps); ++step) {
@@ -127,7 +138,8 @@ Estimate CaseReference::complete_output(const Result& result, const Patch& tile,
   return made;
 }
 
-Estimate CaseReference::complete_gradient(const Result& result, const Patch& tile, std::vector<Estimate> parts) {
+Estimate CaseReference::complete_gradient(const Result& result, const Patch& tile,
+                                          std::vector<Estimate> parts) {
   const Tensor& tensor = plan().tensors[result.tensor];
   if (tensor.incoming != no_value)
     parts.push_back({read_patch(operands_.reader_of(tensor, tensor.incoming), tile), {}});
@@ -135,7 +147,8 @@ Estimate CaseReference::complete_gradient(const Result& result, const Patch& til
   return sum_of(std::move(parts), plan().source->dtype);
 }
 
-void CaseReference::for_each_expected(const Result& result, const std::function<void(const Patch&, Estimate)>& take) {
+void CaseReference::for_each_expected(const Result& result,
+                                      const std::function<void(const Patch&, Estimate)>& take) {
   const BlockReader& held = blocks_of(result);
   for_each_tile(held, evaluators_of(result), [&](const Patch& tile, std::vector<Estimate> parts) {
     Estimate want = result.output ? complete_output(result, tile, std::move(parts[0]))

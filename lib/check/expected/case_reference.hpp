@@ -40,14 +40,16 @@ class CaseReference {
   Index light_tile() const { return resources_.light_tile(); }
 
   // Gives `take` this judge's tiles of a result. It returns once all judges are done.
-  void for_each_expected(const Result& result,
-                         const std::function<void(const reference::Patch&, reference::Estimate)>& take);
+  void for_each_expected(
+      const Result& result,
+      const std::function<void(const reference::Patch&, reference::Estimate)>& take);
 
   // The parts of that, for the adjoint test, which asks other questions of the same steps.
   reference::Query query(int step, reference::Query::Kind kind, int index);
   std::unique_ptr<reference::Evaluator> evaluator(int step, reference::Query query) const;
   using TakeParts = std::function<void(const reference::Patch&, std::vector<reference::Estimate>)>;
-  void for_each_tile(const BlockReader& held, const Evaluators& evaluators, const TakeParts& take) const;
+  void for_each_tile(const BlockReader& held, const Evaluators& evaluators,
+                     const TakeParts& take) const;
 
   // What float64 has found in this judge's use of the backend since the last call.
   Check take_spot_checks() { return std::exchange(spots_, {}); }
@@ -55,7 +57,8 @@ class CaseReference {
  private:
   std::unique_ptr<reference::ReferenceOp> choose_op(int step, Backend& backend);
   Evaluators evaluators_of(const Result& result);
-  reference::Estimate complete_output(const Result& result, const reference::Patch& tile, reference::Estimate made);
+  reference::Estimate complete_output(const Result& result, const reference::Patch& tile,
+                                      reference::Estimate made);
   reference::Estimate complete_gradient(const Result& result, const reference::Patch& tile,
                                         std::vector<reference::Estimate> parts);
 

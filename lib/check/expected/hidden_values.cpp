@@ -6,18 +6,20 @@ namespace {
 reference::Estimate expected_whole(CaseReference& reference, const Result& result) {
   const BlockMap& map = reference.blocks_of(result).map();
   reference::Estimate whole{Array::zeros(map.whole_shape()), {}};
-  reference.for_each_expected(result, [&](const reference::Patch& tile, const reference::Estimate& want) {
-    assemble(map, tile, want, whole);
-  });
+  reference.for_each_expected(result,
+                              [&](const reference::Patch& tile, const reference::Estimate& want) {
+                                assemble(map, tile, want, whole);
+                              });
   return whole;
 }
 
-// Moves each element by about its bound. `disturbance` seeds the directions, its sign reverses them,
-// and 0 moves nothing.
+// Moves each element by about its bound. `disturbance` seeds the directions, its sign reverses
+// them, and 0 moves nothing.
 Array disturbed(reference::Estimate estimate, int disturbance, const std::string& name) {
   if (disturbance == 0) return std::move(estimate.value);
   std::vector<double> noise(estimate.bound.size());
-  FillGenerator({}, DType::float32, std::abs(disturbance), name).make(0, std::ssize(noise), noise.data());
+  FillGenerator({}, DType::float32, std::abs(disturbance), name)
+      .make(0, std::ssize(noise), noise.data());
   for (std::size_t i = 0; i < noise.size(); ++i) {
     const double distance = estimate.bound[i] * (0.5 + std::abs(noise[i]) / 2);
     estimate.value.values[i] += std::copysign(distance, noise[i] * disturbance);
@@ -26,14 +28,17 @@ Array disturbed(reference::Estimate estimate, int disturbance, const std::string
 }
 
 // The results that the subject shows, as they come out of the reference from the givens alone.
-WholeTensors results_when_disturbed(Subject& subject, Backend& backend, const JudgeOptions& options, int disturbance) {
+WholeTensors results_when_disturbed(Subject& subject, Backend& backend, const JudgeOptions& options,
+                                    int disturbance) {
   const Plan& plan = subject.plan();
   CaseReference reference(subject, backend, options);
   Operands& operands = reference.operands();
   for (const Tensor& tensor : plan.tensors) {
     if (tensor.role != Tensor::Role::input || !rounds_when_combined(tensor)) continue;
     const reference::Patch all{0, whole_box(tensor.layout->shape)};
-    operands.assume(tensor.value, disturbed(operands.blocks(tensor, tensor.value).read_with_bounds(all), disturbance, tensor.name));
+    operands.assume(tensor.value,
+                    disturbed(operands.blocks(tensor, tensor.value).read_with_bounds(all),
+                              disturbance, tensor.name));
   }
   WholeTensors shown;
   for (const Result& result : results_of(plan)) {
@@ -50,7 +55,8 @@ bool hides_operands(const Subject& subject) {
   for (const Step& step : plan.steps) {
     for (const Use& use : step.inputs) {
       const Tensor& tensor = plan.tensors[use.tensor];
-      if (rounds_when_combined(tensor) && use.local != no_value && !subject.shows(use.local)) return true;
+      if (rounds_when_combined(tensor) && use.local != no_value && !subject.shows(use.local))
+        return true;
       if (tensor.role == Tensor::Role::input) continue;
       if (!subject.shows(tensor.value)) return true;
       if (tensor.gradient != tensor.incoming && !subject.shows(tensor.gradient)) return true;
@@ -67,12 +73,14 @@ void assume_expected(CaseReference& reference, const Result& result) {
 
 // Each hidden value is moved in several ways, and in both directions. Twice the most that this does
 // to an element is allowed.
-WholeTensors allowance_for_hidden_values(Subject& subject, Backend& backend, const JudgeOptions& options) {
+WholeTensors allowance_for_hidden_values(Subject& subject, Backend& backend,
+                                         const JudgeOptions& options) {
   WholeTensors allowance;
   if (!hides_operands(subject)) return allowance;
   const WholeTensors still = results_when_disturbed(subject, backend, options, 0);
   for (const int disturbance : {1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6}) {
-    for (const auto& [value, moved] : results_when_disturbed(subject, backend, options, disturbance)) {
+    for (const auto& [value, moved] :
+         results_when_disturbed(subject, backend, options, disturbance)) {
       const Array& from = still.at(value);
       Array& most = allowance.try_emplace(value, Array::zeros(from.shape)).first->second;
       for (Index i = 0; i < from.size(); ++i)

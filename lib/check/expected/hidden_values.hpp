@@ -10,6 +10,7 @@ void assume_expected(CaseReference& reference, const Result& result);
 
 // The subject's hidden values differ from those by up to their bounds, and that reaches its
 // results. This is how far, element by element. It is empty if nothing is hidden.
-WholeTensors allowance_for_hidden_values(Subject& subject, Backend& backend, const JudgeOptions& options);
+WholeTensors allowance_for_hidden_values(Subject& subject, Backend& backend,
+                                         const JudgeOptions& options);
 
 }  // namespace distop

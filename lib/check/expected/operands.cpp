@@ -14,7 +14,8 @@ const BlockReader& Operands::blocks(const Tensor& tensor, ValueId value) {
 const BlockReader* Operands::received(const Use& use) {
   const Tensor& tensor = subject_->plan().tensors[use.tensor];
   const Reduce reduce = tensor.layout->reduce;
-  const bool may_differ = rounds_when_combined(tensor) && reduce != Reduce::max && reduce != Reduce::min;
+  const bool may_differ =
+      rounds_when_combined(tensor) && reduce != Reduce::max && reduce != Reduce::min;
   if (!may_differ || use.local == no_value || !subject_->shows(use.local)) return nullptr;
   return &blocks(tensor, use.local);
 }
@@ -29,8 +30,10 @@ Reader Operands::source_of(const Tensor& tensor, ValueId value) {
   }
   const NamedValue given{&tensor, value, (is_input ? "" : "d") + tensor.name};
   const FillGenerator generator = given.generator(subject_->plan());
-  return {.read = [&held, generator](const Patch& patch, double* values) { held.map().make(generator, patch, values); },
-          .is_finite = [&held, generator] { return generator.is_finite(volume(held.map().whole_shape())); }};
+  return {.read = [&held, generator](const Patch& patch,
+                                     double* values) { held.map().make(generator, patch, values); },
+          .is_finite =
+              [&held, generator] { return generator.is_finite(volume(held.map().whole_shape())); }};
 }
 
 Reader Operands::reader_of(const Tensor& tensor, ValueId value) {
@@ -46,7 +49,8 @@ Reader Operands::reader_of(const Tensor& tensor, ValueId value) {
     assume(value, std::move(whole));
   }
   const Array& whole = wholes_.at(value);
-  return {.read = [&map, &whole](const Patch& patch, double* values) { map.copy_out(whole.values, patch, values); },
+  return {.read = [&map, &whole](const Patch& patch,
+                                 double* values) { map.copy_out(whole.values, patch, values); },
           .is_finite = [&whole] { return all_finite(whole.values); }};
 }
 
@@ -62,7 +66,9 @@ std::vector<Reader> Operands::inputs_of(const Step& step) {
       combined(patch, values);
       local->read(patch, values);
     };
-    reader.is_finite = [combined = reader.is_finite, local] { return combined() && local->is_finite(); };
+    reader.is_finite = [combined = reader.is_finite, local] {
+      return combined() && local->is_finite();
+    };
   }
   return readers;
 }
@@ -78,7 +84,8 @@ std::vector<Reader> Operands::output_gradients_of(const Step& step) {
 }
 
 bool is_read_back(const Tensor& tensor, ValueId given) {
-  return !FillGenerator::can_make(tensor.fill) || (given == tensor.value && rounds_when_combined(tensor));
+  return !FillGenerator::can_make(tensor.fill) ||
+         (given == tensor.value && rounds_when_combined(tensor));
 }
 
 Array read_patch(const Reader& reader, const Patch& patch) {

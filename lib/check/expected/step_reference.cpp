@@ -45,7 +45,8 @@ reference::Problem problem_of(const Plan& plan, const Step& step) {
   const Tensor& x = plan.tensors[step.inputs[0].tensor];
   const Tensor& y = plan.tensors[step.outputs[0].tensor];
   reference::Problem problem{.params = step.request->params, .inputs = {}, .from = members_of(x)};
-  for (const Use& use : step.inputs) problem.inputs.push_back(plan.tensors[use.tensor].layout->shape);
+  for (const Use& use : step.inputs)
+    problem.inputs.push_back(plan.tensors[use.tensor].layout->shape);
   if (y.request != nullptr && y.request->layout) problem.to_grid = y.request->layout->mesh.shape();
   if (y.rankwise() && !x.rankwise()) problem.shards = shards_of(*x.layout);
   return problem;
@@ -53,15 +54,18 @@ reference::Problem problem_of(const Plan& plan, const Step& step) {
 
 std::unique_ptr<reference::ReferenceOp> independent_reference(const Plan& plan, const Step& step) {
   const std::string& name = step.request->op->name;
-  std::unique_ptr<reference::ReferenceOp> op = reference::make_reference(name, problem_of(plan, step));
-  DISTOP_ASSERT(op->outputs().size() == step.outputs.size(), name + " and its reference differ in their number of outputs");
+  std::unique_ptr<reference::ReferenceOp> op =
+      reference::make_reference(name, problem_of(plan, step));
+  DISTOP_ASSERT(op->outputs().size() == step.outputs.size(),
+                name + " and its reference differ in their number of outputs");
   for (std::size_t i = 0; i < step.outputs.size(); ++i) {
     const Tensor& tensor = plan.tensors[step.outputs[i].tensor];
     std::vector<Dims> shapes{tensor.layout->shape};
     if (tensor.rankwise()) shapes = reference::form_of_members(members_of(tensor)).shapes;
-    DISTOP_ASSERT(op->outputs()[i].shapes == shapes,
-                  fmt::format("{} gives {} the shape {}, but its reference gives it {}", name, tensor.name,
-                              shapes_text(shapes), shapes_text(op->outputs()[i].shapes)));
+    DISTOP_ASSERT(
+        op->outputs()[i].shapes == shapes,
+        fmt::format("{} gives {} the shape {}, but its reference gives it {}", name, tensor.name,
+                    shapes_text(shapes), shapes_text(op->outputs()[i].shapes)));
   }
   return op;
 }

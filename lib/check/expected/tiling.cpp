@@ -49,7 +49,8 @@ double time_by_blocks(const BlockMap& map, const World& world, const Evaluators&
     elements[world.owner(mesh.rank_at(position))] += volume(block.box.shape);
     if (volume(block.box.shape) > volume(largest.box.shape)) largest = block;
   }
-  return static_cast<double>(std::ranges::max(elements)) * tile_within(largest, evaluators, size).cost;
+  return static_cast<double>(std::ranges::max(elements)) *
+         tile_within(largest, evaluators, size).cost;
 }
 
 }  // namespace

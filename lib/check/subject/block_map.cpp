@@ -74,19 +74,22 @@ Dims BlockMap::index_of(Index position, Index in_block, Index in_whole) const {
                     : unravel(in_whole, layout_->shape);
 }
 
-void BlockMap::copy_out(const std::vector<double>& whole, const reference::Patch& patch, double* values) const {
+void BlockMap::copy_out(const std::vector<double>& whole, const reference::Patch& patch,
+                        double* values) const {
   for_each_run(patch, [&](Index in_patch, Index in_whole, Index count) {
     std::copy_n(&whole[in_whole], count, values + in_patch);
   });
 }
 
-void BlockMap::copy_in(const double* values, const reference::Patch& patch, std::vector<double>& whole) const {
+void BlockMap::copy_in(const double* values, const reference::Patch& patch,
+                       std::vector<double>& whole) const {
   for_each_run(patch, [&](Index in_patch, Index in_whole, Index count) {
     std::copy_n(values + in_patch, count, &whole[in_whole]);
   });
 }
 
-void BlockMap::split(const FillGenerator& generator, Index position, Range within, double* values) const {
+void BlockMap::split(const FillGenerator& generator, Index position, Range within,
+                     double* values) const {
   if (layout_->summands() == 1) return;
   const Index summand = layout_->summand_at(position);
   const auto split_run = [&](Index in_block, Index in_whole, Index count) {
@@ -95,7 +98,8 @@ void BlockMap::split(const FillGenerator& generator, Index position, Range withi
   for_each_run(position, split_run, within);
 }
 
-void BlockMap::make(const FillGenerator& generator, Index position, Range within, double* values) const {
+void BlockMap::make(const FillGenerator& generator, Index position, Range within,
+                    double* values) const {
   const auto make_run = [&](Index in_block, Index in_whole, Index count) {
     generator.make(in_whole, count, values + (in_block - within.start));
   };
@@ -103,7 +107,8 @@ void BlockMap::make(const FillGenerator& generator, Index position, Range within
   split(generator, position, within, values);
 }
 
-void BlockMap::make(const FillGenerator& generator, const reference::Patch& patch, double* values) const {
+void BlockMap::make(const FillGenerator& generator, const reference::Patch& patch,
+                    double* values) const {
   for_each_run(patch, [&](Index in_patch, Index in_whole, Index count) {
     generator.make(in_whole, count, values + in_patch);
   });

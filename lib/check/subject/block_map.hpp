@@ -34,8 +34,10 @@ class BlockMap {
   Dims index_of(Index position, Index in_block, Index in_whole) const;
 
   // Between a patch and the flat array.
-  void copy_out(const std::vector<double>& whole, const reference::Patch& patch, double* values) const;
-  void copy_in(const double* values, const reference::Patch& patch, std::vector<double>& whole) const;
+  void copy_out(const std::vector<double>& whole, const reference::Patch& patch,
+                double* values) const;
+  void copy_in(const double* values, const reference::Patch& patch,
+               std::vector<double>& whole) const;
 
   // Turns the totals of a range of a block into that position's summand.
   void split(const FillGenerator& generator, Index position, Range within, double* values) const;

@@ -5,10 +5,7 @@ namespace distop {
 using reference::Patch;
 
 BlockReader::BlockReader(Subject& subject, ValueId value, bool rankwise, Index most)
-    : subject_(&subject),
-      value_(value),
-      map_(subject.plan(), value, rankwise),
-      most_(most) {
+    : subject_(&subject), value_(value), map_(subject.plan(), value, rankwise), most_(most) {
   const Layout& layout = map_.layout();
   replicas_ = layout.mesh.offsets_along(rankwise ? Dims{} : layout.replica_axes());
   summands_ = layout.mesh.offsets_along(layout.partial);
@@ -51,7 +48,7 @@ std::vector<BlockReader::Overlap> BlockReader::overlaps(const Patch& patch) cons
 }
 
 void BlockReader::visit_copies(const Patch& patch, std::span<const Index> replicas,
-                            std::span<const Index> summands, const Visit& visit) const {
+                               std::span<const Index> summands, const Visit& visit) const {
   struct Asked {
     Index position;
     Box box;
@@ -77,8 +74,8 @@ void BlockReader::visit_copies(const Patch& patch, std::span<const Index> replic
       Box in_block = box;
       for (int d = 0; d < box.shape.size(); ++d)
         in_block.start[d] += overlap.in_block[d] - overlap.box.start[d];
-      Asked& asked = batch.emplace_back(
-          Asked{overlap.position + replicas.rbegin()[n / slabs.size()], box, {}});
+      Asked& asked =
+          batch.emplace_back(Asked{overlap.position + replicas[n / slabs.size()], box, {}});
       for (const Index summand : summands) {
         parts.push_back({value_, asked.position + summand, in_block,
                          asked.summands.emplace_back(Array::zeros(box.shape)).values.data()});
@@ -95,13 +92,14 @@ void BlockReader::for_each_replica(const Patch& patch, const Visit& visit) const
 }
 
 void BlockReader::read_first(const Patch& patch, std::span<const Index> summands,
-                          double* values) const {
+                             double* values) const {
   if (const auto all = overlaps(patch);
       all.size() == 1 && all[0].box == patch.box && summands.size() == 1)
     return subject_->read({{value_, all[0].position, {all[0].in_block, patch.box.shape}, values}});
-  visit_copies(patch, {replicas_.data(), 1}, summands, [&](const Box& box, const CombinedBlock& block) {
-    copy_shared(box, block.values.values.data(), patch.box, values);
-  });
+  visit_copies(patch, {replicas_.data(), 1}, summands,
+               [&](const Box& box, const CombinedBlock& block) {
+                 copy_shared(box, block.values.values.data(), patch.box, values);
+               });
 }
 
 void BlockReader::read(const Patch& patch, double* values) const {
@@ -115,10 +113,12 @@ void BlockReader::read_kept(const Patch& patch, double* values) const {
 reference::Estimate BlockReader::read_with_bounds(const Patch& patch) const {
   reference::Estimate all{Array::zeros(patch.box.shape),
                           std::vector<double>(volume(patch.box.shape))};
-  visit_copies(patch, {replicas_.data(), 1}, summands_, [&](const Box& box, const CombinedBlock& block) {
-    copy_shared(box, block.values.values.data(), patch.box, all.value.values.data());
-    if (!block.bound.empty()) copy_shared(box, block.bound.data(), patch.box, all.bound.data());
-  });
+  visit_copies(patch, {replicas_.data(), 1}, summands_,
+               [&](const Box& box, const CombinedBlock& block) {
+                 copy_shared(box, block.values.values.data(), patch.box, all.value.values.data());
+                 if (!block.bound.empty())
+                   copy_shared(box, block.bound.data(), patch.box, all.bound.data());
+               });
   return all;
 }
 
@@ -138,7 +138,8 @@ BlockList BlockReader::read_blocks() const {
   std::vector<BlockPart> parts;
   for (Index position = 0; position < map_.layout().mesh.size(); ++position) {
     Array& block = blocks.emplace_back(Array::zeros(map_.layout().block(position).shape));
-    if (block.size() > 0) parts.push_back({value_, position, whole_box(block.shape), block.values.data()});
+    if (block.size() > 0)
+      parts.push_back({value_, position, whole_box(block.shape), block.values.data()});
   }
   subject_->read(parts);
   return blocks;

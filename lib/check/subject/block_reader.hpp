@@ -15,8 +15,7 @@ class BlockReader {
   const BlockMap& map() const { return map_; }
   bool has_one_copy() const { return replicas_.size() * summands_.size() == 1; }
 
-  // Visits what each block has of the patch, with its summands combined. The first replica
-  // comes last.
+  // Visits what each block has of the patch, with its summands combined.
   using Visit = std::function<void(const Box& box, const CombinedBlock& block)>;
   void for_each_replica(const reference::Patch& patch, const Visit& visit) const;
   // From the first replica. What no block holds stays as it is.
@@ -27,7 +26,8 @@ class BlockReader {
   // Every block, as it is.
   BlockList read_blocks() const;
 
-  // The blocks of a live subject as a place to keep other data of the same shape, which spoils them.
+  // The blocks of a live subject as a place to keep other data of the same shape, which spoils
+  // them.
   void keep(const reference::Patch& patch, const double* values) const;
   void read_kept(const reference::Patch& patch, double* values) const;
 

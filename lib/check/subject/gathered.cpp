@@ -26,7 +26,8 @@ PassValues values_of_pass(const Plan& plan, Direction direction) {
   PassValues values;
   for (const Tensor& tensor : plan.tensors) {
     if (direction == Direction::forward) {
-      (tensor.role == Tensor::Role::input ? values.given : values.made).push_back(tensor.value);
+      std::vector<ValueId>& list = tensor.role == Tensor::Role::input ? values.given : values.made;
+      list.push_back(tensor.value);
       continue;
     }
     if (tensor.incoming != no_value) values.given.push_back(tensor.incoming);
@@ -43,14 +44,16 @@ std::vector<std::string> shares_of(const Executor& executor, const HostBlocks& b
     const Mesh& mesh = executor.plan().values[value].layout->mesh;
     for (Index n = 0; n < mesh.size(); ++n) {
       const Index position = mesh.position_by_rank(n);
-      shares[executor.world().owner(mesh.rank_at(position))] += to_bytes(blocks.at(value)[position].values);
+      shares[executor.world().owner(mesh.rank_at(position))] +=
+          to_bytes(blocks.at(value)[position].values);
     }
   }
   return shares;
 }
 
 // All processes call it, and the root gets what the pass has made.
-HostBlocks carry_out(Executor& executor, const Order& order, const std::vector<std::string>& shares) {
+HostBlocks carry_out(Executor& executor, const Order& order,
+                     const std::vector<std::string>& shares) {
   const std::string own = executor.world().scatter({shares.begin(), shares.end()});
   executor.attempt([&] {
     const std::vector<double> elements = from_bytes<double>(own);
@@ -116,7 +119,8 @@ void GatheredSubject::run(Direction direction) {
   // Nothing may fail between the order and its blocks, or the others would wait for ever.
   const std::vector<std::string> shares = shares_of(*executor_, blocks_, order.given);
   broadcast_order(executor_->world(), order);
-  for (auto& [value, blocks] : carry_out(*executor_, order, shares)) blocks_[value] = std::move(blocks);
+  for (auto& [value, blocks] : carry_out(*executor_, order, shares))
+    blocks_[value] = std::move(blocks);
 }
 
 }  // namespace distop

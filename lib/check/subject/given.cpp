@@ -46,8 +46,9 @@ Array read_whole(const Plan& plan, const NamedValue& given) {
 using MakeSlab = std::function<void(Index position, const Box& slab, Range within, double* values)>;
 
 // Writes the blocks of the ranks that `is_ours` picks, about `most` elements at a time.
-void write_blocks(LiveSubject& subject, ValueId value, const std::function<bool(Index rank)>& is_ours,
-                  Index most, const MakeSlab& make) {
+void write_blocks(LiveSubject& subject, ValueId value,
+                  const std::function<bool(Index rank)>& is_ours, Index most,
+                  const MakeSlab& make) {
   const Layout& layout = *subject.plan().values[value].layout;
   std::vector<BlockPart> parts;
   std::vector<std::vector<double>> memory;
@@ -78,7 +79,8 @@ void write_own_blocks(LiveSubject& subject, ValueId value, const MakeSlab& make)
   write_blocks(subject, value, is_ours, subject.slab_elements(), make);
 }
 
-MakeSlab summands_of(const BlockMap& map, const reference::Reader& totals, const FillGenerator& splitter) {
+MakeSlab summands_of(const BlockMap& map, const reference::Reader& totals,
+                     const FillGenerator& splitter) {
   return [&](Index position, const Box& slab, Range within, double* values) {
     reference::Patch patch = map.patch_of(position);
     patch.box.shape = slab.shape;
@@ -131,18 +133,21 @@ WholeTensors load_wholes(const Plan& plan) {
 void give(LiveSubject& subject, const NamedValue& given, const WholeTensors& loaded) {
   const BlockMap map = given.map(subject.plan());
   const FillGenerator generator = given.generator(subject.plan());
-  if (FillGenerator::can_make(given.tensor->fill)) return give_fill(subject, given.value, map, generator);
+  if (FillGenerator::can_make(given.tensor->fill))
+    return give_fill(subject, given.value, map, generator);
   if (subject.judges().is_root()) {
     const auto read = [&](const reference::Patch& patch, double* values) {
       map.copy_out(loaded.at(given.value).values, patch, values);
     };
     const auto all_ranks = [](Index) { return true; };
-    write_blocks(subject, given.value, all_ranks, default_tile, summands_of(map, {read, {}}, generator));
+    write_blocks(subject, given.value, all_ranks, default_tile,
+                 summands_of(map, {read, {}}, generator));
   }
   subject.meet();
 }
 
-void give_fill(LiveSubject& subject, ValueId value, const BlockMap& map, const FillGenerator& generator) {
+void give_fill(LiveSubject& subject, ValueId value, const BlockMap& map,
+               const FillGenerator& generator) {
   write_own_blocks(subject, value, [&](Index position, const Box&, Range within, double* values) {
     map.make(generator, position, within, values);
   });

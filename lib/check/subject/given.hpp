@@ -34,7 +34,8 @@ WholeTensors load_wholes(const Plan& plan);
 // All judges call these three. Only the first judge has the `loaded` ones.
 void give(LiveSubject& subject, const NamedValue& given, const WholeTensors& loaded);
 // Each judge fills the blocks of its own ranks, and does not communicate.
-void give_fill(LiveSubject& subject, ValueId value, const BlockMap& map, const FillGenerator& generator);
+void give_fill(LiveSubject& subject, ValueId value, const BlockMap& map,
+               const FillGenerator& generator);
 // `splitter` makes the summands of a partial tensor.
 void give_totals(LiveSubject& subject, const NamedValue& given, const reference::Reader& totals,
                  const FillGenerator& splitter);

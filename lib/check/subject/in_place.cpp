@@ -21,7 +21,8 @@ Index InPlaceSubject::slab_elements() const { return slab_size(executor().backen
 
 reference::Team InPlaceSubject::team(int teams) {
   const World& world = judges();
-  const auto pool = [this, teams](std::span<std::byte> own, const reference::Team::Include& include) {
+  const auto pool = [this, teams](std::span<std::byte> own,
+                                  const reference::Team::Include& include) {
     courier_.pool(teams, own, include);
   };
   return {.place = world.process() / teams,

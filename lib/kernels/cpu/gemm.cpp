@@ -55,8 +55,11 @@ void gemm(const GemmCall& call, bool adds) {
   for (Index batch = 0; batch < call.batch; ++batch) {
 #ifdef DISTOP_HAS_OPENBLAS
     if (suits_blas(call)) {
-      call.dtype == DType::float64 ? blas_gemm<double>(cblas_dgemm, call, batch, adds)
-                                   : blas_gemm<float>(cblas_sgemm, call, batch, adds);
+      if (call.dtype == DType::float64) {
+        blas_gemm<double>(cblas_dgemm, call, batch, adds);
+      } else {
+        blas_gemm<float>(cblas_sgemm, call, batch, adds);
+      }
       continue;
     }
 #endif

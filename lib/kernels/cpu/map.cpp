@@ -46,7 +46,9 @@ DISTOP_VECTORIZED double sum_of(const double* terms, Index n) {
     for (Index lane = 0; lane < lanes; ++lane) sums[lane] += terms[i + lane];
   }
   double total = 0;
-  for (Index lane = 0; i > 0 && lane < lanes; ++lane) total += sums[lane];
+  if (n >= lanes) {
+    for (const double sum : sums) total += sum;
+  }
   for (; i < n; ++i) total += terms[i];
   return total;
 }

@@ -20,7 +20,8 @@ template <typename T, typename Visit>
   const auto& [depth, height, width] = call.windows;
   for (Index i = 0; i < depth.kernel; ++i) {
     const Index z = row[2] * depth.stride - depth.before + i * depth.dilation;
-    for (Index j = 0; j < height.kernel && z >= 0 && z < call.x.shape[2]; ++j) {
+    if (z < 0 || z >= call.x.shape[2]) continue;
+    for (Index j = 0; j < height.kernel; ++j) {
       const Index y = row[3] * height.stride - height.before + j * height.dilation;
       if (y < 0 || y >= call.x.shape[3]) continue;
       visit(call.x.as<T>() + dot({row[0], row[1], z, y}, call.x.strides),
@@ -79,17 +80,21 @@ DISTOP_VECTORIZED [[gnu::flatten]] void pool_segment(const PoolCall& call, const
   const Index ahead = 2 * call.windows[1].stride * call.x.strides[3];
   bool is_first = true;
   for_each_line<T>(call, row, [&](const T* line, std::int32_t place) {
-    for (Index i = 0; is_first && i < outputs.length(); ++i)
-      choice[i] = first_taps[i] < 0 ? -1 : place + first_taps[i];
+    if (is_first) {
+      for (Index i = 0; i < outputs.length(); ++i)
+        choice[i] = first_taps[i] < 0 ? -1 : place + first_taps[i];
+    }
     is_first = false;
     // Short copies between stretches of arithmetic are too little for the hardware's prefetcher.
     for (Index i = inside.start; i < inside.stop; i += 64 / sizeof(T))
       __builtin_prefetch(line + i + ahead);
     if (!inside.empty())
       std::copy_n(line + inside.start, inside.length(), &padded[inside.start - first]);
-    for (Index i = 0; Stride == 2 && i < length; ++i) {
-      phases[i] = padded[2 * i];
-      phases[room + i] = padded[2 * i + 1];
+    if constexpr (Stride == 2) {
+      for (Index i = 0; i < length; ++i) {
+        phases[i] = padded[2 * i];
+        phases[room + i] = padded[2 * i + 1];
+      }
     }
     for (std::int32_t k = 0; k < width.kernel; ++k) {
       const Index tap = k * width.dilation;

@@ -51,8 +51,11 @@ cudaDataType_t data_type(DType dtype) {
     case DType::float64: return CUDA_R_64F;
     case DType::float16: return CUDA_R_16F;
     case DType::bfloat16: return CUDA_R_16BF;
-    default: return CUDA_R_32F;
+    case DType::float32: return CUDA_R_32F;
+    case DType::int32:
+    case DType::int64: break;  // no op that multiplies takes integers
   }
+  DISTOP_UNREACHABLE();
 }
 
 // All work goes to one stream. So device memory that returns to the pool can be handed out again at

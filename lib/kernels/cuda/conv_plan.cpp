@@ -46,8 +46,11 @@ cudnnDataType_t data_type(DType dtype) {
     case DType::float64: return CUDNN_DATA_DOUBLE;
     case DType::float16: return CUDNN_DATA_HALF;
     case DType::bfloat16: return CUDNN_DATA_BFLOAT16;
-    default: return CUDNN_DATA_FLOAT;
+    case DType::float32: return CUDNN_DATA_FLOAT;
+    case DType::int32:
+    case DType::int64: break;  // no op that multiplies takes integers
   }
+  DISTOP_UNREACHABLE();
 }
 
 // cuDNN starts at two spatial dimensions, so one is lifted with a height of 1.

@@ -30,7 +30,9 @@ bool Convolver::run(const ConvCall& call, bool tf32) {
   Engines& engines = engines_for(call, tf32);
   const ConvPlan* too_large = nullptr;
   const ConvPlan* plan = nullptr;
-  for (std::size_t n = 0; (plan = engines.plans.at(n)) != nullptr; ++n) {
+  for (std::size_t n = 0;; ++n) {
+    plan = engines.plans.at(n);
+    if (plan == nullptr) break;
     if (engines.broken.contains(plan)) continue;
     const Buffer workspace = take_workspace(plan->workspace_bytes);
     if (!workspace) {

@@ -85,7 +85,9 @@ struct ConvElement {
                             Dims& yi) const {
     const Index in = w.shape[1];
     const Index out = w.shape[0] / groups;
-    xi = wi = yi = index;
+    xi = index;
+    wi = index;
+    yi = index;
     if (pass == Pass::forward) {  // a term is [in, tap...]
       xi[1] = index[1] / out * in + term[0];
       wi = joined({index[1]}, term);
@@ -123,8 +125,9 @@ struct ConvElement {
              (pass == Pass::backward_weights ? 1 : w.load(dot(wi, w.strides))) *
              (pass == Pass::forward ? 1 : y.load(dot(yi, y.strides)));
     }
-    const View& result = pass == Pass::forward ? y : (pass == Pass::backward_data ? x : w);
-    result.store(dot(index, result.strides), sum);
+    if (pass == Pass::forward) y.store(dot(index, y.strides), sum);
+    if (pass == Pass::backward_data) x.store(dot(index, x.strides), sum);
+    if (pass == Pass::backward_weights) w.store(dot(index, w.strides), sum);
   }
 };
 

@@ -88,7 +88,9 @@ class GroupEvaluator final : public Evaluator {
 class ExtremeOp final : public ReferenceOp {
  public:
   ExtremeOp(const Problem& problem, Groups groups, double sign)
-      : ReferenceOp(problem, {form_of_members(problem.from)}), sign_(sign), groups_(std::move(groups)) {}
+      : ReferenceOp(problem, {form_of_members(problem.from)}),
+        sign_(sign),
+        groups_(std::move(groups)) {}
 
   std::unique_ptr<Evaluator> evaluator(Query query, const Resources& resources) const override {
     return std::make_unique<GroupEvaluator>(groups_, sign_, std::move(query), resources);
@@ -101,7 +103,8 @@ class ExtremeOp final : public ReferenceOp {
 
 }  // namespace
 
-std::unique_ptr<ReferenceOp> extreme_across_members(const Problem& problem, Groups groups, double sign) {
+std::unique_ptr<ReferenceOp> extreme_across_members(const Problem& problem, Groups groups,
+                                                    double sign) {
   return std::make_unique<ExtremeOp>(problem, std::move(groups), sign);
 }
 

@@ -40,7 +40,8 @@ double scale_for(const Factor& factor) {
 
 class SumEvaluator final : public Evaluator {
  public:
-  SumEvaluator(const ReferenceOp& op, const Multilinear& definition, Query query, Resources resources)
+  SumEvaluator(const ReferenceOp& op, const Multilinear& definition, Query query,
+               Resources resources)
       : op_(op),
         definition_(definition),
         query_(std::move(query)),
@@ -58,7 +59,9 @@ class SumEvaluator final : public Evaluator {
     if (definition.selects) selection_.emplace(definition.terms[0], query_, tile_size());
   }
 
-  Index tile_size() const override { return is_multiplied() ? resources_.most : resources_.light_tile(); }
+  Index tile_size() const override {
+    return is_multiplied() ? resources_.most : resources_.light_tile();
+  }
 
   double cost(const Patch& tile) const override {
     double total = 0;
@@ -119,7 +122,8 @@ class SumEvaluator final : public Evaluator {
     Precision& precision = summing_.precision;
     precision = query_.precision;
     if (query_.kind == Query::Kind::derivative)
-      precision = is_multiplied() ? resources_.multiplier->precision : Precision::of(DType::float64);
+      precision =
+          is_multiplied() ? resources_.multiplier->precision : Precision::of(DType::float64);
     // The multiplier rounds as much as the op does.
     if (is_multiplied()) precision.arithmetic *= 2;
     if (query_.kind == Query::Kind::output) summing_.constant = definition_.constant;
@@ -228,7 +232,10 @@ class SumEvaluator final : public Evaluator {
       const Estimate want = std::move(exact).finish({resources_.multiplier->precision});
       double got = 0;
       copy_shared(box, totals_.data(), element, &got);
-      resources_.multiplier->report({.index = element.start, .got = got * unit, .want = want.value.values[0], .bound = want.bound[0]});
+      resources_.multiplier->report({.index = element.start,
+                                     .got = got * unit,
+                                     .want = want.value.values[0],
+                                     .bound = want.bound[0]});
     }
   }
 

@@ -36,8 +36,9 @@ using Numbers = std::vector<Number>;
                  x.slope_error + times(std::abs(x.slope), 8 + std::min(relative, 1e3)));
   };
   result.slope_error = slope_error_of(a, by_a) + slope_error_of(b, by_b);
-  result.rounding.error = times(std::abs(by_a), a.rounding.error) + times(std::abs(by_b), b.rounding.error) +
-                       times(roundings, std::abs(value));
+  result.rounding.error = times(std::abs(by_a), a.rounding.error) +
+                          times(std::abs(by_b), b.rounding.error) +
+                          times(roundings, std::abs(value));
   result.rounding.spread =
       times(std::abs(by_a), a.rounding.spread) + times(std::abs(by_b), b.rounding.spread);
   return result;

@@ -16,7 +16,8 @@ double cost_of_reading(const Dims& part, const Dims& whole) {
   return static_cast<double>(volume(part)) + 32 * static_cast<double>(volume(part.slice(0, last)));
 }
 
-ReferenceOp::ReferenceOp(const Problem& problem, std::vector<Form> outputs) : outputs_(std::move(outputs)) {
+ReferenceOp::ReferenceOp(const Problem& problem, std::vector<Form> outputs)
+    : outputs_(std::move(outputs)) {
   for (const Dims& shape : problem.inputs) inputs_.push_back({{shape}});
   if (!problem.from.boxes.empty()) inputs_ = {form_of_members(problem.from)};
 }

@@ -13,8 +13,8 @@
 #include "core/tiles.hpp"
 #include "reference/engine/rounding.hpp"
 
-// The reference: plain float64 loops over global indices, with shape arithmetic of their own. It knows
-// nothing of layouts, plans or kernels. It computes any tile of any result from pieces of the
+// The reference: plain float64 loops over global indices, with shape arithmetic of their own. It
+// knows nothing of layouts, plans or kernels. It computes any tile of any result from pieces of the
 // operands, so no whole tensor has to exist anywhere.
 namespace distop::reference {
 

@@ -87,7 +87,9 @@ struct Precision {
 
   static Precision of(DType dtype, int early_roundings = 0, Index ranks = 1);
 
-  bool part_may_overflow(ErrorBound rounding) const { return early > 0 && rounding.spread > largest; }
+  bool part_may_overflow(ErrorBound rounding) const {
+    return early > 0 && rounding.spread > largest;
+  }
 
   // The errors of a long chain lean one way, so they add up. This is the share of a sum of one sign
   // that they may take, beyond error_of_sum(). With u the accumulator's unit and x = u times the

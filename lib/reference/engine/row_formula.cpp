@@ -112,14 +112,16 @@ class RowEvaluator final : public Evaluator {
       copy_shared(box_of(tensor_, piece), values.begin(), tile.box, numbers.begin());
     });
     if (tensor_.summed) {
-      team.combine(std::span(totals), [](RunningSum& own, const RunningSum& other) { own.merge(other); });
+      team.combine(std::span(totals),
+                   [](RunningSum& own, const RunningSum& other) { own.merge(other); });
     } else {
       // One member has made each element, and the others hold zero.
       team.combine(std::span(numbers), [](Number& own, const Number& other) {
         own.value += other.value;
         own.slope += other.slope;
         own.slope_error += other.slope_error;
-        own.rounding = {own.rounding.error + other.rounding.error, own.rounding.spread + other.rounding.spread};
+        own.rounding = {own.rounding.error + other.rounding.error,
+                        own.rounding.spread + other.rounding.spread};
       });
     }
     for (std::size_t i = 0; i < totals.size(); ++i) {
@@ -175,7 +177,8 @@ class RowEvaluator final : public Evaluator {
     for (std::size_t o = 0; o < gradients.size(); ++o) {
       const Tensor& output = definition_.outputs.at(o);
       const Reader& reader = query_.output_gradients[o];
-      DISTOP_ASSERT(output.has_gradient || !reader, "an output has a gradient that its reference ignores");
+      DISTOP_ASSERT(output.has_gradient || !reader,
+                    "an output has a gradient that its reference ignores");
       if (output.has_gradient) gradients[o].emplace(output, piece, within_, reader, Reader{});
     }
     const Dims shape = is_per_row() ? collapsed(piece, within_).shape : piece.shape;
@@ -204,8 +207,7 @@ class RowEvaluator final : public Evaluator {
   void add_up(const Numbers& terms, const Box& piece, std::vector<RunningSum>& totals,
               const Box& tile) const {
     const Dims strides = row_major_strides(piece.shape);
-    const std::vector<Index> starts =
-        offsets_of(only_along(piece, tensor_.dims).shape, strides);
+    const std::vector<Index> starts = offsets_of(only_along(piece, tensor_.dims).shape, strides);
     const std::vector<Index> offsets = offsets_of(collapsed(piece, tensor_.dims).shape, strides);
     for_each_shared_run(box_of(tensor_, piece), tile, [&](Index from, Index to, Index count) {
       for (Index j = 0; j < count; ++j) {

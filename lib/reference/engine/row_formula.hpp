@@ -51,9 +51,9 @@ class Row {
   std::size_t asked_ = 0;
 };
 
-  // The inputs, and the outputs' gradients, have one Number for each element of the row, repeated
-  // where they lack it. An output that has no gradient gives none.
-  using Inputs = std::vector<Numbers>;
+// The inputs, and the outputs' gradients, have one Number for each element of the row, repeated
+// where they lack it. An output that has no gradient gives none.
+using Inputs = std::vector<Numbers>;
 
 // An op written out in Numbers, row by row, which gives its derivative and its error bounds.
 struct RowFormula {
@@ -62,7 +62,7 @@ struct RowFormula {
     // Whether it, or an input's gradient, is the sum of the formula's values over the dimensions
     // that it lacks. If not, an output that lacks any has one value for each row.
     bool summed = false;
-    double divisor = 1;  // of that sum
+    double divisor = 1;        // of that sum
     bool has_gradient = true;  // of an output
   };
   // The dimensions of x that a row spans; none if any row will do.

@@ -48,7 +48,8 @@ Number RunningSum::total() const {
   if (pattern == DataPattern::signed_noise && std::isnormal(error_squares_)) {
     sum.rounding.error = std::min(sum.rounding.error, 6 * std::sqrt(error_squares_));
   }
-  const ErrorBound rounding = error_of_sum(sum.value, largest_ * std::sqrt(squares_), count_, pattern);
+  const ErrorBound rounding =
+      error_of_sum(sum.value, largest_ * std::sqrt(squares_), count_, pattern);
   sum.rounding = {sum.rounding.error + rounding.error, rounding.spread};
   return sum;
 }

@@ -96,10 +96,10 @@ DISTOP_VECTORIZED void bound_sums(Cells cells, Summing summing, Index count) {
     const double magnitude = std::sqrt(terms) * norm;
     if (summing.plain_sums && magnitude * precision.arithmetic < exact_below)
       rounding.error = rounding.spread;
-    const double drift =
-        magnitude * precision.accumulator < exact_below
-            ? 0
-            : precision.drift(terms, Kind) * precision.drifting(cells.sums[i], norm, rounding, Kind);
+    const double drift = magnitude * precision.accumulator < exact_below
+                             ? 0
+                             : precision.drift(terms, Kind) *
+                                   precision.drifting(cells.sums[i], norm, rounding, Kind);
     const double bound = precision.bound(cells.sums[i], rounding) + drift + summing.slack * terms;
     cells.squares[i] = terms <= exact_count ? 0 : bound;
     cells.counts[i] = terms <= exact_count ? 0 : rounding.spread;
@@ -197,7 +197,8 @@ Estimate Sums::finish(const Summing& summing) && {
   }
   Estimate estimate{{tile_.shape, std::move(sums_)}, std::move(squares_)};
   estimate.drift = drift;
-  for (Index i = 0; summing.precision.early > 0 && i < size; ++i) {
+  if (summing.precision.early == 0) return estimate;
+  for (Index i = 0; i < size; ++i) {
     if (summing.precision.part_may_overflow({0, counts_[i]})) estimate.excuse(i);
   }
   return estimate;

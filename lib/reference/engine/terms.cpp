@@ -165,8 +165,9 @@ std::optional<Boxes> tightened(Terms terms, const Boxes& boxes) {
   std::optional<Boxes> all;
   for (const Term& term : meeting(terms, boxes)) {
     const std::optional<Boxes> own = tightened(term, boxes);
+    if (!own) continue;
     if (!all) all = own;
-    for (int role = 0; own && all && role < 3; ++role) {
+    for (int role = 0; role < 3; ++role) {
       Box& box = (*all)[role];
       for (int d = 0; d < box.shape.size(); ++d)
         set_range(box, d, hull(box.range(d), (*own)[role].range(d)));

@@ -58,7 +58,8 @@ struct GroupRule {
   bool averages = false;
 };
 
-std::vector<Piece> pieces_within_group(const Problem& problem, const GroupRule& rule, Index member) {
+std::vector<Piece> pieces_within_group(const Problem& problem, const GroupRule& rule,
+                                       Index member) {
   const Params& params = problem.params;
   const std::vector<Index> group = group_of(problem, member);
   const Index place = std::ranges::find(group, member) - group.begin();
@@ -102,7 +103,8 @@ std::vector<Piece> pieces_between_grids(const Problem& problem, Index member) {
 }
 
 template <typename PiecesOf>
-Multilinear assembled(const Problem& problem, const Dims& grid, const GroupRule& rule, PiecesOf pieces_of) {
+Multilinear assembled(const Problem& problem, const Dims& grid, const GroupRule& rule,
+                      PiecesOf pieces_of) {
   const std::vector<Index> arrays = arrays_of_members(problem);
   Multilinear definition{.y = {.shapes = {}, .rankwise = true}, .terms = {}};
   for (Index member = 0; member < volume(grid); ++member) {
@@ -138,7 +140,8 @@ Multilinear between_grids(const Problem& problem) {
 }
 
 Definition by_rule(std::string name, const GroupRule& rule) {
-  return define(std::move(name), [rule](const Problem& problem) { return within_groups(problem, rule); });
+  return define(std::move(name),
+                [rule](const Problem& problem) { return within_groups(problem, rule); });
 }
 
 std::unique_ptr<ReferenceOp> all_reduce(const Problem& problem) {

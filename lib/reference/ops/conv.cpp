@@ -33,7 +33,8 @@ Multilinear convolution(const Problem& problem, bool transposed) {
   }
   const std::string mode = transposed ? "zeros" : params["padding_mode"].word;
   Multilinear definition{.y = {{y}}, .terms = {}, .contracts = true};
-  Convolution& geometry = definition.convolution.emplace(Convolution{.transposed = transposed, .in = in, .out = out, .slides = {}, .source = {}});
+  Convolution& geometry = definition.convolution.emplace(
+      Convolution{.transposed = transposed, .in = in, .out = out, .slides = {}, .source = {}});
   if (mode != "zeros")
     geometry.source = [=](int slide, Index position) {
       return padded(position, x[slide + 2], mode);
@@ -62,8 +63,10 @@ Multilinear convolution(const Problem& problem, bool transposed) {
 }  // namespace
 
 Family conv_ops() {
-  return {define("conv", [](const Problem& problem) { return convolution(problem, /*transposed=*/false); }),
-          define("conv_transpose", [](const Problem& problem) { return convolution(problem, /*transposed=*/true); })};
+  return {define("conv",
+                 [](const Problem& problem) { return convolution(problem, /*transposed=*/false); }),
+          define("conv_transpose",
+                 [](const Problem& problem) { return convolution(problem, /*transposed=*/true); })};
 }
 
 }  // namespace distop::reference

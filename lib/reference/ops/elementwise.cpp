@@ -8,7 +8,8 @@ Multilinear add(const Problem& problem) {
   const Dims& a = problem.inputs[0];
   const Dims& b = problem.inputs[1];
   const Dims y = broadcast_together(a, b);
-  return {.y = {{y}}, .terms = {{.a = 0, .axes = axes_over(y, a)}, {.a = 1, .axes = axes_over(y, b)}}};
+  return {.y = {{y}},
+          .terms = {{.a = 0, .axes = axes_over(y, a)}, {.a = 1, .axes = axes_over(y, b)}}};
 }
 
 Multilinear mul(const Problem& problem) {

@@ -15,7 +15,8 @@ struct Definition {
 // `write` gives a problem's Multilinear or RowFormula.
 template <typename Write>
 Definition define(std::string name, Write write) {
-  return {std::move(name), [write](const Problem& problem) { return make_reference(problem, write(problem)); }};
+  return {std::move(name),
+          [write](const Problem& problem) { return make_reference(problem, write(problem)); }};
 }
 
 using Arg = const Number&;  // of a formula in a table

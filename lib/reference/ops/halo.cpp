@@ -38,7 +38,8 @@ Box widened(Box box, const Param& widths, int count) {
 
 Multilinear pad(const Problem& problem) {
   const Dims& x = problem.inputs[0];
-  const Box box = widened(whole_box(x), problem.params["padding"], count_covered(problem, {"padding"}));
+  const Box box =
+      widened(whole_box(x), problem.params["padding"], count_covered(problem, {"padding"}));
   return {.y = {{box.shape}},
           .terms = {rimmed(x, box, problem.params["padding_mode"].word)},
           .constant = problem.params["value"].real()};
@@ -60,7 +61,8 @@ Range cut_anew(const Shard& shard, int d, Index length) {
 
 // A block, and all that the windows of its rank's outputs read. The outputs are cut as x is, or
 // anew where they are fewer or more. A rank with no output has no halo.
-Box with_windows(const Shard& shard, const Dims& x, const std::vector<Slide>& slides, const Dims& outputs) {
+Box with_windows(const Shard& shard, const Dims& x, const std::vector<Slide>& slides,
+                 const Dims& outputs) {
   const int first = x.size() - static_cast<int>(slides.size());
   Box box{shard.box.start.slice(0, first), shard.box.shape.slice(0, first)};
   if (volume(box.shape) == 0) return shard.box;
@@ -78,7 +80,8 @@ Box with_windows(const Shard& shard, const Dims& x, const std::vector<Slide>& sl
 Multilinear halo_exchange(const Problem& problem) {
   const Params& params = problem.params;
   const Dims& x = problem.inputs[0];
-  const int count = count_covered(problem, {"halo", "kernel_size", "stride", "padding", "dilation"});
+  const int count =
+      count_covered(problem, {"halo", "kernel_size", "stride", "padding", "dilation"});
   std::vector<Slide> slides;
   Dims outputs;
   if (params.has("kernel_size")) {
@@ -101,8 +104,6 @@ Multilinear halo_exchange(const Problem& problem) {
 
 }  // namespace
 
-Family halo_ops() {
-  return {define("halo_exchange", halo_exchange), define("pad", pad)};
-}
+Family halo_ops() { return {define("halo_exchange", halo_exchange), define("pad", pad)}; }
 
 }  // namespace distop::reference

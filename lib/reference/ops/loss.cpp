@@ -20,7 +20,8 @@ Number bce(const Number& x, double t) {
 }
 
 // One element's loss and its derivative by x, for a constant target t.
-Definition loss(std::string name, Number (*value)(Arg x, double t), Number (*slope)(Arg x, double t)) {
+Definition loss(std::string name, Number (*value)(Arg x, double t),
+                Number (*slope)(Arg x, double t)) {
   return define(std::move(name), [=](const Problem& problem) {
     const Dims& shape = problem.inputs[0];
     const std::string& reduction = problem.params["reduction"].word;
@@ -34,11 +35,16 @@ Definition loss(std::string name, Number (*value)(Arg x, double t), Number (*slo
     const auto backward = [=](int, const Inputs& inputs, const Inputs& dy, Row&) {
       const Numbers& x = inputs[0];
       const Numbers& target = inputs[1];
-      return tabulate(x.size(), [&](std::size_t i) { return slope(x[i], target[i].value) * dy[0][i] / divisor; });
+      return tabulate(x.size(), [&](std::size_t i) {
+        return slope(x[i], target[i].value) * dy[0][i] / divisor;
+      });
     };
     const RowFormula::Tensor x = RowFormula::like(shape);
     const RowFormula::Tensor total{.dims = {}, .summed = true, .divisor = divisor};
-    return RowFormula{.inputs = {x, x}, .outputs = {reduction == "none" ? x : total}, .forward = forward, .backward = backward};
+    return RowFormula{.inputs = {x, x},
+                      .outputs = {reduction == "none" ? x : total},
+                      .forward = forward,
+                      .backward = backward};
   });
 }
 

@@ -23,7 +23,8 @@ RowFormula softmax(const Problem& problem) {
     return tabulate(y.size(), [&](std::size_t i) { return y[i] * (dy[0][i] - dot); });
   };
   const Dims within{from_front(problem.params["axis"].integer(), x.dims.size())};
-  return {.within = within, .inputs = {x}, .outputs = {x}, .forward = forward, .backward = backward};
+  return {
+      .within = within, .inputs = {x}, .outputs = {x}, .forward = forward, .backward = backward};
 }
 
 // The inputs are x, then w and b if `affine`, then the mean and the variance if `frozen`.
@@ -69,7 +70,8 @@ struct Normalization {
     Normalized made = normalize(inputs, row);
     const double n = row.length();
     if (output == running_mean) return {momentum * made.mean};
-    if (output == running_variance) return {Number(1) - momentum + momentum * made.variance * n / (n - 1)};
+    if (output == running_variance)
+      return {Number(1) - momentum + momentum * made.variance * n / (n - 1)};
     if (!affine) return std::move(made.values);
     for (std::size_t i = 0; i < made.values.size(); ++i)
       made.values[i] = made.values[i] * inputs[w][i] + inputs[b][i];
@@ -93,7 +95,8 @@ struct Normalization {
 };
 
 // A row spans the dimensions `within`, and all inputs but x lie along `weights`.
-RowFormula normalized(const Problem& problem, const Normalization& norm, const Dims& within, const Dims& weights) {
+RowFormula normalized(const Problem& problem, const Normalization& norm, const Dims& within,
+                      const Dims& weights) {
   const auto forward = [norm](int output, const Inputs& inputs, Row& row) {
     return norm.forward(output, inputs, row);
   };
@@ -101,7 +104,8 @@ RowFormula normalized(const Problem& problem, const Normalization& norm, const D
     return norm.backward(input, inputs, dy[0], row);
   };
   const RowFormula::Tensor x = RowFormula::like(problem.inputs[0]);
-  RowFormula formula{.within = within, .inputs = {x}, .outputs = {x}, .forward = forward, .backward = backward};
+  RowFormula formula{
+      .within = within, .inputs = {x}, .outputs = {x}, .forward = forward, .backward = backward};
   formula.inputs.resize(problem.inputs.size(), {.dims = weights, .summed = true});
   return formula;
 }
@@ -118,7 +122,8 @@ RowFormula batch_norm(const Problem& problem) {
   const Params& params = problem.params;
   const Dims channels{1};
   const Dims others = joined({0}, RowFormula::like(problem.inputs[0]).dims.from(2));
-  const Normalization norm{.affine = params["affine"].flag(), .frozen = !params["training"].flag(),
+  const Normalization norm{.affine = params["affine"].flag(),
+                           .frozen = !params["training"].flag(),
                            .eps = params["eps"].real(),
                            .momentum = params.has("momentum") ? params["momentum"].real() : 0};
   RowFormula formula = normalized(problem, norm, others, channels);
@@ -130,7 +135,8 @@ RowFormula batch_norm(const Problem& problem) {
 }  // namespace
 
 Family normalization_ops() {
-  return {define("softmax", softmax), define("layer_norm", layer_norm), define("batch_norm", batch_norm)};
+  return {define("softmax", softmax), define("layer_norm", layer_norm),
+          define("batch_norm", batch_norm)};
 }
 
 }  // namespace distop::reference

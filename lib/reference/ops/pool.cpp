@@ -58,8 +58,6 @@ Multilinear max_pool(const Problem& problem) {
 
 }  // namespace
 
-Family pool_ops() {
-  return {define("max_pool", max_pool), define("avg_pool", avg_pool)};
-}
+Family pool_ops() { return {define("max_pool", max_pool), define("avg_pool", avg_pool)}; }
 
 }  // namespace distop::reference

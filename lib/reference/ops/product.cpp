@@ -27,7 +27,8 @@ Multilinear linear(const Problem& problem) {
   product.axes.push_back(along(w[0], {last, none, 0}));
   product.axes.push_back(along(w[1], {none, last, 1}));
   Multilinear definition{.y = {{y}}, .terms = {product}, .contracts = true};
-  if (problem.inputs.size() == 3) definition.terms.push_back({.a = 2, .axes = axes_over(y, {w[0]})});
+  if (problem.inputs.size() == 3)
+    definition.terms.push_back({.a = 2, .axes = axes_over(y, {w[0]})});
   return definition;
 }
 
@@ -50,8 +51,6 @@ Multilinear matmul(const Problem& problem) {
 
 }  // namespace
 
-Family product_ops() {
-  return {define("linear", linear), define("matmul", matmul)};
-}
+Family product_ops() { return {define("linear", linear), define("matmul", matmul)}; }
 
 }  // namespace distop::reference

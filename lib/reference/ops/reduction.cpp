@@ -51,7 +51,11 @@ Multilinear mean(const Problem& problem) {
 // One value for each row of the reduced dimensions. Its formulas are still to be written.
 RowFormula reducing_rows(const Problem& problem) {
   const Reduced reduced = reduced_shape(problem.params, problem.inputs[0]);
-  return {.within = reduced.gone, .inputs = {RowFormula::like(problem.inputs[0])}, .outputs = {{.dims = reduced.dims}}, .forward = {}, .backward = {}};
+  return {.within = reduced.gone,
+          .inputs = {RowFormula::like(problem.inputs[0])},
+          .outputs = {{.dims = reduced.dims}},
+          .forward = {},
+          .backward = {}};
 }
 
 // The maximum, or with a sign of -1 the minimum.

@@ -11,8 +11,6 @@ Multilinear identity(const Problem& problem) {
 
 }  // namespace
 
-Family repartition_ops() {
-  return {define("repartition", identity)};
-}
+Family repartition_ops() { return {define("repartition", identity)}; }
 
 }  // namespace distop::reference

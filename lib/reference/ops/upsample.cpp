@@ -48,8 +48,6 @@ Multilinear upsample(const Problem& problem) {
 
 }  // namespace
 
-Family upsample_ops() {
-  return {define("upsample", upsample)};
-}
+Family upsample_ops() { return {define("upsample", upsample)}; }
 
 }  // namespace distop::reference

@@ -55,5 +55,49 @@ TEST(Npy, WhatIsWrittenReadsBackAndEveryTruncationIsRefused) {
   }
 }
 
+TEST(Tiles, CoverTheirBoxOnce) {
+  const Box box{{2, 0, 5}, {3, 4, 5}};
+  for (const Tiles& tiles : {Tiles(box, {2, 3, 2}), Tiles::slabs(box, 11), Tiles::slabs(box, 0)}) {
+    std::vector<int> counts(60);
+    for (Index n = 0; n < tiles.size(); ++n) {
+      ASSERT_TRUE(box.contains(tiles[n]));
+      for_each_shared_run(tiles[n], box, [&](Index, Index in_box, Index count) {
+        for (Index i = 0; i < count; ++i) ++counts[in_box + i];
+      });
+    }
+    EXPECT_EQ(counts, std::vector<int>(60, 1));
+  }
+}
+
+TEST(Dims, RefuseToOutgrowTheirCapacity) {
+  Dims full = Dims::filled(Dims::capacity, 1);
+  EXPECT_THROW(full.push_back(1), InternalError);
+  EXPECT_THROW(full.insert(0, 1), InternalError);
+  EXPECT_THROW(joined(full, {1}), InternalError);
+}
+
+TEST(Params, AnAbsentOneIsTheCasesMistakeAndAnUnknownOneTheOps) {
+  Params params;
+  params.declare("axis");
+  EXPECT_FALSE(params.has("axis"));
+  EXPECT_THROW(params["axis"], Error);
+  EXPECT_THROW(params["axes"], InternalError);
+  EXPECT_THROW(params.has("axes"), InternalError);
+}
+
+TEST(Errors, AProgrammersMistakeIsAFaultAndSaysWhoseItIs) {
+  for (const auto& mistake : std::vector<std::function<void()>>{
+           [] { Dims::filled(Dims::capacity + 1, 0); }, [] { std::vector<int>().at(0) = 1; }}) {
+    try {
+      mistake();
+      ADD_FAILURE();
+    } catch (...) {
+      const Error error = current_error();
+      EXPECT_TRUE(is_fault(error.code()));
+      EXPECT_TRUE(glob_matches("internal error: * bug in distop*", error.what())) << error.what();
+    }
+  }
+}
+
 }  // namespace
 }  // namespace distop

@@ -1,0 +1,32 @@
+"""The rule that a folder of lib includes only the folders that it is said to use."""
+
+import os
+
+from support import ROOT, InFolder
+
+
+class Layers(InFolder):
+    def check(self, line, status):
+        for name in ("core", "plan", "reference/ops"):
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+        (self.folder / "reference/ops/conv.hpp").write_text(f"#include <vector>\n{line}\n")
+        settings = [f"-DLIB={self.folder}", "-DLAYER=reference", "-DUSES=core"]
+        script = ROOT / "cmake/CheckIncludes.cmake"
+        return self.call(os.environ["CMAKE"], *settings, "-P", script, status=status).stderr
+
+    def test_its_own_headers_those_it_uses_and_libraries_pass(self):
+        for header in ('"reference/ops/pool.hpp"', '"core/dims.hpp"', "<fmt/core.h>"):
+            self.check(f"#include {header}", status=0)
+
+    def test_no_spelling_of_another_folders_header_does(self):
+        for line in (
+            '#include "plan/op.hpp"',
+            "  #  include <plan/op.hpp>",
+            '#include "../../plan/op.hpp"',
+            '#include "core/../plan/op.hpp"',
+            '#include "./plan/op.hpp"',
+            f'#include "{self.folder}/plan/op.hpp"',
+            "#include HEADER",
+        ):
+            with self.subTest(line):
+                self.assertIn("lib/reference/ops/conv.hpp", self.check(line, status=1))
