@@ -31,6 +31,10 @@ include(cmake/Layers.cmake)
 set(DISTOP_WARNINGS -Wall -Wextra -Wconversion -Wno-sign-conversion -Werror=switch
                     $<$<BOOL:${DISTOP_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${DISTOP_WARNINGS}>")
+# g++ copies a view or a transfer with `rep movs`, whose start-up slows small cases.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-mstringop-strategy=libcall>)
+endif()
 if(DISTOP_SANITIZE)
   add_compile_options(-fsanitize=${DISTOP_SANITIZE} -fno-sanitize-recover=all)
   # New versions of clang blame us for what libstdc++ 12's stable_sort calls.

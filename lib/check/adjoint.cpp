@@ -23,14 +23,15 @@ void FarthestReplica::include(const Box& box, const CombinedBlock& block) {
 AdjointTest::AdjointTest(CaseReference& reference, int tensor)
     : reference_(&reference),
       index_(tensor),
-      kept_(&reference.operands().blocks(this->tensor(), this->tensor().gradient)),
+      dx_(&reference.operands().blocks(this->tensor(), this->tensor().gradient)),
       noise_(noise_for(reference.plan(), this->tensor())) {
+  if (reference.holds_whole_tensors()) whole_v_ = Array::zeros(dx_->map().whole_shape());
   if (!reference.plan().source->chain) cofactors_ = reference.op(0).cofactors(tensor);
 }
 
 void AdjointTest::add_gradient(const Patch& tile, const Array& got, const Estimate& want) {
   Array v = Array::zeros(tile.box.shape);
-  kept_->map().make(noise_, tile, v.values.data());
+  dx_->map().make(noise_, tile, v.values.data());
   turn_towards(want.value, v, reference_->plan().source->dtype);
   sums_.add_gradient(v, got, want);
   if (tensor().incoming != no_value) {  // the tensor is an output itself
@@ -38,13 +39,22 @@ void AdjointTest::add_gradient(const Patch& tile, const Array& got, const Estima
         read_patch(reference_->operands().reader_of(tensor(), tensor().incoming), tile);
     sums_.add_output({v, {}}, dy, /*random_signs=*/false);
   }
-  kept_->keep(tile, v.values.data());
+  if (whole_v_) {
+    dx_->map().copy_in(v.values.data(), tile, whole_v_->values);
+  } else {
+    dx_->keep(tile, v.values.data());
+  }
 }
 
 Reader AdjointTest::direction() const {
-  return {.read = [kept = kept_](const Patch& patch,
-                                 double* values) { kept->read_kept(patch, values); },
-          .is_finite = [] { return true; }};
+  const auto read = [this](const Patch& patch, double* values) {
+    if (whole_v_) {
+      dx_->map().copy_out(whole_v_->values, patch, values);
+    } else {
+      dx_->read_kept(patch, values);
+    }
+  };
+  return {.read = read, .is_finite = [] { return true; }};
 }
 
 void AdjointTest::use_derivative() {

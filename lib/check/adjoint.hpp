@@ -22,8 +22,8 @@ class FarthestReplica {
   Array got_;
 };
 
-// The adjoint test of one tensor x of a live subject: <J v, dy> against <v, dx>. The direction v is
-// kept in the blocks of dx once those are judged, so it takes no memory of its own.
+// The adjoint test of one tensor x of a live subject: <J v, dy> against <v, dx>. Where tensors are
+// too large to hold, v is kept in the blocks of dx once those are judged.
 //
 // In a chain, J is that of the steps which read x, and dy is what they really got. By the chain
 // rule, the tests of all tensors add up to that of the whole chain.
@@ -54,7 +54,8 @@ class AdjointTest {
 
   CaseReference* reference_;
   int index_;
-  const BlockReader* kept_;
+  const BlockReader* dx_;
+  std::optional<Array> whole_v_;
   FillGenerator noise_;
   std::optional<std::vector<int>> cofactors_;  // the inputs that multiply x
   AdjointSums sums_;

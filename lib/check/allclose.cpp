@@ -126,6 +126,7 @@ void merge_into(Check& check, const Check& other) {
 }
 
 Check gathered(World& world, const Check& own) {
+  if (world.size() == 1 && own.samples.empty()) return own;
   struct Found {
     Index elements;
     Index mismatches;

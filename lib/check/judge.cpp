@@ -40,7 +40,8 @@ class Judge {
         judge_result(result, nullptr, by_result[i]);
       }
     }
-    // The adjoint test spoils a gradient as it is judged, so those that follow from it come first.
+    // The adjoint test may spoil a gradient as it is judged, so those that follow from it come
+    // first.
     for (Index i = std::ssize(results) - 1; i >= 0; --i) {
       if (!results[i].output && subject_.shows(results[i].value))
         judge_gradient(results[i], by_result[i]);
@@ -128,7 +129,7 @@ class Judge {
   void judge_result(const Result& result, AdjointTest* adjoint, Checks& checks) {
     const BlockReader& held = reference_.blocks_of(result);
     const BlockMap& map = held.map();
-    const BlockList unspoiled = options_.diagnose ? held.read_blocks() : BlockList();
+
     std::optional<Estimate> whole;
     if (options_.diagnose || options_.keep_references)
       whole = {Array::zeros(map.whole_shape()), {}};
@@ -149,7 +150,8 @@ class Judge {
 
     report_spots(result, checks);
     Check& check = checks.emplace_back(report(comparison.check(), result.name, "", result.step));
-    if (options_.diagnose && !check.passed) check.note = diagnose(plan_, map, unspoiled, *whole);
+    if (options_.diagnose && !check.passed)
+      check.note = diagnose(plan_, map, held.read_blocks(), *whole);
     if (options_.keep_references) findings_.references[result.value] = std::move(whole->value);
   }
 

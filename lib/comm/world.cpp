@@ -210,6 +210,7 @@ void World::wait(bool patient) {
 }
 
 void World::broadcast(std::string& bytes) {
+  if (size_ == 1) return;
   bytes = scatter(std::vector<std::string_view>(is_root() ? size_ : 0, bytes));
 }
 
@@ -234,6 +235,7 @@ std::string World::scatter(const std::vector<std::string_view>& bytes) {
 }
 
 std::vector<std::string> World::gather(const std::string& bytes) {
+  if (size_ == 1) return {bytes};
   std::vector<Index> lengths(is_root() ? size_ : 1, std::ssize(bytes));
   if (!is_root()) {
     send(0, lengths.data(), sizeof(Index));

@@ -32,8 +32,10 @@ class Dims {
     for (const Index value : values) push_back(value);
   }
   static constexpr Dims filled(int size, Index value) {
+    DISTOP_ASSERT(size <= capacity, "a list of dimensions has outgrown its capacity");
     Dims dims;
-    for (int d = 0; d < size; ++d) dims.push_back(value);
+    for (int d = 0; d < size; ++d) dims.values_[d] = value;
+    dims.size_ = size > 0 ? size : 0;
     return dims;
   }
 
@@ -50,7 +52,7 @@ class Dims {
     values_[size_++] = value;
   }
   constexpr void truncate(int size) {
-    while (size_ > size) values_[--size_] = 0;
+    for (; size_ > size; --size_) values_[size_ - 1] = 0;
   }
   constexpr void insert(int at, Index value) {
     push_back(0);

@@ -29,6 +29,7 @@ Tiles Tiles::slabs(const Box& box, Index most) {
 }
 
 Box Tiles::operator[](Index n) const {
+  if (tile_ == box_.shape) return box_;
   const Dims place = unravel(n, counts_);
   Box tile;
   for (int d = 0; d < place.size(); ++d) {

@@ -14,6 +14,10 @@ Box intersection(const Box& a, const Box& b);
 // consecutive in both.
 template <typename Visit>
 void for_each_shared_run(const Box& a, const Box& b, Visit visit) {
+  if (a == b) {
+    if (volume(a.shape) > 0) visit(Index{0}, Index{0}, volume(a.shape));
+    return;
+  }
   const Box shared = intersection(a, b);
   int last = shared.shape.size() - 1;
   while (last > 0 && shared.shape[last] == a.shape[last] && shared.shape[last] == b.shape[last])

@@ -69,6 +69,7 @@ void coalesce(View* views, int count) {
       view.strides[kept - 1] = view.strides[d];
     }
   }
+  const Dims origin = Dims::filled(std::max(kept, 1), 0);
   for (View& view : all) {
     view.shape.truncate(kept);
     view.strides.truncate(kept);
@@ -76,7 +77,7 @@ void coalesce(View* views, int count) {
       view.shape = {1};
       view.strides = {1};
     }
-    view.origin = Dims::filled(view.shape.size(), 0);
+    view.origin = origin;
   }
 }
 

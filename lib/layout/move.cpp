@@ -13,6 +13,7 @@ struct Held {
 
 std::vector<Held> sorted_stretches(const Cut& cut, Index extent) {
   std::vector<Held> all;
+  all.reserve(cut.spans.size());
   for (Index part = 0; part < std::ssize(cut.spans); ++part) {
     for (const Stretch& stretch : stretches(cut.spans[part], extent)) {
       all.push_back({stretch, part, 0});
@@ -50,6 +51,8 @@ Move::Move(LayoutPtr from, LayoutPtr to, Fan fan)
     if (!keeps_summands(static_cast<int>(axis))) summands_ *= from_->mesh.shape()[axis];
     if (axis == fan_.axis) summands_ *= fan_.step;
   }
+  incoming_.reserve(from_->shape.size());
+  outgoing_.reserve(from_->shape.size());
   for (int d = 0; d < from_->shape.size(); ++d) intersect(d);
 }
 

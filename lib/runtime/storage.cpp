@@ -80,19 +80,21 @@ void share_memory(const Plan& plan, const MoveStage& stage, const Storage& stora
     Alias& of_target = aliases[stage.to][i];
     if (move.combines() && (of_source.is_kept || of_source.is_read_again)) continue;
     if (of_source.is_kept && of_target.is_kept) continue;
+    const bool target_within = box_of(*source).contains(box_of(target));
+    const bool source_within = box_of(target).contains(box_of(*source)) &&
+                               of_source.host == no_value && !move.combines() &&
+                               move.covers(target.position);
+    if (!target_within && !source_within) continue;
     bool feeds_itself = false;
     move.for_each_incoming(target.position, [&](const Transfer& transfer) {
       feeds_itself |= transfer.from_rank == target.rank;
     });
     if (!feeds_itself) continue;
 
-    if (box_of(*source).contains(box_of(target))) {
+    if (target_within) {
       of_target.host = stage.from;
-    } else if (box_of(target).contains(box_of(*source)) && of_source.host == no_value &&
-               !move.combines() && move.covers(target.position)) {
-      of_source.host = stage.to;
     } else {
-      continue;
+      of_source.host = stage.to;
     }
     of_source.is_kept |= of_target.is_kept;
     of_target.is_kept |= of_source.is_kept;
@@ -102,7 +104,8 @@ void share_memory(const Plan& plan, const MoveStage& stage, const Storage& stora
 
 }  // namespace
 
-Storage::Storage(const Plan& plan, Backend& backend, const World& world) {
+Storage::Storage(const Plan& plan, Backend& backend, const World& world)
+    : processes_(world.size()) {
   const std::vector<int> readers = count_readers(plan);
   Aliases aliases;
   for (std::size_t id = 0; id < plan.values.size(); ++id) {
@@ -144,8 +147,12 @@ Storage::Storage(const Plan& plan, Backend& backend, const World& world) {
 }
 
 const LocalBlock* Storage::find(ValueId value, Index rank) const {
-  const auto found = std::ranges::lower_bound(blocks_[value], rank, {}, &LocalBlock::rank);
-  return found != blocks_[value].end() && found->rank == rank ? &*found : nullptr;
+  const std::vector<LocalBlock>& blocks = blocks_[value];
+  // Most meshes are the first ranks, of which this process has every so many.
+  const Index usual = rank / processes_;
+  if (usual < std::ssize(blocks) && blocks[usual].rank == rank) return &blocks[usual];
+  const auto found = std::ranges::lower_bound(blocks, rank, {}, &LocalBlock::rank);
+  return found != blocks.end() && found->rank == rank ? &*found : nullptr;
 }
 
 }  // namespace distop

@@ -27,6 +27,7 @@ class Storage {
   const LocalBlock* find(ValueId value, Index rank) const;
 
  private:
+  Index processes_;
   std::vector<std::vector<LocalBlock>> blocks_;
   std::vector<Buffer> memory_;
 };

@@ -37,6 +37,7 @@ class CaseReference {
   }
   const reference::ReferenceOp& op(int step) const { return *ops_[step]; }
   bool uses_backend() const { return uses_backend_; }
+  bool holds_whole_tensors() const { return !options_.tile; }
   Index light_tile() const { return resources_.light_tile(); }
 
   // Gives `take` this judge's tiles of a result. It returns once all judges are done.

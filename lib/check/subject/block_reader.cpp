@@ -28,6 +28,7 @@ std::vector<BlockReader::Overlap> BlockReader::overlaps(const Patch& patch) cons
                    spans, [&](const Span& span) { return span.start < wanted.stop; })};
     }
     std::vector<Overlap> longer;
+    longer.reserve(found.size() * spans.size());
     for (const Span& span : spans) {
       const Index position =
           layout.mesh.offset_of(layout.cuts[d].axes, &span - layout.cuts[d].spans.data());
@@ -67,7 +68,10 @@ void BlockReader::visit_copies(const Patch& patch, std::span<const Index> replic
     parts.clear();
     elements = 0;
   };
-  for (const Overlap& overlap : overlaps(patch)) {
+  const std::vector<Overlap> found = overlaps(patch);
+  batch.reserve(std::min<std::size_t>(found.size() * replicas.size(), 16));
+  parts.reserve(batch.capacity());
+  for (const Overlap& overlap : found) {
     const Tiles slabs = Tiles::slabs(overlap.box, most_ / std::ssize(summands));
     for (Index n = 0; n < slabs.size() * std::ssize(replicas); ++n) {
       const Box box = slabs[n % slabs.size()];

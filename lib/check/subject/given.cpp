@@ -51,27 +51,36 @@ void write_blocks(LiveSubject& subject, ValueId value,
                   const MakeSlab& make) {
   const Layout& layout = *subject.plan().values[value].layout;
   std::vector<BlockPart> parts;
-  std::vector<std::vector<double>> memory;
-  Index pending = 0;
+  parts.reserve(std::min<Index>(layout.mesh.size(), 16));
+  std::vector<double> memory;
+  const auto flush = [&] {
+    double* next = memory.data();
+    for (BlockPart& part : parts) {
+      part.values = next;
+      next += volume(part.box.shape);
+    }
+    subject.write(parts);
+    parts.clear();
+    memory.clear();
+  };
+  const auto add = [&](Index position, const Box& slab, Index first) {
+    const Index count = volume(slab.shape);
+    if (std::ssize(memory) + count > most) flush();
+    memory.resize(memory.size() + count);
+    make(position, slab, {first, first + count}, &memory[memory.size() - count]);
+    parts.push_back({.value = value, .position = position, .box = slab, .values = nullptr});
+  };
   for (Index position = 0; position < layout.mesh.size(); ++position) {
     if (!is_ours(layout.mesh.rank_at(position))) continue;
     const Tiles slabs = Tiles::slabs(whole_box(layout.block(position).shape), most);
-    Range within;
+    Index done = 0;
     for (Index n = 0; n < slabs.size(); ++n) {
       const Box slab = slabs[n];
-      within = {within.stop, within.stop + volume(slab.shape)};
-      double* values = memory.emplace_back(within.length()).data();
-      make(position, slab, within, values);
-      parts.push_back({.value = value, .position = position, .box = slab, .values = values});
-      pending += within.length();
-      if (2 * pending < most) continue;
-      subject.write(parts);
-      parts.clear();
-      memory.clear();
-      pending = 0;
+      add(position, slab, done);
+      done += volume(slab.shape);
     }
   }
-  subject.write(parts);
+  flush();
 }
 
 void write_own_blocks(LiveSubject& subject, ValueId value, const MakeSlab& make) {

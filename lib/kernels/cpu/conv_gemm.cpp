@@ -14,17 +14,26 @@ void locate_taps(const ConvCall& call, Range tile, std::vector<Index>& offsets) 
   const Dims outputs = call.y.shape.from(2);
   offsets.clear();
   offsets.reserve(volume(call.w.shape.from(2)) * tile.length());
+  const int last = space.size() - 1;
   for_each_index(call.w.shape.from(2), [&](const Dims& tap) {
-    Dims output = unravel(tile.start, outputs);
-    for (Index i = tile.start; i < tile.stop; ++i, advance(output, outputs)) {
-      Index offset = 0;
-      for (int d = 0; d < space.size() && offset >= 0; ++d) {
-        const Window& window = call.windows[d];
-        const Index at = output[d] * window.stride - window.before + tap[d] * window.dilation;
-        offset = at < 0 || at >= space[d] ? -1 : offset * space[d] + at;
+    const auto position = [&](int d, Index output) {
+      const Window& window = call.windows[d];
+      return output * window.stride - window.before + tap[d] * window.dilation;
+    };
+    for_each_row(outputs, tile, tile.length(), [&](const Dims& first, Index length) {
+      Index row = 0;
+      bool row_is_inside = true;
+      for (int d = 0; d < last; ++d) {
+        const Index at = position(d, first[d]);
+        row_is_inside &= at >= 0 && at < space[d];
+        if (row_is_inside) row = row * space[d] + at;
       }
-      offsets.push_back(offset);
-    }
+      for (Index i = 0; i < length; ++i) {
+        const Index at = position(last, first[last] + i);
+        const bool is_inside = row_is_inside && at >= 0 && at < space[last];
+        offsets.push_back(is_inside ? row * space[last] + at : -1);
+      }
+    });
   });
 }
 

@@ -52,7 +52,11 @@ void for_each_row(const Dims& shape, Range elements, Index longest, Visit visit)
 // Calls `visit` with a float or a double, whichever `dtype` is.
 template <typename Visit>
 void with_float(DType dtype, Visit visit) {
-  dtype == DType::float64 ? visit(double{}) : visit(float{});
+  if (dtype == DType::float64) {
+    visit(double{});
+  } else {
+    visit(float{});
+  }
 }
 
 }  // namespace distop::cpu

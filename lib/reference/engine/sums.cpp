@@ -148,8 +148,22 @@ void Sums::add(const Run& run, const std::array<int, 3>& roles, const Factor& fi
     if (run.step[r] == 0 && run.step[p] == 1)
       return add_to_one(cells, a, run.weight * *b, run.count);
   }
-  for (Index i = 0; i < run.count; ++i)
-    cells.add(i * run.step[r], run.weight * a[i * run.step[p]] * b[i * run.step[q]]);
+  const auto term = [weight = run.weight, a, b, a_step = run.step[p], b_step = run.step[q]](
+                        Index i) { return weight * a[i * a_step] * b[i * b_step]; };
+  if (run.step[r] != 0) {
+    for (Index i = 0; i < run.count; ++i) cells.add(i * run.step[r], term(i));
+    return;
+  }
+  // All terms go to one element, whose totals stay in registers meanwhile.
+  double sum = *cells.sums;
+  double squares = *cells.squares;
+  for (Index i = 0; i < run.count; ++i) {
+    sum += term(i);
+    squares += term(i) * scale_ * (term(i) * scale_);
+  }
+  *cells.sums = sum;
+  *cells.squares = squares;
+  *cells.counts += static_cast<double>(run.count);
 }
 
 void Sums::add(Index element, double term) {
