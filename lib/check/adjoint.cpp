@@ -86,26 +86,28 @@ void AdjointTest::use_derivative() {
 
 // v stands in x's place. The other inputs are zero, unless they multiply it.
 void AdjointTest::give_inputs(LiveSubject& subject, const WholeTensors& loaded,
-                              std::vector<bool>& intact) const {
+                              std::vector<InputState>& inputs) const {
   const Plan& plan = subject.plan();
   const std::vector<NamedValue> givens = givens_of(plan);
-  for (int i = 0; i < std::ssize(intact); ++i) {
+  for (int i = 0; i < std::ssize(inputs); ++i) {
     const NamedValue& input = givens[i];
     if (i == index_) {
       // A fill that is known to be whole numbers would be split as such, and v is none.
       const FillGenerator splitter({}, plan.source->dtype, plan.source->seed, input.name);
       give_totals(subject, input, direction(), splitter);
-    } else if (!is_cofactor(i)) {
+      inputs[i] = InputState::direction;
+    } else if (is_cofactor(i) && inputs[i] != InputState::as_given) {
+      give(subject, input, loaded);
+      inputs[i] = InputState::as_given;
+    } else if (!is_cofactor(i) && inputs[i] != InputState::zeros) {
       const FillGenerator zeros({FillKind::number, 0, {}}, plan.source->dtype, 0, "");
       give_fill(subject, input.value, input.map(plan), zeros);
-    } else if (!intact[i]) {
-      give(subject, input, loaded);
+      inputs[i] = InputState::zeros;
     }
-    intact[i] = is_cofactor(i);
   }
 }
 
-void AdjointTest::use_forward_pass(const WholeTensors& loaded, std::vector<bool>& intact) {
+void AdjointTest::use_forward_pass(const WholeTensors& loaded, std::vector<InputState>& inputs) {
   const Plan& plan = reference_->plan();
   DISTOP_ASSERT(plan.steps[0].outputs.size() == 1, "a linear op has several outputs");
   LiveSubject& subject = *reference_->subject().live();
@@ -113,7 +115,7 @@ void AdjointTest::use_forward_pass(const WholeTensors& loaded, std::vector<bool>
   for (int i = 0; i < std::ssize(along_v.inputs); ++i) {
     if (!is_cofactor(i)) along_v.inputs[i] = i == index_ ? direction() : Reader{};
   }
-  give_inputs(subject, loaded, intact);
+  give_inputs(subject, loaded, inputs);
   subject.run(Direction::forward);
 
   Evaluators evaluators;

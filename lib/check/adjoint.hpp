@@ -22,6 +22,9 @@ class FarthestReplica {
   Array got_;
 };
 
+// What one of the subject's inputs holds at present.
+enum class InputState { as_given, zeros, direction };
+
 // The adjoint test of one tensor x of a live subject: <J v, dy> against <v, dx>. Where tensors are
 // too large to hold, v is kept in the blocks of dx once those are judged.
 //
@@ -40,8 +43,8 @@ class AdjointTest {
   bool takes_forward_pass() const { return cofactors_.has_value(); }
   // It reads the gradients of the tensors that follow, so it comes before their own tests.
   void use_derivative();
-  // It overwrites all inputs and outputs. `intact` says which inputs have their own values.
-  void use_forward_pass(const WholeTensors& loaded, std::vector<bool>& intact);
+  // It overwrites all inputs and outputs.
+  void use_forward_pass(const WholeTensors& loaded, std::vector<InputState>& inputs);
   // On the first judge. `undefined` says that some result of the case may overflow.
   Check check(bool undefined);
 
@@ -49,7 +52,7 @@ class AdjointTest {
   const Tensor& tensor() const { return reference_->plan().tensors[index_]; }
   reference::Reader direction() const;
   void give_inputs(LiveSubject& subject, const WholeTensors& loaded,
-                   std::vector<bool>& intact) const;
+                   std::vector<InputState>& inputs) const;
   bool is_cofactor(int input) const { return std::ranges::count(*cofactors_, input) > 0; }
 
   CaseReference* reference_;

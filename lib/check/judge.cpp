@@ -167,9 +167,9 @@ class Judge {
     subject_.team(1).combine(std::span(&overflows_, 1),
                              [](bool& own, bool other) { own |= other; });
     Checks& checks = findings_.checks;
-    std::vector<bool> intact(plan_.source->inputs.size(), true);
+    std::vector inputs(plan_.source->inputs.size(), InputState::as_given);
     for (auto& [tensor, adjoint] : adjoints_) {
-      if (adjoint.takes_forward_pass() && !overflows_) adjoint.use_forward_pass(loaded_, intact);
+      if (adjoint.takes_forward_pass() && !overflows_) adjoint.use_forward_pass(loaded_, inputs);
       checks.push_back(adjoint.check(overflows_));
     }
     if (!reference_.uses_backend()) return;

@@ -28,7 +28,9 @@ struct Layout {
   bool is_plain(Index position) const;
 
   Index summands() const { return mesh.extent(partial); }
-  Index summand_at(Index position) const { return mesh.place(partial, mesh.coordinates(position)); }
+  Index summand_at(Index position) const {
+    return partial.empty() ? 0 : mesh.place(partial, mesh.coordinates(position));
+  }
   Dims replica_axes() const;
   Index replicas() const { return mesh.extent(replica_axes()); }
 };

@@ -19,6 +19,15 @@ View by_loops(const View& view, const Operand& operand, int loops) {
   return result;
 }
 
+std::vector<View> by_loops(const std::vector<View>& views, const std::vector<Slot>& slots,
+                           const Op& op) {
+  std::vector<View> arranged;
+  arranged.reserve(views.size());
+  for (std::size_t i = 0; i < views.size(); ++i)
+    arranged.push_back(by_loops(views[i], op.operands[slots[i].operand], op.loops.size()));
+  return arranged;
+}
+
 bool has_reach(const Operand& operand) {
   return std::ranges::any_of(operand.dims, [](const Access& a) { return a.reach != nullptr; });
 }
@@ -147,16 +156,16 @@ class Lowering {
     stage.run = [op = context_.op, work = context_.work,
                  made = context_.builder.layout_of(stage.writes[0]),
                  &kernel](const Blocks& blocks) {
-      const auto arranged = [&](std::vector<View> views, const std::vector<Slot>& slots) {
-        if (!kernel.by_loops) return views;
-        for (std::size_t i = 0; i < views.size(); ++i) {
-          views[i] = by_loops(views[i], op->operands[slots[i].operand], op->loops.size());
-        }
-        return views;
+      const auto run_on = [&](const std::vector<View>& reads, const std::vector<View>& writes) {
+        kernel.run({.backend = blocks.backend,
+                    .reads = reads,
+                    .writes = writes,
+                    .loops = work->block(blocks.position),
+                    .first_summand = made->summand_at(blocks.position) == 0});
       };
-      kernel.run({blocks.backend, arranged(blocks.reads, kernel.reads),
-                  arranged(blocks.writes, kernel.writes), work->block(blocks.position),
-                  made->summand_at(blocks.position) == 0});
+      if (!kernel.by_loops) return run_on(blocks.reads, blocks.writes);
+      run_on(by_loops(blocks.reads, kernel.reads, *op),
+             by_loops(blocks.writes, kernel.writes, *op));
     };
     stage.flops = [work = context_.work, loops = loops_of(kernel),
                    each = kernel.flops](Index position) {

@@ -10,8 +10,10 @@ std::vector<LocalBlock> local_blocks(const Value& value, const World& world) {
   std::vector<LocalBlock> blocks;
   blocks.reserve(ceil_div(mesh.size(), world.size()));
   const auto add = [&](Index position) {
-    View view = View::dense(nullptr, value.dtype, value.shape_at(position));
-    if (value.depth == 0) view.origin = value.layout->block(position).start;
+    const Box box =
+        value.depth == 0 ? value.layout->block(position) : whole_box(value.shape_at(position));
+    View view = View::dense(nullptr, value.dtype, box.shape);
+    view.origin = box.start;
     blocks.push_back({mesh.rank_at(position), position, view});
   };
   if (mesh.size() <= mesh.highest_rank() / world.size()) {
