@@ -43,6 +43,15 @@ class Manual(InFolder):
                         self.assertIn(comparable(line), [*printed, "..."])
         self.assertGreater(ran, 5)
 
+    def test_all_code_that_is_shown_or_patched_is_in_the_source(self):
+        files = [*(ROOT / "lib").rglob("*pp"), *(ROOT / "scripts").glob("*.py")]
+        source = "".join("".join(file.read_text().split()) for file in files)
+        shown = [text for _, text in blocks("cpp")]
+        shown += [re.sub(r"(?m)^\+.*", "", text) for _, text in blocks("diff")]
+        self.assertGreater(len(shown), 5)
+        for text in shown:
+            self.assertTrue("".join(text.split()) in source, text)
+
     def test_every_link_leads_to_a_file(self):
         for page in PAGES:
             for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
