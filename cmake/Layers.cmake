@@ -10,7 +10,7 @@ function(distop_layer name)
 
   set(script ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
   set(stamp ${CMAKE_CURRENT_BINARY_DIR}/${name}.includes_checked)
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${lib}/${name}/*pp ${lib}/${name}/*.h ${lib}/${name}/*.cu)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${lib}/${name}/*)
   list(JOIN LAYER_USES "," uses)
   add_custom_command(OUTPUT ${stamp} DEPENDS ${files} ${script} VERBATIM
                      COMMAND ${CMAKE_COMMAND} -DLIB=${lib} -DLAYER=${name} -DUSES=${uses} -P ${script}

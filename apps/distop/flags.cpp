@@ -124,6 +124,8 @@ Words flag_names(CLI::App& app, const std::string& prefix) {
 
 void refuse_extras(CLI::App& app) {
   for (const std::string& extra : app.remaining(/*recurse=*/true)) {
+    // A script's unset variable may leave an empty word after the command.
+    if (extra.empty() && !app.get_subcommands().empty()) continue;
     if (extra.starts_with('-')) {
       fail(Code::bad_value, "", "unknown argument \"{}\". {}", extra,
            suggestion(extra, flag_names(app, "--")));

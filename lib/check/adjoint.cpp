@@ -60,13 +60,13 @@ Reader AdjointTest::direction() const {
 void AdjointTest::use_derivative() {
   const Plan& plan = reference_->plan();
   Operands& operands = reference_->operands();
+  const auto is_x = [&](const Use& use) { return use.tensor == index_ && use.differentiable; };
   for (int s = 0; s < std::ssize(plan.steps); ++s) {
     const Step& step = plan.steps[s];
+    if (!step.runs_backward || std::ranges::none_of(step.inputs, is_x)) continue;
     std::vector<Reader> directions;
     directions.reserve(step.inputs.size());
-    for (const Use& use : step.inputs)
-      directions.push_back(use.tensor == index_ && use.differentiable ? direction() : Reader{});
-    if (!step.runs_backward || std::ranges::none_of(directions, &Reader::operator bool)) continue;
+    for (const Use& use : step.inputs) directions.push_back(is_x(use) ? direction() : Reader{});
     for (int output = 0; output < std::ssize(step.outputs); ++output) {
       const Tensor& y = plan.tensors[step.outputs[output].tensor];
       if (!y.differentiable) continue;

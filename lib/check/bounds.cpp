@@ -36,6 +36,13 @@ bool rounds_when_combined(const Tensor& tensor) {
   return tensor.layout->summands() > 1 && !exact;
 }
 
+bool arrives_rounded(const Plan& plan, const Use& input) {
+  const Tensor& tensor = plan.tensors[input.tensor];
+  const Reduce reduce = tensor.layout->reduce;
+  return input.local != no_value && rounds_when_combined(tensor) && reduce != Reduce::max &&
+         reduce != Reduce::min;
+}
+
 void widen(Estimate& estimate, const std::vector<double>& extra) {
   estimate.bound.resize(estimate.value.size());
   for (std::size_t i = 0; i < extra.size(); ++i) estimate.bound[i] += extra[i];

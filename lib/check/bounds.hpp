@@ -23,6 +23,9 @@ reference::Precision precision_of_backend(const Plan& plan);
 // by combining its blocks, which may round.
 bool rounds_when_combined(const Tensor& tensor);
 
+// Whether the kernels of a step get a sum of this input that may differ from the exact one.
+bool arrives_rounded(const Plan& plan, const Use& input);
+
 void widen(reference::Estimate& estimate, const std::vector<double>& extra);
 // An average is scaled up to be held, and down again.
 void allow_for_average(reference::Estimate& estimate, const Layout& layout, DType dtype);

@@ -32,18 +32,19 @@ class Judge {
     std::vector<Checks> by_result(results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Result& result = results[i];
-      if (result.output == 0) judge_received(result.step, by_result[i]);
+      const bool begins_step = result.output == 0;
+      if (begins_step) judge_received(result.step, by_result[i]);
       if (!subject_.shows(result.value)) {
         assume_expected(reference_, result);
         report_spots(result, by_result[i]);
-      } else if (result.output) {
+      } else if (!result.is_gradient()) {
         judge_result(result, nullptr, by_result[i]);
       }
     }
     // The adjoint test may spoil a gradient as it is judged, so those that follow from it come
     // first.
     for (Index i = std::ssize(results) - 1; i >= 0; --i) {
-      if (!results[i].output && subject_.shows(results[i].value))
+      if (results[i].is_gradient() && subject_.shows(results[i].value))
         judge_gradient(results[i], by_result[i]);
     }
     for (const Checks& checks : by_result)
@@ -75,9 +76,7 @@ class Judge {
   // What no fill defines is read from its blocks, so those must still hold what they were given.
   void judge_given(const NamedValue& given) {
     const Tensor& tensor = *given.tensor;
-    if (FillGenerator::can_make(tensor.fill) ||
-        (given.value == tensor.value && rounds_when_combined(tensor)))
-      return;
+    if (FillGenerator::can_make(tensor.fill) || !is_given_exactly(tensor, given.value)) return;
     const BlockReader& held = reference_.operands().blocks(tensor, given.value);
     const BlockMap& map = held.map();
     Comparison comparison(map, Closeness(dtype(), {}));
@@ -208,8 +207,7 @@ std::vector<ValueId> values_to_show(const Plan& plan) {
   for (const Result& result : results_of(plan)) values.push_back(result.value);
   for (const Step& step : plan.steps) {
     for (const Use& use : step.inputs) {
-      if (use.local != no_value && rounds_when_combined(plan.tensors[use.tensor]))
-        values.push_back(use.local);
+      if (arrives_rounded(plan, use)) values.push_back(use.local);
     }
   }
   return values;

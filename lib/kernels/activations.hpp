@@ -13,9 +13,9 @@ DISTOP_SHARED inline double normal_cdf(double x) {
   return 0.5 * std::erfc(-x * sqrt_half);
 }
 
-DISTOP_SHARED inline double normal_density(double x) {
+DISTOP_SHARED inline double x_times_density(double x) {
   constexpr double inverse_sqrt_two_pi = 0.39894228040143267794;
-  return inverse_sqrt_two_pi * std::exp(-0.5 * x * x);
+  return x * inverse_sqrt_two_pi * std::exp(-0.5 * x * x);
 }
 
 // Calls `row(name, summary, y of x, dx of x and dy)` for each op.
@@ -27,7 +27,7 @@ template <typename Row>
       [](double x, double dy) { return x <= 0 ? 0 : dy; });
   row("gelu", "the exact (erf) form",
       [](double x) { return x * normal_cdf(x); },
-      [](double x, double dy) { return dy * (normal_cdf(x) + x * normal_density(x)); });
+      [](double x, double dy) { return dy * (normal_cdf(x) + x_times_density(x)); });
   row("tanh", "the hyperbolic tangent",
       [](double x) { return std::tanh(x); },
       [](double x, double dy) { return dy * (1 - std::tanh(x) * std::tanh(x)); });

@@ -178,8 +178,8 @@ Backward lower_halo(const StepContext& context) {
     const ValueId folded = context.builder.value(share(fetched));
     context.builder.kernel("fold the rim back",
                            {.reads = {y.gradient}, .writes = {folded}, .run = fold_rim});
-    const Reshard backward = context.builder.move(folded, x.gradient_layout,
-                                                  "d" + x.name + ": halos back to their owners");
+    const Reshard backward = context.builder.move(
+        folded, x.gradient_layout, x.gradient_name() + ": halos back to their owners");
     context.builder.pair(x.name, forward, backward);
     context.step.inputs[0].early_roundings = context.builder.roundings(backward);
     return std::vector{backward.to};

@@ -123,7 +123,7 @@ void resolve_stated_layout(Tensor& tensor) {
     tensor.layout = share(resolve(*layout, shape, tensor.name));
   }
   if (const auto& layout = tensor.request->grad) {
-    tensor.gradient_layout = share(resolve(*layout, shape, "d" + tensor.name));
+    tensor.gradient_layout = share(resolve(*layout, shape, tensor.gradient_name()));
   }
 }
 

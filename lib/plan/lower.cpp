@@ -69,7 +69,7 @@ class Lowering {
       const char* what = has_reach(operand(i)) ? "{}: halos back to their owners" : "{} home";
       const Reshard reshard =
           context_.builder.move(written(grad(i)), tensor.gradient_layout,
-                                fmt::format(fmt::runtime(what), "d" + tensor.name));
+                                fmt::format(fmt::runtime(what), tensor.gradient_name()));
       context_.builder.pair(tensor.name, reshards_[i], reshard);
       context_.step.inputs[i].early_roundings = roundings(i, reshard);
       results[i] = reshard.to;

@@ -86,6 +86,7 @@ struct Tensor {
   ValueId incoming = no_value;  // the gradient sent into an output
   ValueId gradient = no_value;  // all that reaches the tensor
 
+  std::string gradient_name() const { return "d" + name; }
   bool rankwise() const { return grid.has_value(); }
 };
 

@@ -2,17 +2,10 @@
 
 #include <exception>
 
+#include "runtime/block_part.hpp"
 #include "runtime/executor.hpp"
 
 namespace distop {
-
-// A box of one rank's block, and where its elements lie on the host.
-struct BlockPart {
-  ValueId value;
-  Index position;
-  Box box;         // within the block
-  double* values;  // in row-major order
-};
 
 // Lets each process read and write parts of any rank's blocks when it needs to. Parts travel in
 // rounds: a process serves the others whenever it asks for something itself, and while it waits.

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "core/array.hpp"
-#include "runtime/courier.hpp"
+#include "runtime/block_part.hpp"
+#include "runtime/executor.hpp"
 
 // How the checks get data into and out of blocks. None of it uses a plan's moves.
 namespace distop {

@@ -42,7 +42,7 @@ std::vector<Handover> handovers_of(const Plan& plan) {
     const Tensor& tensor = plan.tensors[t];
     if (!is_read[t] || tensor.role == Tensor::Role::input || tensor.rankwise()) continue;
     include(tensor.name, tensor.value, Direction::forward);
-    include("d" + tensor.name, tensor.gradient, Direction::backward);
+    include(tensor.gradient_name(), tensor.gradient, Direction::backward);
   }
   std::ranges::stable_sort(handovers, {},
                            [](const Handover& h) { return std::pair(h.direction, h.stage); });

@@ -28,7 +28,7 @@ std::vector<NamedValue> named_values(const Plan& plan) {
   for (const Tensor& tensor : plan.tensors) {
     all.push_back({&tensor, tensor.value, tensor.name});
     const ValueId gradient = tensor.incoming == no_value ? tensor.gradient : tensor.incoming;
-    if (gradient != no_value) all.push_back({&tensor, gradient, "d" + tensor.name});
+    if (gradient != no_value) all.push_back({&tensor, gradient, tensor.gradient_name()});
   }
   return all;
 }
@@ -89,14 +89,15 @@ bool is_judged_in_place(const Plan& plan, const Backend& backend, World& world,
   if (options.observe || any_op(&OpInfo::from_plugin) ||
       std::ranges::none_of(plan.tensors, is_large))
     return false;
-  // In place, only products run on the backend. And a collective's reference has a term for each
-  // pair of ranks, which every process would hold.
+  // A collective's reference has a term for each pair of ranks, which every process would hold.
   constexpr Index most_ranks = 256;
-  const bool is_better_whole =
-      plan.tensors.back().rankwise()
-          ? plan.world_size > most_ranks
-          : options.judge.reference == ReferenceKind::backend && !any_op(&OpInfo::multiplies);
-  if (!is_better_whole) return true;
+  const bool is_rankwise = plan.tensors.back().rankwise();
+  const bool has_many_members = is_rankwise && plan.world_size > most_ranks;
+  // In place, only products run on the backend.
+  const bool would_lose_backend = !is_rankwise &&
+                                  options.judge.reference == ReferenceKind::backend &&
+                                  !any_op(&OpInfo::multiplies);
+  if (!has_many_members && !would_lose_backend) return true;
   return world.broadcast_value(memory_needed(plan, backend, world, {}) > machine_memory());
 }
 

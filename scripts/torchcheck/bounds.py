@@ -19,6 +19,10 @@ Magnitudes = tuple[list[Tensor], list[Tensor]]  # of a step's outputs, of its op
 _COPIES = {"repartition", "permute", "concat", "slice", "relu", "gather", "scatter", "all_to_all"}
 _SELECTIONS = {"pad", "halo_exchange", "max_pool", "max", "min", "all_gather", "broadcast"}
 _POINTWISE = {"mul", "gelu", "tanh"}
+_POSITIVE_SUMS = {  # of products whose weights are not negative
+    *("conv", "conv_transpose", "avg_pool", "upsample", "linear", "matmul", "add", "mul"),
+    *("sum", "mean", "reduce_scatter", "all_reduce", "sum_reduce"),
+}
 
 
 def unit(dtype: torch.dtype) -> float:
@@ -118,6 +122,15 @@ def _smooth(op: str, p: Json, x: Tensor, dy: Tensor) -> Magnitudes:
     return [size.reshape(dy.shape)], [share * (size + x.abs()) * dy.reshape(total.shape)]
 
 
+def _activation(op: str, p: Json, operands: list[Tensor], dy: Tensor) -> Magnitudes:
+    if not ops.is_activation(op) or len(operands) > 1:
+        raise NotImplementedError(f"torchcheck/bounds.py has no magnitudes for {op}")
+    x = operands[0].detach().requires_grad_()
+    (y,) = ops.apply(op, p, [x])
+    (slope,) = ops.pull_back([y], [torch.ones_like(y)], [x])
+    return [(y.abs() + (x * slope).abs()).detach()], [dy * (1 + slope.abs())]
+
+
 def magnitudes(
     step: Step, keys: list[Key], operands: list[Tensor], incoming: list[Tensor]
 ) -> Magnitudes:
@@ -129,7 +142,8 @@ def magnitudes(
         return _loss(op, p, operands[0], operands[1], sizes[0])
     if op in ("gelu", "tanh", "softmax", "logsumexp"):
         return _smooth(op, p, operands[0], sizes[0])
-    # The rest either select elements or are sums of products with weights that are not negative.
+    if op not in _COPIES | _SELECTIONS | _POSITIVE_SUMS:
+        return _activation(op, p, operands, sizes[0])
     leaves = [(t.clone() if exact_forward(step) else t.abs()).requires_grad_() for t in operands]
     outputs = list(step.run(keys, leaves).values())
     gradients = ops.pull_back(outputs, list(sizes), leaves)

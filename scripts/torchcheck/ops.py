@@ -101,6 +101,11 @@ _OPS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+def is_activation(op: str) -> bool:
+    """An activation needs no entry here: it has its name in torch.nn.functional."""
+    return op not in _OPS and op != "batch_norm"
+
+
 def differentiable(op: str, p: Json, count: int) -> list[bool]:
     """Which of an op's `count` operands get a gradient."""
     fixed = 1 if op in LOSSES else 2 if op == "batch_norm" and not p.get("training", True) else 0
@@ -110,11 +115,9 @@ def differentiable(op: str, p: Json, count: int) -> list[bool]:
 def apply(op: str, p: Json, operands: list[Tensor]) -> list[Tensor]:
     flags = differentiable(op, p, len(operands))
     operands = [t if flag else t.detach() for t, flag in zip(operands, flags, strict=True)]
-    if op == "batch_norm":
-        return _batch_norm(p, *operands)
-    if op in _OPS:
-        return [_OPS[op](p, *operands)]
-    return [getattr(F, op)(*operands, **p)]  # an activation has PyTorch's name
+    if is_activation(op):
+        return [getattr(F, op)(*operands, **p)]
+    return _batch_norm(p, *operands) if op == "batch_norm" else [_OPS[op](p, *operands)]
 
 
 def pull_back(

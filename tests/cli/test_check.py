@@ -67,6 +67,21 @@ class Verdicts(CheckTest):
         self.submit("y", [x.mean() for x in self.blocks("x")])
         self.check()
 
+    def test_a_fused_program_may_write_a_rounded_value_and_go_on_with_the_unrounded_one(self):
+        steps = [
+            {"op": "mul", "in": ["a", "b"], "out": ["h"]},
+            {"op": "mse_loss", "params": {"reduction": "none"}, "in": ["h", "c"], "out": ["y"]},
+        ]
+        inputs = {name: cut([4096], [2]) for name in "abc"}
+        outputs = {"h": {}, "y": {}}
+        self.dump({"steps": steps, "inputs": inputs, "outputs": outputs, "backward": False})
+        a, b, c = (np.float64(self.blocks(name)) for name in "abc")
+        self.submit("h", np.float32(a * b))
+        self.submit("y", np.float32((a * b - c) ** 2))
+        self.check()
+        self.submit("y", np.float32((a * b - c) ** 2 * 1.001))
+        self.failure("y")
+
     def test_an_empty_block_needs_no_file(self):
         self.dump(case("relu", placed([3], [4], "S0"), backward=False))
         self.submit("y", [np.maximum(x, 0) for x in self.blocks("x")[:3]])

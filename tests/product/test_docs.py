@@ -54,5 +54,6 @@ class Manual(InFolder):
 
     def test_every_link_leads_to_a_file(self):
         for page in PAGES:
-            for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+            for target in re.findall(r"\]\(([^)#]+)", prose):
                 self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")

@@ -9,7 +9,7 @@ class Layers(InFolder):
     def check(self, line, status):
         for name in ("core", "plan", "reference/ops"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
-        (self.folder / "reference/ops/conv.hpp").write_text(f"#include <vector>\n{line}\n")
+        (self.folder / "reference/ops/conv.inc").write_text(f"#include <vector>\n{line}\n")
         settings = [f"-DLIB={self.folder}", "-DLAYER=reference", "-DUSES=core"]
         script = ROOT / "cmake/CheckIncludes.cmake"
         return self.call(os.environ["CMAKE"], *settings, "-P", script, status=status).stderr
@@ -27,6 +27,7 @@ class Layers(InFolder):
             '#include "./plan/op.hpp"',
             f'#include "{self.folder}/plan/op.hpp"',
             "#include HEADER",
+            '#include "core/box.hpp"  // rows in [0, n);\n#include "plan/op.hpp"',
         ):
             with self.subTest(line):
-                self.assertIn("lib/reference/ops/conv.hpp", self.check(line, status=1))
+                self.assertIn("lib/reference/ops/conv.inc", self.check(line, status=1))

@@ -32,6 +32,19 @@ class Plugins(InFolder):
             mpirun = [os.environ["MPIEXEC"], "-np", "2"]
             self.call(*mpirun, DISTOP, *SAMPLE, *SCENARIO, "--set", f"dtype={dtype}")
 
+    def test_parts_of_a_float16_sum_may_overflow(self):
+        steps = [
+            {"op": "two_products", "in": ["x0", "x1", "x1"], "out": ["t", "u"]},
+            {"op": "two_products", "in": ["u", "x0", "u"], "out": ["y", "z"]},
+        ]
+        inputs = {
+            "x0": {"shape": [8, 8], "placements": ["S0", "R"]},
+            "x1": {"shape": [8, 8], "placements": ["S1", "S1"], "fill": "index"},
+        }
+        case = {"mesh": [2, 2], "dtype": "float16", "inputs": inputs, "steps": steps}
+        case["outputs"] = {"t": {}, "y": {}, "z": {}}
+        self.call(DISTOP, *SAMPLE, "--scenario", "-", input=json.dumps(case))
+
     def test_an_op_works_in_plan_ops_and_fuzz(self):
         plan = self.call(DISTOP, "plan", *SAMPLE, *SCENARIO, "--filter", "cut*", "--json", "-")
         tensors = json.loads(plan.stdout)["cases"][-1]["tensors"]

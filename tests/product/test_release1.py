@@ -106,6 +106,7 @@ class Release1(InFolder):
                 self.call(DISTOP, *flags, command).stdout, self.call(DISTOP, command, *flags).stdout
             )
         self.assertIn("kernel_size", self.call(DISTOP, "ops", "--seed", "1", "conv").stdout)
+        self.call(DISTOP, "run", "", "--scenario", "stored.json")
         # A command's name is a value where a flag wants one.
         shutil.copy(STORED / "stored.json", self.folder / "plan")
         self.assertEqual(self.report("--scenario", "plan")["command"], "run")

@@ -27,6 +27,9 @@ class KnownEvaluator final : public reference::Evaluator {
     Estimate part{Array::zeros(tile.box.shape), std::vector<double>(volume(tile.box.shape))};
     copy_shared(all, whole_.value.values.data(), tile.box, part.value.values.data());
     copy_shared(all, whole_.bound.data(), tile.box, part.bound.data());
+    if (whole_.excused.empty()) return part;
+    part.excused.resize(part.value.size());
+    copy_shared(all, whole_.excused.begin(), tile.box, part.excused.begin());
     return part;
   }
 
@@ -129,8 +132,11 @@ class PluginOp final : public reference::ReferenceOp {
     for (const double norm : norms) mean += norm / size;
     for (std::size_t j = 0; j < norms.size(); ++j) {
       const double value = result.value.values[j];
-      result.bound[j] = precision.bound(
-          value, reference::error_of_sum(value, norms[j] + mean, terms, found.pattern));
+      const reference::ErrorBound error =
+          reference::error_of_sum(value, norms[j] + mean, terms, found.pattern);
+      result.bound[j] = precision.bound(value, error);
+      if (std::isfinite(value) && precision.part_may_overflow(error))
+        result.excuse(static_cast<Index>(j));
     }
     return result;
   }

@@ -29,7 +29,7 @@ std::vector<Result> results_of(const Plan& plan) {
     if (tensor.gradient == tensor.incoming) return;
     results.push_back({.tensor = index,
                        .value = tensor.gradient,
-                       .name = "d" + tensor.name,
+                       .name = tensor.gradient_name(),
                        .step = first_use(plan, index),
                        .output = std::nullopt});
   };
@@ -113,7 +113,7 @@ void CaseReference::for_each_tile(const BlockReader& held, const Evaluators& eva
 // A gradient has a part from each use of its tensor.
 Evaluators CaseReference::evaluators_of(const Result& result) {
   Evaluators evaluators;
-  if (result.output) {
+  if (!result.is_gradient()) {
     evaluators.push_back(
         evaluator(result.step, query(result.step, Query::Kind::output, *result.output)));
     return evaluators;
@@ -151,8 +151,8 @@ void CaseReference::for_each_expected(const Result& result,
                                       const std::function<void(const Patch&, Estimate)>& take) {
   const BlockReader& held = blocks_of(result);
   for_each_tile(held, evaluators_of(result), [&](const Patch& tile, std::vector<Estimate> parts) {
-    Estimate want = result.output ? complete_output(result, tile, std::move(parts[0]))
-                                  : complete_gradient(result, tile, std::move(parts));
+    Estimate want = result.is_gradient() ? complete_gradient(result, tile, std::move(parts))
+                                         : complete_output(result, tile, std::move(parts[0]));
     allow_for_average(want, held.map().layout(), plan().source->dtype);
     take(tile, std::move(want));
   });

@@ -15,6 +15,8 @@ struct Result {
   std::string name;
   int step;                   // that makes it, or is the last to add to it
   std::optional<int> output;  // which of that step's; none for a gradient
+
+  bool is_gradient() const { return !output; }
 };
 
 // In the order in which they are made.

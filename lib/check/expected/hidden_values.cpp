@@ -49,20 +49,21 @@ WholeTensors results_when_disturbed(Subject& subject, Backend& backend, const Ju
   return shown;
 }
 
-// Whether a step may have got something other than what the judge can read.
-bool hides_operands(const Subject& subject) {
+// Whether a step may have got something other than what the judge can read. A recording never
+// tells: a fused program writes a rounded value, and goes on with the unrounded one.
+bool hides_operands(Subject& subject) {
   const Plan& plan = subject.plan();
   for (const Step& step : plan.steps) {
     for (const Use& use : step.inputs) {
       const Tensor& tensor = plan.tensors[use.tensor];
-      if (rounds_when_combined(tensor) && use.local != no_value && !subject.shows(use.local))
-        return true;
-      if (tensor.role == Tensor::Role::input) continue;
-      if (!subject.shows(tensor.value)) return true;
-      if (tensor.gradient != tensor.incoming && !subject.shows(tensor.gradient)) return true;
+      const bool is_computed = tensor.role != Tensor::Role::input;
+      if (subject.live() == nullptr && (is_computed || rounds_when_combined(tensor))) return true;
+      if (arrives_rounded(plan, use) && !subject.shows(use.local)) return true;
     }
   }
-  return false;
+  return subject.live() != nullptr &&
+         std::ranges::any_of(results_of(plan),
+                             [&](const Result& result) { return !subject.shows(result.value); });
 }
 
 }  // namespace

@@ -12,12 +12,9 @@ const BlockReader& Operands::blocks(const Tensor& tensor, ValueId value) {
 }
 
 const BlockReader* Operands::received(const Use& use) {
-  const Tensor& tensor = subject_->plan().tensors[use.tensor];
-  const Reduce reduce = tensor.layout->reduce;
-  const bool may_differ =
-      rounds_when_combined(tensor) && reduce != Reduce::max && reduce != Reduce::min;
-  if (!may_differ || use.local == no_value || !subject_->shows(use.local)) return nullptr;
-  return &blocks(tensor, use.local);
+  const Plan& plan = subject_->plan();
+  if (!arrives_rounded(plan, use) || !subject_->shows(use.local)) return nullptr;
+  return &blocks(plan.tensors[use.tensor], use.local);
 }
 
 Reader Operands::source_of(const Tensor& tensor, ValueId value) {
@@ -28,7 +25,7 @@ Reader Operands::source_of(const Tensor& tensor, ValueId value) {
     return {.read = [&held](const Patch& patch, double* values) { held.read(patch, values); },
             .is_finite = [&held] { return held.is_finite(); }};
   }
-  const NamedValue given{&tensor, value, (is_input ? "" : "d") + tensor.name};
+  const NamedValue given{&tensor, value, is_input ? tensor.name : tensor.gradient_name()};
   const FillGenerator generator = given.generator(subject_->plan());
   return {.read = [&held, generator](const Patch& patch,
                                      double* values) { held.map().make(generator, patch, values); },
@@ -83,9 +80,12 @@ std::vector<Reader> Operands::output_gradients_of(const Step& step) {
   return readers;
 }
 
+bool is_given_exactly(const Tensor& tensor, ValueId given) {
+  return given != tensor.value || !rounds_when_combined(tensor);
+}
+
 bool is_read_back(const Tensor& tensor, ValueId given) {
-  return !FillGenerator::can_make(tensor.fill) ||
-         (given == tensor.value && rounds_when_combined(tensor));
+  return !FillGenerator::can_make(tensor.fill) || !is_given_exactly(tensor, given);
 }
 
 Array read_patch(const Reader& reader, const Patch& patch) {

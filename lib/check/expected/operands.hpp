@@ -35,6 +35,8 @@ class Operands {
   WholeTensors wholes_;
 };
 
+// Whether the blocks of a given value combine to exactly what its fill or file says.
+bool is_given_exactly(const Tensor& tensor, ValueId given);
 // Whether Operands reads a given value from a live subject's blocks.
 bool is_read_back(const Tensor& tensor, ValueId given);
 

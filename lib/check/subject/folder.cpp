@@ -52,7 +52,7 @@ FolderSubject::FolderSubject(const Plan& plan, const std::string& folder) : Subj
   for (const Tensor& tensor : plan.tensors) {
     if (tensor.role == Tensor::Role::output) read_result(folder, tensor.name, tensor.value);
     if (tensor.role == Tensor::Role::input && tensor.differentiable)
-      read_result(folder, "d" + tensor.name, tensor.gradient);
+      read_result(folder, tensor.gradient_name(), tensor.gradient);
   }
 }
 

@@ -106,7 +106,7 @@ std::vector<NamedValue> givens_of(const Plan& plan) {
   for (const Tensor& tensor : plan.tensors) {
     if (tensor.role == Tensor::Role::input) givens.push_back({&tensor, tensor.value, tensor.name});
     if (tensor.incoming != no_value)
-      givens.push_back({&tensor, tensor.incoming, "d" + tensor.name});
+      givens.push_back({&tensor, tensor.incoming, tensor.gradient_name()});
   }
   return givens;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "check/subject/subject.hpp"
+#include "runtime/courier.hpp"
 
 namespace distop {
 

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "comm/world.hpp"
 #include "reference/engine/reference_op.hpp"
-#include "runtime/courier.hpp"
+#include "runtime/block_part.hpp"
 
 namespace distop {
 

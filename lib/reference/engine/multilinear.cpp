@@ -23,7 +23,7 @@ bool has_weights(const Multilinear& definition) {
     return std::ranges::any_of(axis.runs, [](const Run& run) { return run.weight != 1; });
   };
   return definition.weighted || std::ranges::any_of(definition.terms, [&](const Term& term) {
-           return std::ranges::any_of(term.axes, weighs);
+           return term.weight != 1 || std::ranges::any_of(term.axes, weighs);
          });
 }
 
@@ -258,6 +258,7 @@ class MultilinearOp final : public ReferenceOp {
   MultilinearOp(const Problem& problem, Multilinear definition)
       : ReferenceOp(problem, {definition.y}), definition_(std::move(definition)) {
     for (const Term& term : definition_.terms) {
+      DISTOP_ASSERT(!definition_.contracts || term.weight == 1, "a multiplier takes no weights");
       if (definition_.contracts && term.b >= 0)
         products_ += count_triples({&term, 1}, whole_boxes(*this, term));
     }

@@ -198,6 +198,7 @@ class RowEvaluator final : public Evaluator {
                                          : definition_.forward(query_.index, inputs, row);
       asked_ = row.asked();
       if (gathers) return;
+      DISTOP_ASSERT(made.size() >= offsets.size(), "a formula gives too few values for its row");
       const Index start = dot(first, strides);
       for (std::size_t i = 0; i < offsets.size(); ++i) values[start + offsets[i]] = made[i];
     });

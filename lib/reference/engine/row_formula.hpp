@@ -34,7 +34,8 @@ class Row {
 
   double length() const { return length_; }
   std::size_t asked() const { return asked_; }
-  // Whether this sweep has what it came for, so that the formula may return nothing.
+  // Whether this sweep has what it came for, so that the formula may return anything. A helper that
+  // others call must still return as many Numbers as ever.
   bool is_swept() const { return gathers_ && asked_ >= known_.size(); }
 
   // A statistic is never stored in the dtype.

@@ -241,7 +241,7 @@ void for_each_run(const Term& term, const Boxes& boxes, const Boxes& frames,
                   const std::function<void(const Run&)>& visit) {
   const std::array strides{row_major_strides(frames[0].shape), row_major_strides(frames[1].shape),
                            row_major_strides(frames[2].shape)};
-  std::vector<Runs> axes{{Run{}}};
+  std::vector<Runs> axes{{Run{.weight = term.weight}}};
   Runs runs;
   for (const Axis& axis : term.axes) {
     runs.clear();

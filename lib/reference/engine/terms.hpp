@@ -48,7 +48,8 @@ struct Term {
   int a = 0;   // which inputs
   int b = -1;  // none in a term with one factor
   std::vector<Axis> axes;
-  Triple arrays{};  // of rank-wise tensors
+  Triple arrays{};    // of rank-wise tensors
+  double weight = 1;  // of all its triples
 };
 
 // Terms of the same arrays. Several are a convolution's groups: they share no element, and differ

@@ -115,10 +115,7 @@ Multilinear assembled(const Problem& problem, const Dims& grid, const GroupRule&
     for (const auto& [source, box] : pieces) {
       Term& term = definition.terms.emplace_back(copied(box.shape, start, box.start));
       term.arrays = {std::ssize(definition.y.shapes), arrays[source], 0};
-      if (rule.averages) {
-        term.axes.push_back(along(1, {none, none, none}));
-        term.axes.back().runs[0].weight = 1 / static_cast<double>(pieces.size());
-      }
+      if (rule.averages) term.weight = 1 / static_cast<double>(pieces.size());
       if (rule.join_along == nullptr) continue;
       const int d = from_front(problem.params[rule.join_along].integer(), shape.size());
       start[d] += box.shape[d];

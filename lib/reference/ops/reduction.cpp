@@ -41,8 +41,8 @@ Multilinear sum(const Problem& problem) {
 Multilinear mean(const Problem& problem) {
   const Dims& x = problem.inputs[0];
   Multilinear definition = sum(problem);
-  if (volume(x) > 0 && !x.empty()) {
-    definition.terms[0].axes[0].runs[0].weight =
+  if (volume(x) > 0) {
+    definition.terms[0].weight =
         static_cast<double>(volume(definition.y.shapes[0])) / static_cast<double>(volume(x));
   }
   return definition;

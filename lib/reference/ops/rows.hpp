@@ -16,7 +16,7 @@ inline Number logsumexp(const Numbers& x, double largest, Row& row) {
 // exp(x) over its sum.
 inline Numbers weights_of(const Numbers& x, double largest, Row& row) {
   const Number normalizer = logsumexp(x, largest, row);
-  if (row.is_swept()) return {};
+  if (row.is_swept()) return Numbers(x.size());
   return tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - normalizer); });
 }
 

@@ -98,7 +98,9 @@ Json torch_values() { return parse_json(read_file(TEST_DATA "/torch_values.json"
 TEST(Reference, HasValuesFromPyTorchForEveryOp) {
   std::set<std::string> names;
   for (const Json& entry : torch_values()) names.insert(entry["op"].get<std::string>());
-  for (const OpInfo& op : all_ops()) EXPECT_TRUE(names.contains(op.name)) << op.name;
+  for (const OpInfo& op : all_ops())
+    EXPECT_TRUE(names.contains(op.name))
+        << op.name << " needs a case in scripts/make_torch_values.py";
 }
 
 TEST(Reference, AgreesWithPyTorchOnOutputsGradientsAndDerivativesWholeAndTileByTile) {
