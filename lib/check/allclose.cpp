@@ -68,41 +68,23 @@ bool Closeness::accepts_special(double got, double want, double bound) const {
   return std::isinf(got) && got * want > 0 && std::abs(want) + bound > format_of(dtype_).largest;
 }
 
-template <typename IndexOf>
-void Comparison::add_run(const CombinedBlock& block, Index in_block,
-                         const reference::Estimate& want, Index in_want, Index count,
-                         IndexOf index_of) {
-  check_.elements += count;
-  const double* got = &block.values.values[in_block];
-  const double* wanted = &want.value.values[in_want];
-  double& largest = check_.max_abs_error;
-  const bool are_near =
-      want.bound.empty()
-          ? all_near<false>(closeness_, got, wanted, nullptr, count, largest)
-          : all_near<true>(closeness_, got, wanted, &want.bound[in_want], count, largest);
-  if (are_near) return;
-  for (Index i = 0; i < count; ++i) {
-    const double bound = want.bound_at(in_want + i);
-    if (closeness_.accepts(got[i], wanted[i], bound) ||
-        (want.is_excused(in_want + i) && !std::isfinite(got[i])))
-      continue;
-    record({map_->layout().mesh.rank_at(block.position), index_of(i), got[i], wanted[i],
-            closeness_.tolerance(wanted[i], bound)});
-  }
-}
-
-void Comparison::add_block(const CombinedBlock& block, const reference::Estimate& want) {
-  map_->for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
-    add_run(block, in_block, want, in_whole, count,
-            [&](Index i) { return map_->index_of(block.position, in_block + i, in_whole + i); });
-  });
-}
-
 void Comparison::add_part(const Box& box, const CombinedBlock& block, const Box& tile,
                           const reference::Estimate& want) {
   for_each_shared_run(box, tile, [&](Index in_box, Index in_tile, Index count) {
-    add_run(block, in_box, want, in_tile, count,
-            [&](Index i) { return index_in(box, in_box + i); });
+    check_.elements += count;
+    const double* got = &block.values.values[in_box];
+    const double* wanted = &want.value.values[in_tile];
+    double& largest = check_.max_abs_error;
+    const bool are_near =
+        want.bound.empty()
+            ? all_near<false>(closeness_, got, wanted, nullptr, count, largest)
+            : all_near<true>(closeness_, got, wanted, &want.bound[in_tile], count, largest);
+    if (are_near) return;
+    for (Index i = 0; i < count; ++i) {
+      if (closeness_.accepts(got[i], want, in_tile + i)) continue;
+      record({map_->layout().mesh.rank_at(block.position), index_in(box, in_box + i), got[i],
+              wanted[i], closeness_.tolerance(wanted[i], want.bound_at(in_tile + i))});
+    }
   });
 }
 

@@ -20,6 +20,11 @@ class Closeness {
   bool accepts(double got, double want, double bound) const {
     return is_near(got, want, bound) || accepts_special(got, want, bound);
   }
+  // Against element i of `want`, which may excuse an infinity or a NaN there.
+  bool accepts(double got, const reference::Estimate& want, Index i) const {
+    return accepts(got, want.value.values[i], want.bound_at(i)) ||
+           (want.is_excused(i) && !std::isfinite(got));
+  }
 
  private:
   bool accepts_special(double got, double want, double bound) const;
@@ -35,17 +40,12 @@ class Comparison {
  public:
   Comparison(const BlockMap& map, const Closeness& closeness) : map_(&map), closeness_(closeness) {}
 
-  void add_block(const CombinedBlock& block, const reference::Estimate& want);
   // What a block holds of `box`, against a tile around it.
   void add_part(const Box& box, const CombinedBlock& block, const Box& tile,
                 const reference::Estimate& want);
   Check& check() { return check_; }
 
  private:
-  // `count` elements, from `in_block` and `in_want` on. `index_of` names the nth of them.
-  template <typename IndexOf>
-  void add_run(const CombinedBlock& block, Index in_block, const reference::Estimate& want,
-               Index in_want, Index count, IndexOf index_of);
   void record(Mismatch mismatch);
 
   const BlockMap* map_;

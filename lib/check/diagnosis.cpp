@@ -117,7 +117,6 @@ class Symptoms {
   Closeness closeness() const { return {plan_.source->dtype, plan_.source->tolerance}; }
 
   bool fits(const Layout& layout, const BlockList& blocks, double factor = 1) const {
-    Comparison comparison(map_, closeness());
     reference::Estimate want = want_;
     want.bound.resize(want.value.size());
     for (Index i = 0; i < want.value.size(); ++i) {
@@ -125,16 +124,23 @@ class Symptoms {
     }
     for (CombinedBlock& block : combine(layout, blocks, plan_.source->dtype)) {
       for (double& value : block.values.values) value *= factor;
-      comparison.add_block(block, want);
+      if (!agrees(block.values, block.position, want)) return false;
     }
-    return comparison.check().passed;
+    return true;
   }
 
   bool fits_at(const Array& block, Index position) const {
-    if (block.size() != volume(layout_.block(position).shape)) return false;
-    Comparison comparison(map_, closeness());
-    comparison.add_block({position, block, {}}, want_);
-    return comparison.check().passed;
+    return block.size() == volume(layout_.block(position).shape) && agrees(block, position, want_);
+  }
+
+  bool agrees(const Array& block, Index position, const reference::Estimate& want) const {
+    const Closeness rule = closeness();
+    bool all = true;
+    map_.for_each_run(position, [&](Index in_block, Index in_whole, Index count) {
+      for (Index i = 0; all && i < count; ++i)
+        all = rule.accepts(block.values[in_block + i], want, in_whole + i);
+    });
+    return all;
   }
 
   // How far into a block of this tensor a wrong halo reaches: the widest halo, for an output in

@@ -82,15 +82,13 @@ class Judge {
     Comparison comparison(map, Closeness(dtype(), {}));
     const Index own_arrays = subject_.judges().is_root() ? map.arrays() : 0;
     for (Index array = 0; array < own_arrays; ++array) {
-      const Tiles slabs = Tiles::slabs(map.box_of(array), reference_.light_tile());
-      for (Index n = 0; n < slabs.size(); ++n) {
-        const Patch slab{array, slabs[n]};
-        Estimate want{Array::zeros(slab.box.shape), {}};
-        map.copy_out(loaded_.at(given.value).values, slab, want.value.values.data());
-        held.for_each_replica(slab, [&](const Box& box, const CombinedBlock& block) {
-          comparison.add_part(box, block, slab.box, want);
+      for_each_slab(map.box_of(array), reference_.light_tile(), [&](const Box& slab, Range) {
+        Estimate want{Array::zeros(slab.shape), {}};
+        map.copy_out(loaded_.at(given.value).values, {array, slab}, want.value.values.data());
+        held.for_each_replica({array, slab}, [&](const Box& box, const CombinedBlock& block) {
+          comparison.add_part(box, block, slab, want);
         });
-      }
+      });
     }
     subject_.meet();
     const Check check = report(comparison.check(), given.name, "as it was given", 0);

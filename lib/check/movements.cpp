@@ -55,11 +55,7 @@ class Trial {
 
   void make(const FillGenerator& generator, const BlockMap& where, Index position, Range within) {
     made_.resize(within.length());
-    const auto make_run = [&](Index in_block, Index in_whole, Index count) {
-      double* run = &made_[in_block - within.start];
-      generator.make(in_whole, count, run);
-    };
-    where.for_each_run(position, make_run, within);
+    where.make(generator, position, within, made_.data());
   }
 
   // Each summand of u is random by itself.
@@ -71,17 +67,14 @@ class Trial {
       const FillGenerator u =
           generator("u" + std::to_string(where.layout().summand_at(block.position)));
       const View& moved = executor_.storage().find(movement_.forward.to, block.rank)->view;
-      const Tiles slabs = Tiles::slabs(whole_box(moved.shape), slab_size(executor_.backend()));
-      Index done = 0;
-      for (Index n = 0; n < slabs.size(); ++n) {
-        const auto [start, shape] = slabs[n];
-        make(u, where, block.position, {done, done + volume(shape)});
-        done += volume(shape);
-        copy_in(executor_.backend(), made_.data(), block.view.part(start, shape));
+      const auto add_slab = [&](const Box& slab, Range within) {
+        make(u, where, block.position, within);
+        copy_in(executor_.backend(), made_.data(), block.view.part(slab.start, slab.shape));
         got.resize(made_.size());
-        copy_out(executor_.backend(), moved.part(start, shape), got.data());
-        side.add(got.data(), made_.data(), volume(shape));
-      }
+        copy_out(executor_.backend(), moved.part(slab.start, slab.shape), got.data());
+        side.add(got.data(), made_.data(), within.length());
+      };
+      for_each_slab(whole_box(moved.shape), slab_size(executor_.backend()), add_slab);
     }
     return side;
   }

@@ -59,4 +59,17 @@ class Tiles {
   Dims counts_;
 };
 
+// Calls `visit(slab, within)` for each slab of `box`, in order. `within` is the slab's range of
+// row-major offsets in the box.
+template <typename Visit>
+void for_each_slab(const Box& box, Index most, Visit visit) {
+  const Tiles slabs = Tiles::slabs(box, most);
+  Range within{0, 0};
+  for (Index n = 0; n < slabs.size(); ++n) {
+    const Box slab = slabs[n];
+    within = {within.stop, within.stop + volume(slab.shape)};
+    visit(slab, within);
+  }
+}
+
 }  // namespace distop

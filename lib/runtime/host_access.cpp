@@ -9,7 +9,7 @@ namespace {
 // Calls `visit(slab, within, staged, host)`: a slab of the block, and room for it as float64 in the
 // backend's memory and on the host, which may be one and the same.
 template <typename Visit>
-void for_each_slab(Backend& backend, View block, Visit visit) {
+void for_each_staged_slab(Backend& backend, View block, Visit visit) {
   if (block.size() == 0) return;
   coalesce(&block, 1);
   const Index most = std::min(block.size(), slab_size(backend));
@@ -17,14 +17,10 @@ void for_each_slab(Backend& backend, View block, Visit visit) {
   const Buffer pinned = backend.on_host() ? Buffer() : backend.staging().take(staged.view.bytes());
   auto* host = reinterpret_cast<double*>(pinned ? pinned.get() : staged.view.data);
 
-  const Tiles slabs = Tiles::slabs(whole_box(block.shape), most);
-  Index at = 0;
-  for (Index n = 0; n < slabs.size(); ++n) {
-    const auto [start, shape] = slabs[n];
-    visit(block.part(start, shape), Range{at, at + volume(shape)},
-          View::dense(staged.view.data, DType::float64, shape), host);
-    at += volume(shape);
-  }
+  for_each_slab(whole_box(block.shape), most, [&](const Box& slab, Range within) {
+    visit(block.part(slab.start, slab.shape), within,
+          View::dense(staged.view.data, DType::float64, slab.shape), host);
+  });
 }
 
 Index bytes_of(const Array& array) { return array.size() * Index{sizeof(double)}; }
@@ -33,19 +29,19 @@ Index bytes_of(const Array& array) { return array.size() * Index{sizeof(double)}
 
 void write_block(Backend& backend, const View& block,
                  const std::function<void(Range, double*)>& produce) {
-  for_each_slab(backend, block,
-                [&](const View& slab, Range within, const View& staged, double* host) {
-                  produce(within, host);
-                  if (!backend.on_host())
-                    backend.upload(staged.data, reinterpret_cast<std::byte*>(host), staged.bytes());
-                  backend.copy(staged, slab);
-                  backend.synchronize();
-                });
+  for_each_staged_slab(
+      backend, block, [&](const View& slab, Range within, const View& staged, double* host) {
+        produce(within, host);
+        if (!backend.on_host())
+          backend.upload(staged.data, reinterpret_cast<std::byte*>(host), staged.bytes());
+        backend.copy(staged, slab);
+        backend.synchronize();
+      });
 }
 
 void read_block(Backend& backend, const View& block,
                 const std::function<void(Range, const double*)>& consume) {
-  for_each_slab(
+  for_each_staged_slab(
       backend, block, [&](const View& slab, Range within, const View& staged, double* host) {
         backend.copy(slab, staged);
         if (!backend.on_host())

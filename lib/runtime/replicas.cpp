@@ -108,13 +108,11 @@ void take_first_replica(Executor& executor, ValueId value, std::vector<SetAside>
       if (first == block.position || block.view.size() == 0) continue;
       aside.push_back({block.view, Scratch(backend, block.view.dtype, block.view.shape)});
       copy(backend, block.view, aside.back().values.view);
-      const Tiles slabs = Tiles::slabs(whole_box(block.view.shape), default_tile);
-      for (Index n = 0; n < slabs.size(); ++n) {
-        const Box slab = slabs[n];
-        values.resize(volume(slab.shape));
+      for_each_slab(whole_box(block.view.shape), default_tile, [&](const Box& slab, Range within) {
+        values.resize(within.length());
         courier.read({{value, first, slab, values.data()}});
         copy_in(backend, values.data(), block.view.part(slab.start, slab.shape));
-      }
+      });
     }
   });
 }

@@ -69,11 +69,6 @@ reference::Patch BlockMap::patch_of(Index position) const {
   return {rankwise() ? position : 0, rankwise() ? whole_box(block.shape) : block};
 }
 
-Dims BlockMap::index_of(Index position, Index in_block, Index in_whole) const {
-  return rankwise() ? unravel(in_block, layout_->block(position).shape)
-                    : unravel(in_whole, layout_->shape);
-}
-
 void BlockMap::copy_out(const std::vector<double>& whole, const reference::Patch& patch,
                         double* values) const {
   for_each_run(patch, [&](Index in_patch, Index in_whole, Index count) {
@@ -104,7 +99,6 @@ void BlockMap::make(const FillGenerator& generator, Index position, Range within
     generator.make(in_whole, count, values + (in_block - within.start));
   };
   for_each_run(position, make_run, within);
-  split(generator, position, within, values);
 }
 
 void BlockMap::make(const FillGenerator& generator, const reference::Patch& patch,

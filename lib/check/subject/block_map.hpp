@@ -30,8 +30,6 @@ class BlockMap {
   // The same for a patch in place of a block.
   void for_each_run(const reference::Patch& patch, const Visit& visit) const;
   reference::Patch patch_of(Index position) const;
-  // Global, or local for a rank-wise tensor.
-  Dims index_of(Index position, Index in_block, Index in_whole) const;
 
   // Between a patch and the flat array.
   void copy_out(const std::vector<double>& whole, const reference::Patch& patch,
@@ -41,7 +39,7 @@ class BlockMap {
 
   // Turns the totals of a range of a block into that position's summand.
   void split(const FillGenerator& generator, Index position, Range within, double* values) const;
-  // That summand of a fill, and a patch of its totals.
+  // The totals of a fill, for a range of a block or for a patch.
   void make(const FillGenerator& generator, Index position, Range within, double* values) const;
   void make(const FillGenerator& generator, const reference::Patch& patch, double* values) const;
 

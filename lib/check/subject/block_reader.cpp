@@ -48,7 +48,7 @@ std::vector<BlockReader::Overlap> BlockReader::overlaps(const Patch& patch) cons
   return found;
 }
 
-void BlockReader::visit_copies(const Patch& patch, std::span<const Index> replicas,
+void BlockReader::visit_copies(const std::vector<Overlap>& found, std::span<const Index> replicas,
                                std::span<const Index> summands, const Visit& visit) const {
   struct Asked {
     Index position;
@@ -68,7 +68,6 @@ void BlockReader::visit_copies(const Patch& patch, std::span<const Index> replic
     parts.clear();
     elements = 0;
   };
-  const std::vector<Overlap> found = overlaps(patch);
   batch.reserve(std::min<std::size_t>(found.size() * replicas.size(), 16));
   parts.reserve(batch.capacity());
   for (const Overlap& overlap : found) {
@@ -92,15 +91,15 @@ void BlockReader::visit_copies(const Patch& patch, std::span<const Index> replic
 }
 
 void BlockReader::for_each_replica(const Patch& patch, const Visit& visit) const {
-  visit_copies(patch, replicas_, summands_, visit);
+  visit_copies(overlaps(patch), replicas_, summands_, visit);
 }
 
 void BlockReader::read_first(const Patch& patch, std::span<const Index> summands,
                              double* values) const {
-  if (const auto all = overlaps(patch);
-      all.size() == 1 && all[0].box == patch.box && summands.size() == 1)
+  const std::vector<Overlap> all = overlaps(patch);
+  if (all.size() == 1 && all[0].box == patch.box && summands.size() == 1)
     return subject_->read({{value_, all[0].position, {all[0].in_block, patch.box.shape}, values}});
-  visit_copies(patch, {replicas_.data(), 1}, summands,
+  visit_copies(all, {replicas_.data(), 1}, summands,
                [&](const Box& box, const CombinedBlock& block) {
                  copy_shared(box, block.values.values.data(), patch.box, values);
                });
@@ -117,7 +116,7 @@ void BlockReader::read_kept(const Patch& patch, double* values) const {
 reference::Estimate BlockReader::read_with_bounds(const Patch& patch) const {
   reference::Estimate all{Array::zeros(patch.box.shape),
                           std::vector<double>(volume(patch.box.shape))};
-  visit_copies(patch, {replicas_.data(), 1}, summands_,
+  visit_copies(overlaps(patch), {replicas_.data(), 1}, summands_,
                [&](const Box& box, const CombinedBlock& block) {
                  copy_shared(box, block.values.values.data(), patch.box, all.value.values.data());
                  if (!block.bound.empty())
@@ -157,12 +156,12 @@ bool BlockReader::is_finite() const {
   if (summands_.size() == 1) {
     for (Index position = 0; position < layout.mesh.size(); ++position) {
       if (!judges.owns(layout.mesh.rank_at(position))) continue;
-      const Tiles slabs = Tiles::slabs(whole_box(layout.block(position).shape), most_);
-      for (Index n = 0; n < slabs.size(); ++n) {
-        values.resize(volume(slabs[n].shape));
-        subject_->read({{value_, position, slabs[n], values.data()}});
+      const Box block = whole_box(layout.block(position).shape);
+      for_each_slab(block, most_, [&](const Box& slab, Range within) {
+        values.resize(within.length());
+        subject_->read({{value_, position, slab, values.data()}});
         finite &= all_finite(values);
-      }
+      });
     }
   } else {
     // A summand of a maximum may be infinite where the tensor is not.

@@ -43,7 +43,7 @@ class BlockReader {
   };
 
   std::vector<Overlap> overlaps(const reference::Patch& patch) const;
-  void visit_copies(const reference::Patch& patch, std::span<const Index> replicas,
+  void visit_copies(const std::vector<Overlap>& found, std::span<const Index> replicas,
                     std::span<const Index> summands, const Visit& visit) const;
   void read_first(const reference::Patch& patch, std::span<const Index> summands,
                   double* values) const;

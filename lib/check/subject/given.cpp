@@ -63,22 +63,16 @@ void write_blocks(LiveSubject& subject, ValueId value,
     parts.clear();
     memory.clear();
   };
-  const auto add = [&](Index position, const Box& slab, Index first) {
-    const Index count = volume(slab.shape);
-    if (std::ssize(memory) + count > most) flush();
-    memory.resize(memory.size() + count);
-    make(position, slab, {first, first + count}, &memory[memory.size() - count]);
-    parts.push_back({.value = value, .position = position, .box = slab, .values = nullptr});
-  };
   for (Index position = 0; position < layout.mesh.size(); ++position) {
     if (!is_ours(layout.mesh.rank_at(position))) continue;
-    const Tiles slabs = Tiles::slabs(whole_box(layout.block(position).shape), most);
-    Index done = 0;
-    for (Index n = 0; n < slabs.size(); ++n) {
-      const Box slab = slabs[n];
-      add(position, slab, done);
-      done += volume(slab.shape);
-    }
+    const Box block = whole_box(layout.block(position).shape);
+    for_each_slab(block, most, [&](const Box& slab, Range within) {
+      const Index count = within.length();
+      if (std::ssize(memory) + count > most) flush();
+      memory.resize(memory.size() + count);
+      make(position, slab, within, &memory[memory.size() - count]);
+      parts.push_back({.value = value, .position = position, .box = slab, .values = nullptr});
+    });
   }
   flush();
 }
@@ -159,6 +153,7 @@ void give_fill(LiveSubject& subject, ValueId value, const BlockMap& map,
                const FillGenerator& generator) {
   write_own_blocks(subject, value, [&](Index position, const Box&, Range within, double* values) {
     map.make(generator, position, within, values);
+    map.split(generator, position, within, values);
   });
 }
 
