@@ -30,6 +30,7 @@ void add_case_flags(CLI::App& app, Settings& s, std::string& shard) {
   app.add_option("--to", s.to, "its output's partition")->type_name("1,1,4,1");
   add_list(app, "--set", s.sets, "override a dotted path in every case; repeatable", "PATH=VALUE");
   add_list(app, "--plugin", s.plugins, "load ops from a shared library; repeatable", "LIB");
+  app.add_flag("--hard", s.hard, "also run each case on each hard fill that its ops allow");
   app.add_option("--config", s.config, "JSON defaults for these flags")->type_name("FILE");
   app.option_defaults()->group("Choosing");
   add_list(app, "--filter", s.filters, "only names that match; * and ? are special", "GLOB");
@@ -63,6 +64,7 @@ void add_run_flags(CLI::App& app, Settings& s) {
   app.add_flag("--device-messages", s.device_messages,
                "send straight from GPU memory; needs a CUDA-aware MPI");
   app.add_flag("--no-fold", s.no_fold, "refuse cases with more ranks than processes");
+  app.add_flag("--strict", s.strict, "fail a case whose pass is inconclusive");
   app.add_flag("--bench", s.bench, "also time each case");
   app.option_defaults()->group("For one command");
   app.add_option("--against", s.against, "check: the --dump folder that holds the results")

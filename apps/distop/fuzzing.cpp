@@ -23,6 +23,7 @@ std::string file_for(const Settings& settings, Index number) {
 Words words_to_draw(const Settings& settings, const std::string& name, Index number) {
   Words words{"fuzz", "--cases", std::to_string(number), "--case", name};
   if (!settings.op.empty()) words.insert(words.end(), {"--op", settings.op});
+  if (settings.hard) words.emplace_back("--hard");
   return words;
 }
 
@@ -57,23 +58,34 @@ void shrink(const Settings& settings, World& world, ReportedBatch& batch, const 
 int run_fuzz(const Settings& settings, World& world, Backend* backend) {
   if (!settings.scenarios.empty())
     fail(Code::bad_value, "", "fuzz draws its own cases, and takes no --scenario.");
+  if (!settings.against.empty()) {
+    fail(Code::bad_value, "",
+         "fuzz runs distop's own ops, and cannot judge the results in {0}. For those use `distop "
+         "check --against {0}`. To get random cases for your program, save them with `distop fuzz "
+         "--list`, and --dump that file.",
+         shell_quoted(settings.against));
+  }
   const OpInfo* op = settings.op.empty() ? nullptr : &read_op(Node(Json(settings.op), ""));
   const Overrides overrides = read_overrides(settings);
   const auto name_of_case = [&](Index number) {
     return fmt::format("fuzz {}:{}", settings.seed, number);
   };
+  const auto is_named = [&](Index number) {
+    const std::string name = name_of_case(number);
+    return is_chosen(settings, name, name);
+  };
   const auto is_taken = [&](Index number) {
-    return is_chosen(settings, name_of_case(number)) && is_in_shard(settings, name_of_case(number));
+    return is_named(number) && is_in_shard(settings, name_of_case(number));
   };
   const auto draw = [&](Index number) {
-    Entry entry = draw_entry(name_of_case(number), settings.seed, number, op);
+    Entry entry = draw_entry(name_of_case(number), settings.seed, number, op, settings.hard);
     for (const auto& [path, value] : overrides) set_path(entry.json, path, value);
     return entry;
   };
   Index chosen = 0;
   Index taken = 0;
   for (Index number = 1; number <= settings.cases; ++number) {
-    chosen += is_chosen(settings, name_of_case(number)) ? 1 : 0;
+    chosen += is_named(number) ? 1 : 0;
     taken += is_taken(number) ? 1 : 0;
   }
   if (chosen == 0)

@@ -19,6 +19,7 @@ Words rerun_flags(const Settings& settings) {
   if (settings.tile) add("--tile", std::to_string(*settings.tile));
   add("--inject", settings.inject);
   add("--timeout", fmt::format("{:g}", settings.timeout), "600");
+  if (settings.strict) words.emplace_back("--strict");
   if (settings.tf32) words.emplace_back("--tf32");
   if (settings.no_cudnn) words.emplace_back("--no-cudnn");
   if (settings.device_messages) words.emplace_back("--device-messages");
@@ -66,6 +67,7 @@ ReportOptions report_options(const Settings& settings) {
                       .color = settings.color},
           .dump = settings.dump,
           .print = settings.print,
+          .strict = settings.strict,
           .rerun_start = start,
           .rerun_end = rerun_flags(settings)};
 }
@@ -98,8 +100,10 @@ Overrides read_overrides(const Settings& settings) {
   return overrides;
 }
 
-bool is_chosen(const Settings& settings, const std::string& name) {
-  const auto matches = [&](const std::string& glob) { return glob_matches(glob, name); };
+bool is_chosen(const Settings& settings, const std::string& name, const std::string& plain_name) {
+  const auto matches = [&](const std::string& glob) {
+    return glob_matches(glob, name) || glob_matches(glob, plain_name);
+  };
   const bool unrestricted = settings.filters.empty() && settings.names.empty();
   return (unrestricted || std::ranges::any_of(settings.filters, matches) ||
           std::ranges::count(settings.names, name) > 0) &&

@@ -93,6 +93,7 @@ Words source_of(const Settings& settings, const Entry& entry) {
   for (const std::string& path : settings.scenarios)
     words.insert(words.end(), {"--scenario", path});
   for (const std::string& set : settings.sets) words.insert(words.end(), {"--set", set});
+  if (settings.hard && !settings.scenarios.empty()) words.emplace_back("--hard");
   // A control character would not survive being copied from a terminal, so `?` stands in for it.
   std::string name = entry.name;
   std::ranges::replace_if(
@@ -109,14 +110,18 @@ Words source_of(const Settings& settings, const Entry& entry) {
 }  // namespace
 
 int run_scenarios(const Settings& settings, World& world, Backend* backend) {
-  Catalogue catalogue(shared_documents(settings, world), read_overrides(settings));
+  // A dump has the hard cases that it was made with.
+  const bool is_dump =
+      settings.command == "check" && settings.scenarios.empty() && settings.op.empty();
+  Catalogue catalogue(shared_documents(settings, world), read_overrides(settings),
+                      settings.hard && !is_dump);
   std::vector<Index> chosen;
   bool any = false;
-  for (Index index = 0; index < catalogue.size(); ++index) {
+  for (const Index index : catalogue.in_order()) {
     const std::string& name = catalogue.name(index);
     // A file that cannot be read may hold the very case that a filter asks for.
-    const bool taken =
-        is_chosen(settings, name) || (settings.names.empty() && catalogue.is_unreadable(index));
+    const bool taken = is_chosen(settings, name, catalogue.plain_name(index)) ||
+                       (settings.names.empty() && catalogue.is_unreadable(index));
     any |= taken;
     if (taken && is_in_shard(settings, name)) chosen.push_back(index);
   }

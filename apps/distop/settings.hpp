@@ -25,6 +25,7 @@ struct Settings {
   std::string to;
   Words sets;
   Words plugins;
+  bool hard = false;
 
   Words filters;
   Words excludes;
@@ -46,6 +47,7 @@ struct Settings {
   bool device_messages = false;
   bool no_fold = false;
   bool bench = false;
+  bool strict = false;
 
   std::string json;
   std::string junit;

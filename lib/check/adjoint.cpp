@@ -33,7 +33,7 @@ void AdjointTest::add_gradient(const Patch& tile, const Array& got, const Estima
   Array v = Array::zeros(tile.box.shape);
   dx_->map().make(noise_, tile, v.values.data());
   turn_towards(want.value, v, reference_->plan().source->dtype);
-  sums_.add_gradient(v, got, want);
+  sums_.add_gradient(v, got, want, reference_->plan().source->dtype);
   if (tensor().incoming != no_value) {  // the tensor is an output itself
     const Array dy =
         read_patch(reference_->operands().reader_of(tensor(), tensor().incoming), tile);
@@ -141,10 +141,9 @@ void AdjointTest::use_forward_pass(const WholeTensors& loaded, std::vector<Input
   });
 }
 
-Check AdjointTest::check(bool undefined) {
+Check AdjointTest::check() {
   const auto merge = [](AdjointSums& own, const AdjointSums& other) { own.merge(other); };
   reference_->subject().team(1).combine(std::span(&sums_, 1), merge);
-  if (undefined) sums_.make_undefined();
   return sums_.check(reference_->plan(), index_, !takes_forward_pass());
 }
 

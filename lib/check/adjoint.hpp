@@ -45,8 +45,8 @@ class AdjointTest {
   void use_derivative();
   // It overwrites all inputs and outputs.
   void use_forward_pass(const WholeTensors& loaded, std::vector<InputState>& inputs);
-  // On the first judge. `undefined` says that some result of the case may overflow.
-  Check check(bool undefined);
+  // On the first judge.
+  Check check();
 
  private:
   const Tensor& tensor() const { return reference_->plan().tensors[index_]; }

@@ -68,6 +68,11 @@ DISTOP_VECTORIZED bool exceeds(const reference::Estimate& estimate, double large
   return beyond > 0;
 }
 
+// Whether a correct result may be beyond the dtype.
+bool overflows(const reference::Estimate& estimate, DType dtype) {
+  return !estimate.excused.empty() || exceeds(estimate, format_of(dtype).largest);
+}
+
 }  // namespace
 
 void InnerProduct::add(const double* a, const double* b, Index count) {
@@ -82,13 +87,17 @@ void InnerProduct::merge(const InnerProduct& other) {
   b_squares += other.b_squares;
 }
 
-void AdjointSums::add_gradient(const Array& v, const Array& dx, const reference::Estimate& want) {
+void AdjointSums::add_gradient(const Array& v, const Array& dx, const reference::Estimate& want,
+                               DType dtype) {
+  // Only the reference can tell an overflow from a fault.
+  undefined_ |= !all_finite(dx.values) && overflows(want, dtype);
   backward_.add(v.values.data(), dx.values.data(), v.size());
   allowance_ += effect_of(want.bound, v.values.data()).first;
   elements_ += v.size();
 }
 
 void AdjointSums::add_output(const reference::Estimate& jv, const Array& dy, bool random_signs) {
+  undefined_ |= !all_finite(dy.values);
   const long double before = forward_.sum;
   forward_.add(jv.value.values.data(), dy.values.data(), dy.size());
   // J v leans towards dy, so a drift of J v does not cancel.
@@ -106,14 +115,17 @@ void AdjointSums::add_output(const reference::Estimate& jv, const Array& dy, boo
 void AdjointSums::add_forward_pass(Array got, reference::Estimate want, const Array* offset,
                                    const Array& dy, const Tensor& y, DType dtype) {
   reference::Estimate jv{std::move(got), {}};
-  // Only the reference can tell an overflow from a fault.
+  for (Index i = 0; offset != nullptr && i < offset->size(); ++i) {
+    const double constant = rounded_to(dtype, offset->values[i]);
+    double& value = jv.value.values[i];
+    // An infinite constant, such as a mask's, has no derivative.
+    const bool is_constant = value == constant || (std::isnan(value) && std::isnan(constant));
+    value = is_constant ? 0 : value - constant;
+    if (!std::isfinite(constant)) want.value.values[i] = 0;
+  }
   undefined_ |= exceeds(jv, format_of(dtype).largest) && overflows(want, dtype);
   jv.bound = std::move(want.bound);
   jv.drift = want.drift;
-  if (offset != nullptr) {
-    for (Index i = 0; i < offset->size(); ++i)
-      jv.value.values[i] -= rounded_to(dtype, offset->values[i]);
-  }
   add_output(jv, dy, y.fill.kind == FillKind::normal);
 }
 
@@ -141,12 +153,15 @@ Check AdjointSums::check(const Plan& plan, int tensor, bool by_derivative) const
     if (!by_derivative && summands > 1 && each.layout->reduce != Reduce::sum)
       allowance += 16 * (1 + std::log2(summands)) * format_of(dtype).unit * scale;
   }
+  // With a derivative, that side is the reference's own.
+  const bool is_undefined = undefined_ || !std::isfinite(allowance_ + random_sum_) ||
+                            (by_derivative && !std::isfinite(forward_.sum));
   const std::string& name = plan.tensors[tensor].name;
-  Check check = undefined_ ? undefined_adjoint(name)
-                           : adjoint_check(name, forward_.sum - backward_.sum, scale, allowance,
-                                           plan.source->tolerance);
+  Check check = is_undefined ? undefined_adjoint(name)
+                             : adjoint_check(name, forward_.sum - backward_.sum, scale, allowance,
+                                             plan.source->tolerance);
   check.step = first_use(plan, tensor);
-  check.elements = undefined_ ? 0 : elements_;
+  check.elements = is_undefined ? 0 : elements_;
   return check;
 }
 
@@ -160,10 +175,6 @@ void turn_towards(const Array& gradient, Array& noise, DType dtype) {
   if (std::isnormal(factor))
     add_scaled(gradient.values.data(), factor, noise.values.data(), noise.size());
   round_to(dtype, noise.values.data(), noise.size());
-}
-
-bool overflows(const reference::Estimate& estimate, DType dtype) {
-  return !estimate.excused.empty() || exceeds(estimate, format_of(dtype).largest);
 }
 
 }  // namespace distop

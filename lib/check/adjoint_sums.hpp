@@ -23,14 +23,13 @@ struct InnerProduct {
 class AdjointSums {
  public:
   // <v, dx>, where `want` has the bounds of dx.
-  void add_gradient(const Array& v, const Array& dx, const reference::Estimate& want);
+  void add_gradient(const Array& v, const Array& dx, const reference::Estimate& want, DType dtype);
   // <J v, dy>. Against a dy of random sign, the errors of J v mostly cancel.
   void add_output(const reference::Estimate& jv, const Array& dy, bool random_signs);
   // The same where J v is what the distributed forward pass made of v, less what it makes of zeros,
   // which may be null. `want` is the reference's result of that pass.
   void add_forward_pass(Array got, reference::Estimate want, const Array* offset, const Array& dy,
                         const Tensor& y, DType dtype);
-  void make_undefined() { undefined_ = true; }
   void merge(const AdjointSums& other);
 
   // `by_derivative` says that J v came from the reference, and not from the distributed pass.
@@ -51,8 +50,5 @@ FillGenerator noise_for(const Plan& plan, const Tensor& tensor);
 // Makes `noise` a direction that is half noise and half the true gradient. Noise alone is nearly
 // orthogonal to a large dx, and the test would then pass with dx missing.
 void turn_towards(const Array& gradient, Array& noise, DType dtype);
-
-// Whether a correct result may be beyond the dtype.
-bool overflows(const reference::Estimate& estimate, DType dtype);
 
 }  // namespace distop

@@ -1,5 +1,6 @@
 #include "check/allclose.hpp"
 
+#include "check/sensitivity.hpp"
 #include "core/vectorized.hpp"
 
 namespace distop {
@@ -12,21 +13,37 @@ void thin_out(std::vector<Dims>& samples) {
   samples.resize((samples.size() + 1) / 2);
 }
 
-// Returns whether all are near, and raises `largest` to the largest finite error. Sizes are ordered
-// as their bits are, and a maximum of integers vectorises.
+// Returns whether all are near, and brings the check's figures up to date. Sizes are ordered as
+// their bits are, and a maximum of integers vectorises.
 template <bool Bounded>
 DISTOP_VECTORIZED bool all_near(Closeness closeness, const double* got, const double* want,
-                                const double* bounds, Index count, double& largest) {
+                                const double* bounds, Index count, Check& check) {
   const auto infinity = same_bits<Index>(HUGE_VAL);
-  auto most = same_bits<Index>(largest);
+  auto most = same_bits<Index>(check.max_abs_error);
+  Index finite = 0;
   Index far = 0;
   for (Index i = 0; i < count; ++i) {
     const auto error = same_bits<Index>(std::abs(got[i] - want[i]));
     most = std::max(most, error & -Index{error < infinity});
+    finite += error < infinity ? 1 : 0;
     far += closeness.is_near(got[i], want[i], Bounded ? bounds[i] : 0) ? 0 : 1;
   }
-  largest = same_bits<double>(most);
+  check.max_abs_error = same_bits<double>(most);
+  check.sensitivity.finite += finite;
   return far == 0;
+}
+
+// Of the elements that are near.
+DISTOP_VECTORIZED double largest_share(Closeness closeness, const double* got, const double* want,
+                                       const double* bounds, Index count) {
+  const auto one = same_bits<Index>(1.0);
+  Index most = 0;
+  for (Index i = 0; i < count; ++i) {
+    const double tolerance = closeness.tolerance(want[i], bounds[i]);
+    const auto share = same_bits<Index>(std::abs((got[i] - want[i]) / tolerance));
+    most = std::max(most, share & -Index{share <= one});
+  }
+  return same_bits<double>(most);
 }
 
 // By how much the tolerance is missed; a stray NaN or infinity is worst of all.
@@ -44,6 +61,8 @@ void include(Check& check, const Box& region, const Mismatch& worst) {
   }
   check.region = hull;
   check.passed = false;
+  const double share = std::abs(worst.got - worst.want) / worst.tolerance;
+  check.share = std::max(check.share, std::isnan(share) ? HUGE_VAL : share);
   if (!check.worst ||
       std::pair(excess(worst), -worst.rank) > std::pair(excess(*check.worst), -check.worst->rank)) {
     check.worst = worst;
@@ -68,17 +87,24 @@ bool Closeness::accepts_special(double got, double want, double bound) const {
   return std::isinf(got) && got * want > 0 && std::abs(want) + bound > format_of(dtype_).largest;
 }
 
+void Comparison::expect(const reference::Estimate& want) {
+  check_.sensitivity.merge(sensitivity_of(want, closeness_));
+}
+
 void Comparison::add_part(const Box& box, const CombinedBlock& block, const Box& tile,
                           const reference::Estimate& want) {
   for_each_shared_run(box, tile, [&](Index in_box, Index in_tile, Index count) {
     check_.elements += count;
     const double* got = &block.values.values[in_box];
     const double* wanted = &want.value.values[in_tile];
-    double& largest = check_.max_abs_error;
-    const bool are_near =
-        want.bound.empty()
-            ? all_near<false>(closeness_, got, wanted, nullptr, count, largest)
-            : all_near<true>(closeness_, got, wanted, &want.bound[in_tile], count, largest);
+    const bool is_bounded = !want.bound.empty();
+    // A stated tolerance reads no bounds, so anything may stand in for them.
+    const double* bounds = is_bounded ? &want.bound[in_tile] : wanted;
+    const bool are_near = is_bounded
+                              ? all_near<true>(closeness_, got, wanted, bounds, count, check_)
+                              : all_near<false>(closeness_, got, wanted, bounds, count, check_);
+    if (is_bounded || closeness_.is_stated())
+      check_.share = std::max(check_.share, largest_share(closeness_, got, wanted, bounds, count));
     if (are_near) return;
     for (Index i = 0; i < count; ++i) {
       if (closeness_.accepts(got[i], want, in_tile + i)) continue;
@@ -103,20 +129,25 @@ void merge_into(Check& check, const Check& other) {
   check.elements += other.elements;
   check.mismatches += other.mismatches;
   check.max_abs_error = std::max(check.max_abs_error, other.max_abs_error);
+  check.share = std::max(check.share, other.share);
+  check.sensitivity.merge(other.sensitivity);
   if (other.worst) include(check, other.region, *other.worst);
   check.samples.insert(check.samples.end(), other.samples.begin(), other.samples.end());
 }
 
 Check gathered(World& world, const Check& own) {
-  if (world.size() == 1 && own.samples.empty()) return own;
+  if (world.size() == 1) return own;
   struct Found {
     Index elements;
     Index mismatches;
     double max_abs_error;
+    double share;
+    Sensitivity sensitivity;
     Box region;
     std::optional<Mismatch> worst;
   };
-  const Found found{own.elements, own.mismatches, own.max_abs_error, own.region, own.worst};
+  const Found found{own.elements,    own.mismatches, own.max_abs_error, own.share,
+                    own.sensitivity, own.region,     own.worst};
   Check all;
   for (const std::string& bytes : world.gather(to_bytes<Found>({found}) + to_bytes(own.samples))) {
     const Found head = from_bytes<Found>(bytes.substr(0, sizeof(Found)))[0];
@@ -124,6 +155,8 @@ Check gathered(World& world, const Check& own) {
     theirs.elements = head.elements;
     theirs.mismatches = head.mismatches;
     theirs.max_abs_error = head.max_abs_error;
+    theirs.share = head.share;
+    theirs.sensitivity = head.sensitivity;
     theirs.region = head.region;
     theirs.worst = head.worst;
     theirs.samples = from_bytes<Dims>(bytes.substr(sizeof(Found)));

@@ -10,6 +10,8 @@ class Closeness {
  public:
   Closeness(DType dtype, const Tolerance& stated);
 
+  DType dtype() const { return dtype_; }
+  bool is_stated() const { return stated_; }
   double tolerance(double want, double bound) const {
     return stated_ ? atol_ + rtol_ * std::abs(want) : bound;
   }
@@ -40,6 +42,8 @@ class Comparison {
  public:
   Comparison(const BlockMap& map, const Closeness& closeness) : map_(&map), closeness_(closeness) {}
 
+  // Once for each tile, before its parts.
+  void expect(const reference::Estimate& want);
   // What a block holds of `box`, against a tile around it.
   void add_part(const Box& box, const CombinedBlock& block, const Box& tile,
                 const reference::Estimate& want);

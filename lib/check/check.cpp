@@ -1,6 +1,28 @@
 #include "check/check.hpp"
 
+#include <fmt/core.h>
+
+#include <map>
+
 namespace distop {
+
+void Sensitivity::merge(const Sensitivity& other) {
+  squares += other.squares;
+  tolerances += other.tolerances;
+  finite += other.finite;
+  rejects_zeros |= other.rejects_zeros;
+}
+
+Words by_reason(const std::vector<Remark>& remarks) {
+  Words reasons;
+  std::map<std::string, Words> tensors;
+  for (const Remark& remark : remarks) {
+    if (!tensors.contains(remark.why)) reasons.push_back(remark.why);
+    tensors[remark.why].push_back(remark.tensor);
+  }
+  for (std::string& why : reasons) why = fmt::format("{}: {}", join(tensors.at(why)), why);
+  return reasons;
+}
 
 Check adjoint_check(std::string tensor, long double difference, long double scale,
                     long double allowance, const Tolerance& stated) {
@@ -17,6 +39,7 @@ Check adjoint_check(std::string tensor, long double difference, long double scal
 Check undefined_adjoint(std::string tensor) {
   Check check = adjoint_check(std::move(tensor), 0, 0, 0, {});
   check.note = "not defined: the right results are not all finite in this dtype";
+  check.inconclusive = "the adjoint test could not be made, since its sums are not finite";
   return check;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,30 @@ struct Mismatch {
   double tolerance = 0;
 };
 
+// What a comparison could have seen, summed over the elements whose right value the dtype holds. It
+// is plain data, with the range for the squares of any float64.
+struct Sensitivity {
+  long double squares = 0;     // of the right values
+  long double tolerances = 0;  // the squares of theirs
+  Index finite = 0;            // how many finite elements were compared
+  bool rejects_zeros = false;
+
+  void merge(const Sensitivity& other);
+};
+
+// A measure of a whole tensor's error, relative to the right result's norm.
+struct Measure {
+  double value = 0;
+  double tolerance = 0;
+
+  double share() const { return value == 0 ? 0 : std::abs(value) / tolerance; }
+};
+
+struct WholeError {
+  Measure size;  // its norm
+  Measure bias;  // its component along the right result
+};
+
 struct Check {
   enum class Kind { allclose, adjoint };
 
@@ -24,11 +49,19 @@ struct Check {
   std::string tensor;
   std::string aspect;  // what of the tensor, where it is not simply its values
   int step = 0;
+  bool is_step_known = true;  // false where the fault may lie in a step whose values are hidden
   bool passed = true;
-  Index elements = 0;  // how many were compared
-  std::string note;    // why the check could not be made, or what its failure looks like
+  bool is_missing = false;   // the subject left no result to compare
+  Index elements = 0;        // how many were compared
+  std::string note;          // why it could not be made
+  std::string diagnosis;     // the likely cause of its failure, where one has been shown to fit
+  std::string inconclusive;  // why its pass means nothing
 
   double max_abs_error = 0;
+  double share = 0;       // the largest of any error in its tolerance
+  double resolution = 0;  // any error that is larger, relative to the tensor's norm, fails
+  Sensitivity sensitivity;
+  std::optional<WholeError> whole;
   Index mismatches = 0;
   Box region;
   std::optional<Mismatch> worst;
@@ -37,6 +70,15 @@ struct Check {
   double residual = 0;
   double tolerance = 0;
 };
+
+// What is to be said of a tensor, such as why its pass is inconclusive.
+struct Remark {
+  std::string tensor;
+  std::string why;
+};
+
+// A line for each reason, such as "dw, db: ...".
+Words by_reason(const std::vector<Remark>& remarks);
 
 constexpr std::string_view name_of(Check::Kind kind) {
   return kind == Check::Kind::allclose ? "allclose" : "adjoint";

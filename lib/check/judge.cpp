@@ -2,8 +2,9 @@
 
 #include "check/adjoint.hpp"
 #include "check/allclose.hpp"
-#include "check/diagnosis.hpp"
-#include "check/expected/hidden_values.hpp"
+#include "check/diagnosis/diagnosis.hpp"
+#include "check/sensitivity.hpp"
+#include "check/whole_tensor.hpp"
 
 namespace distop {
 namespace {
@@ -19,9 +20,10 @@ class Judge {
   Judge(Subject& subject, Backend& backend, const JudgeOptions& options, const WholeTensors& loaded)
       : subject_(subject),
         plan_(subject.plan()),
+        backend_(backend),
         options_(options),
         loaded_(loaded),
-        allowance_(allowance_for_hidden_values(subject, backend, options)),
+        allowances_(allowances_for_hidden_values(subject, backend, options)),
         reference_(subject, backend, options) {}
 
   Findings run() && {
@@ -37,6 +39,7 @@ class Judge {
       if (!subject_.shows(result.value)) {
         assume_expected(reference_, result);
         report_spots(result, by_result[i]);
+        report_unreadable(result, by_result[i]);
       } else if (!result.is_gradient()) {
         judge_result(result, nullptr, by_result[i]);
       }
@@ -47,9 +50,11 @@ class Judge {
       if (results[i].is_gradient() && subject_.shows(results[i].value))
         judge_gradient(results[i], by_result[i]);
     }
+    if (!options_.tile) diagnose_failures(results, by_result);
     for (const Checks& checks : by_result)
       findings_.checks.insert(findings_.checks.end(), checks.begin(), checks.end());
     finish_adjoint_tests();
+    assess(findings_.checks);
     findings_.used_backend = reference_.uses_backend();
     return std::move(findings_);
   }
@@ -71,6 +76,18 @@ class Judge {
     const Check spots =
         report(reference_.take_spot_checks(), result.name, spots_aspect, result.step);
     if (spots.elements > 0) checks.push_back(spots);
+  }
+
+  void report_unreadable(const Result& result, Checks& checks) {
+    const Unreadable* unreadable = subject_.unreadable(result.value);
+    if (unreadable == nullptr) return;
+    Check check = report({}, result.name, "", result.step);
+    check.is_step_known = false;
+    check.passed = false;
+    check.is_missing = unreadable->is_missing;
+    check.share = HUGE_VAL;
+    check.note = unreadable->why;
+    checks.push_back(check);
   }
 
   // What no fill defines is read from its blocks, so those must still hold what they were given.
@@ -106,6 +123,7 @@ class Judge {
       Comparison comparison(received->map(), Closeness(dtype(), plan_.source->tolerance));
       reference_.for_each_tile(summands, {}, [&](const Patch& tile, const std::vector<Estimate>&) {
         const Estimate want = summands.read_with_bounds(tile);
+        comparison.expect(want);
         received->for_each_replica(tile, [&](const Box& box, const CombinedBlock& block) {
           comparison.add_part(box, block, tile.box, want);
         });
@@ -114,32 +132,61 @@ class Judge {
     }
   }
 
-  void allow_for_hidden_values(const Result& result, const Patch& tile, Estimate& want) {
-    if (!allowance_.contains(result.value)) return;
-    std::vector<double> extra(want.value.size());
-    reference_.blocks_of(result).map().copy_out(allowance_.at(result.value).values, tile,
-                                                extra.data());
-    widen(want, extra);
+  const Allowance* allowance_of(const Result& result) const {
+    const auto found = allowances_.find(result.value);
+    return found == allowances_.end() ? nullptr : &found->second;
+  }
+
+  // A small operand, such as a weight of ones, does not make the errors alike.
+  bool largest_operands_vary(const Result& result) {
+    const Step& step = plan_.steps[result.step];
+    std::vector<Array> operands;
+    const auto include = [&](const Tensor& tensor, ValueId value) {
+      Operands& source = reference_.operands();
+      const reference::Patch first{0, source.blocks(tensor, value).map().box_of(0)};
+      operands.push_back(read_patch(source.reader_of(tensor, value), first));
+    };
+    for (const Use& use : step.inputs)
+      include(plan_.tensors[use.tensor], plan_.tensors[use.tensor].value);
+    const Index largest = std::ranges::max(operands, {}, &Array::size).size();
+    return std::ranges::all_of(operands, [&](const Array& operand) {
+      return operand.size() < largest || vary(operand.values);
+    });
+  }
+
+  // distop's own kernels round each element once, which leaves the whole tensor nothing to add.
+  std::optional<WholeTensorTest> whole_tensor_test(const Result& result,
+                                                   const Closeness& closeness) {
+    const Allowance* hidden = allowance_of(result);
+    const bool is_noisy = options_.arithmetic.foreign && is_16_bit(dtype());
+    if (closeness.is_stated() || is_integer(dtype()) || (!is_noisy && hidden == nullptr))
+      return std::nullopt;
+    DISTOP_ASSERT(!options_.tile, "another program's results are judged as whole tensors");
+    return WholeTensorTest(reference_.blocks_of(result).map(), hidden,
+                           is_noisy && largest_operands_vary(result));
   }
 
   // `adjoint` may be null.
   void judge_result(const Result& result, AdjointTest* adjoint, Checks& checks) {
     const BlockReader& held = reference_.blocks_of(result);
     const BlockMap& map = held.map();
+    Array* kept = nullptr;
+    if (options_.keep_references)
+      kept = &(findings_.references[result.value] = Array::zeros(map.whole_shape()));
 
-    std::optional<Estimate> whole;
-    if (options_.diagnose || options_.keep_references)
-      whole = {Array::zeros(map.whole_shape()), {}};
-
-    Comparison comparison(map, Closeness(dtype(), plan_.source->tolerance));
+    const Closeness closeness(dtype(), plan_.source->tolerance);
+    Comparison comparison(map, closeness);
+    std::optional<WholeTensorTest> whole = whole_tensor_test(result, closeness);
     reference_.for_each_expected(result, [&](const Patch& tile, Estimate want) {
-      allow_for_hidden_values(result, tile, want);
-      overflows_ = overflows_ || overflows(want, dtype());
-      if (whole) assemble(map, tile, want, *whole);
+      if (whole) whole->expect(tile, want, dtype());
+      if (const Allowance* hidden = allowance_of(result)) widen(want, *hidden, map, tile);
+      comparison.expect(want);
+      if (kept != nullptr) map.copy_in(want.value.values.data(), tile, kept->values);
       std::optional<FarthestReplica> got;
       if (adjoint != nullptr) got.emplace(map, tile.box, want.value);
       held.for_each_replica(tile, [&](const Box& box, const CombinedBlock& block) {
         comparison.add_part(box, block, tile.box, want);
+        if (whole) whole->add_part(tile, box, block, want);
         if (got) got->include(box, block);
       });
       if (got) adjoint->add_gradient(tile, std::move(*got).take(), want);
@@ -147,9 +194,20 @@ class Judge {
 
     report_spots(result, checks);
     Check& check = checks.emplace_back(report(comparison.check(), result.name, "", result.step));
-    if (options_.diagnose && !check.passed)
-      check.note = diagnose(plan_, map, held.read_blocks(), *whole);
-    if (options_.keep_references) findings_.references[result.value] = std::move(whole->value);
+    check.is_step_known = shows_operands(subject_, result);
+    if (whole) whole->finish(check);
+  }
+
+  // A result's own check is the last of its list.
+  void diagnose_failures(const std::vector<Result>& results, std::vector<Checks>& by_result) {
+    std::vector<Failure> failures;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (by_result[i].empty()) continue;
+      Check& check = by_result[i].back();
+      if (!check.passed && check.aspect.empty())
+        failures.push_back({results[i], &check, allowance_of(results[i])});
+    }
+    diagnose(reference_, backend_, options_, failures);
   }
 
   void judge_gradient(const Result& result, Checks& checks) {
@@ -161,13 +219,11 @@ class Judge {
   }
 
   void finish_adjoint_tests() {
-    subject_.team(1).combine(std::span(&overflows_, 1),
-                             [](bool& own, bool other) { own |= other; });
     Checks& checks = findings_.checks;
     std::vector inputs(plan_.source->inputs.size(), InputState::as_given);
     for (auto& [tensor, adjoint] : adjoints_) {
-      if (adjoint.takes_forward_pass() && !overflows_) adjoint.use_forward_pass(loaded_, inputs);
-      checks.push_back(adjoint.check(overflows_));
+      if (adjoint.takes_forward_pass()) adjoint.use_forward_pass(loaded_, inputs);
+      checks.push_back(adjoint.check());
     }
     if (!reference_.uses_backend()) return;
     // The forward passes have put y's reference to use again.
@@ -178,12 +234,12 @@ class Judge {
 
   Subject& subject_;
   const Plan& plan_;
+  Backend& backend_;
   const JudgeOptions& options_;
   const WholeTensors& loaded_;
-  WholeTensors allowance_;
+  std::map<ValueId, Allowance> allowances_;
   CaseReference reference_;
   std::map<int, AdjointTest> adjoints_;  // by tensor
-  bool overflows_ = false;               // whether a right result may be beyond the dtype
   Findings findings_;
 };
 
@@ -192,8 +248,7 @@ class Judge {
 Findings judge(Subject& subject, Backend& backend, const JudgeOptions& options,
                const WholeTensors& loaded) {
   DISTOP_ASSERT(options.tile || subject.judges().size() == 1, "several judges share whole tensors");
-  DISTOP_ASSERT(!options.tile || !(options.diagnose || options.keep_references),
-                "whole tensors are asked of tiles");
+  DISTOP_ASSERT(!options.tile || !options.keep_references, "whole tensors are asked of tiles");
   return Judge(subject, backend, options, loaded).run();
 }
 

@@ -10,9 +10,9 @@ struct JudgeOptions {
   ReferenceKind reference = ReferenceKind::automatic;
   Arithmetic arithmetic;
   // If set, no process holds a whole tensor, and a tile has at most about this many elements.
-  // A plugin's op, a value that the subject hides, and the two below all need whole tensors.
+  // A plugin's op, a value that the subject hides, a diagnosis, and `keep_references` all need
+  // whole tensors.
   std::optional<Index> tile;
-  bool diagnose = false;         // a wrong result gets a note on its likely cause
   bool keep_references = false;  // see Findings
 };
 

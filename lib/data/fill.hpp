@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/dims.hpp"
+
 namespace distop {
 
 enum class FillKind {
@@ -12,6 +14,12 @@ enum class FillKind {
   integer,
   index,
   rank,
+  wide,
+  offset,
+  small,
+  negative,
+  drift,
+  masked,
   number,
   file,
   // Defaults that suit an op's domain.
@@ -20,13 +28,22 @@ enum class FillKind {
   wide_integer,
 };
 
-constexpr std::array<std::string_view, 5> fill_names = {"normal", "uniform", "integer", "index",
-                                                        "rank"};
+constexpr std::array<std::string_view, 11> fill_names = {"normal",   "uniform", "integer", "index",
+                                                         "rank",     "wide",    "offset",  "small",
+                                                         "negative", "drift",   "masked"};
+
+constexpr std::string_view name_of(FillKind kind) { return fill_names.at(static_cast<int>(kind)); }
+
+// Data that shows faults which normal numbers hide.
+inline constexpr std::array hard_fills = {FillKind::wide,     FillKind::offset, FillKind::small,
+                                          FillKind::negative, FillKind::drift,  FillKind::masked,
+                                          FillKind::integer};
 
 struct Fill {
   FillKind kind = FillKind::normal;
   double number = 0;
   std::string file;
+  Dims shape = {};  // of the tensor, which `drift` and `masked` follow
 };
 
 }  // namespace distop

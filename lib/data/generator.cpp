@@ -94,6 +94,48 @@ void draw(std::uint64_t key, Index first, Index count, double* values, Transform
   }
 }
 
+// The sizes are spread evenly over the powers of two from 1e-3 to 150, and evenly within each. That
+// takes no library function, so every machine gets the same numbers.
+void to_wide(const std::uint32_t* words, Index count, double* values) {
+  constexpr double least = -9.96;  // 2^-10 * 1.04
+  constexpr double most = 7.17;    // 2^7 * 1.17
+  for (Index i = 0; i < count; ++i) {
+    const double place = least + (most - least) * unit_interval(words[i]);
+    const double power = std::floor(place);
+    const double size = std::ldexp(1 + place - power, static_cast<int>(power));
+    values[i] = words[i] % 2 == 0 ? size : -size;
+  }
+}
+
+// The sum over the dimensions of how far along each an element lies, from 0 to below 1.
+double progress_of(Index offset, const Dims& shape) {
+  double progress = 0;
+  for (int d = shape.size() - 1; d >= 0; --d) {
+    progress += static_cast<double>(offset % shape[d]) / static_cast<double>(shape[d]);
+    offset /= shape[d];
+  }
+  return progress;
+}
+
+// What stays is a diagonal band that wraps round:
+//
+//   x x . . . . . .     Along any dimension the progress makes one full turn, so each line meets
+//   the . . . . . . x x     band if that is a step wide. However a row is cut, some row has a part
+//   that . . . . x x . .     lies outside it. . . x x . . . .
+void mask(const Dims& shape, Index first, Index count, double* values) {
+  if (shape.empty() || shape.back() == 1) return;
+  double width = 0.25;
+  for (const Index extent : shape) {
+    if (extent > 1) width = std::max(width, 1 / static_cast<double>(extent));
+  }
+  // No element lies on the band's edges once they are moved by this much.
+  constexpr double nudge = 0x1p-40;
+  for (Index i = 0; i < count; ++i) {
+    const double turns = progress_of(first + i, shape) + nudge;
+    if (turns - std::floor(turns) >= width) values[i] = -HUGE_VAL;
+  }
+}
+
 // The nth of `parts` uneven shares of a whole number.
 double share(double whole, Index parts, Index n, std::uint64_t key, Index index) {
   const auto border = [&](Index i) {
@@ -111,6 +153,7 @@ FillGenerator::FillGenerator(const Fill& fill, DType dtype, std::uint64_t seed,
                              const std::string& name)
     : kind_(fill.kind),
       number_(fill.number),
+      shape_(fill.shape),
       dtype_(dtype),
       key_(stable_hash(std::to_string(seed) + ':' + name)) {}
 
@@ -120,8 +163,23 @@ void FillGenerator::make(Index first, Index count, double* values) const {
       for (Index i = 0; i < length; ++i) made[i] = low + width * unit_interval(words[i]);
     });
   };
+  const auto from_normal = [&](auto change) {
+    draw(key_, first, count, values, to_normal);
+    for (Index i = 0; i < count; ++i) values[i] = change(values[i], first + i);
+  };
   switch (kind_) {
     case FillKind::normal: draw(key_, first, count, values, to_normal); break;
+    case FillKind::wide: draw(key_, first, count, values, to_wide); break;
+    case FillKind::offset: from_normal([](double x, Index) { return 30 + x; }); break;
+    case FillKind::small: from_normal([](double x, Index) { return x / 1000; }); break;
+    case FillKind::negative: from_normal([](double x, Index) { return -0.5 - std::abs(x); }); break;
+    case FillKind::drift:
+      from_normal([&](double x, Index i) { return x + 4 * progress_of(i, shape_); });
+      break;
+    case FillKind::masked:
+      draw(key_, first, count, values, to_normal);
+      mask(shape_, first, count, values);
+      break;
     case FillKind::uniform: uniform(0, 1); break;
     case FillKind::probability: uniform(0.0625, 0.875); break;
     case FillKind::positive: uniform(0.5, 1); break;
@@ -137,8 +195,10 @@ void FillGenerator::make(Index first, Index count, double* values) const {
   round_to(dtype_, values, count);
 }
 
-// Random fills are bounded, and the others are largest at their end.
+// Random fills are bounded, a mask hides the end of the first row, and the others are largest at
+// their end.
 bool FillGenerator::is_finite(Index count) const {
+  if (kind_ == FillKind::masked && !shape_.empty()) count = std::min(count, shape_.back());
   double last = 0;
   if (count > 0) make(count - 1, 1, &last);
   return std::isfinite(last);

@@ -34,6 +34,7 @@ class FillGenerator {
 
   FillKind kind_;
   double number_;
+  Dims shape_;
   DType dtype_;
   std::uint64_t key_;
 };

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "ops/registry.hpp"
+#include "scenario/hard.hpp"
 #include "scenario/read.hpp"
 
 // Parameters are drawn from their descriptions, and the planner says which draws are valid. So a
@@ -37,7 +38,7 @@ class Drawer {
  public:
   explicit Drawer(std::uint64_t seed) : random_(seed) {}
 
-  std::optional<Json> draw(const OpInfo& op, bool chain) {
+  std::optional<Json> draw(const OpInfo& op, bool chain, bool hard) {
     // A few cases are large enough for the libraries' kernels and the vectorised loops.
     large_ = !chain && chance(2);
     json_ = Json::object();
@@ -53,7 +54,11 @@ class Drawer {
                                            "float16", "bfloat16"});
     json_["seed"] = between(0, 1 << 20);
     if (!op.is_collective()) add_layouts();
-    return plan() ? std::optional(json_) : std::nullopt;
+    const std::unique_ptr<Planned> planned = plan();
+    if (!planned) return std::nullopt;
+    const std::vector<FillKind> fills = hard_fills_for(planned->plan);
+    const bool is_hard = chance(25) || hard;
+    return is_hard && !fills.empty() ? with_hard_fill(json_, planned->plan, pick(fills)) : json_;
   }
 
   bool chance(int percent) { return between(0, 99) < percent; }
@@ -308,22 +313,22 @@ class Drawer {
 
 }  // namespace
 
-Json draw_case(std::uint64_t seed, Index number, const OpInfo* op) {
+Json draw_case(std::uint64_t seed, Index number, const OpInfo* op, bool hard) {
   Drawer drawer(stable_hash(fmt::format("{}:{}", seed, number)));
   std::vector<const OpInfo*> favourites;
   for (const OpInfo& each : all_ops()) favourites.insert(favourites.end(), each.extra_draws, &each);
   const bool chain = op == nullptr && drawer.chance(15);
   if (op == nullptr) op = drawer.chance(25) ? drawer.pick(favourites) : &drawer.pick(all_ops());
   for (int attempt = 0; attempt < 20000; ++attempt) {
-    if (std::optional<Json> json = drawer.draw(*op, chain)) return *json;
+    if (std::optional<Json> json = drawer.draw(*op, chain, hard)) return *json;
   }
   fail(Code::unsupported, "", "no valid case of {} was found by chance.", op->name);
 }
 
-Entry draw_entry(std::string name, std::uint64_t seed, Index number, const OpInfo* op) {
+Entry draw_entry(std::string name, std::uint64_t seed, Index number, const OpInfo* op, bool hard) {
   Entry entry{.name = std::move(name), .file = "", .json = {}, .error = {}};
   try {
-    entry.json = draw_case(seed, number, op);
+    entry.json = draw_case(seed, number, op, hard);
   } catch (...) {
     entry.json = {{"name", entry.name}};
     entry.error = current_error();

@@ -6,10 +6,12 @@
 namespace distop {
 
 // A valid case that leans to what libraries get wrong. It depends on its arguments alone. With an
-// `op`, that is the case's op, or its first step's. It fails if it finds none.
-Json draw_case(std::uint64_t seed, Index number, const OpInfo* op);
+// `op`, that is the case's op, or its first step's. It fails if it finds none. One case in four has
+// a hard fill, or with `hard` each that can.
+Json draw_case(std::uint64_t seed, Index number, const OpInfo* op, bool hard = false);
 
 // The same as a case of a run. A failure to draw it is that case's error, and ends no run.
-Entry draw_entry(std::string name, std::uint64_t seed, Index number, const OpInfo* op);
+Entry draw_entry(std::string name, std::uint64_t seed, Index number, const OpInfo* op,
+                 bool hard = false);
 
 }  // namespace distop

@@ -33,6 +33,7 @@ struct Binary {
   Kernel da;
   Kernel db;
   bool takes_integers = false;
+  Masks masks = Masks::spoil;
 };
 
 OpInfo binary_op(const Binary& row) {
@@ -56,7 +57,8 @@ OpInfo binary_op(const Binary& row) {
       .signature = always({"a", "b"}),
       .describe = describe,
       .example = R"("inputs": {"a": {"shape": [5, 6], "partition": [2, 2]}, "b": {"shape": [6]}})",
-      .takes_integers = row.takes_integers};
+      .takes_integers = row.takes_integers,
+      .masks = row.masks};
 }
 
 }  // namespace
@@ -71,7 +73,8 @@ Family elementwise_ops() {
                  .value = Formula::add,
                  .da = map_kernel("pass dy on", Formula::identity, grad(a), {dy}),
                  .db = map_kernel("pass dy on", Formula::identity, grad(b), {dy}),
-                 .takes_integers = true}),
+                 .takes_integers = true,
+                 .masks = Masks::stay}),
       binary_op({.name = "mul",
                  .summary = "y = a * b, broadcast",
                  .value = Formula::mul,

@@ -206,6 +206,7 @@ Family halo_ops() {
            .example = R"("params": {"halo": [[1, 1], [0, 2]]},
           "inputs": {"x": {"shape": [6, 8], "partition": [2, 2]}})",
            .takes_integers = true,
+           .masks = Masks::stay,
            .extra_draws = 1},
           {.name = "pad",
            .summary = "x with a rim added, or cropped where a width is negative",
@@ -217,7 +218,8 @@ Family halo_ops() {
            .describe = describe_pad,
            .example = R"("params": {"padding": [[2, 1]], "padding_mode": "reflect"},
           "inputs": {"x": {"shape": [3, 8], "partition": [1, 3]}})",
-           .takes_integers = true}};
+           .takes_integers = true,
+           .masks = Masks::stay}};
 }
 
 }  // namespace distop

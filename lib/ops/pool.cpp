@@ -98,6 +98,7 @@ Family pool_ops() {
            .signature = always({"x"}),
            .describe = describe_max,
            .example = example,
+           .masks = Masks::stay,
            .extra_draws = 1},
           {.name = "avg_pool",
            .summary = "each window's average",

@@ -122,7 +122,8 @@ Family rearranging_ops() {
        .describe = describe_permute,
        .example =
            R"("params": {"perm": [1, 0]}, "inputs": {"x": {"shape": [4, 6], "partition": [2, 1]}})",
-       .takes_integers = true},
+       .takes_integers = true,
+       .masks = Masks::stay},
       {.name = "concat",
        .aliases = {"cat"},
        .summary = "x0, x1, ... joined along an axis",
@@ -132,6 +133,7 @@ Family rearranging_ops() {
        .example =
            R"("inputs": {"x0": {"shape": [5, 3], "partition": [2, 1]}, "x1": {"shape": [2, 3]}})",
        .takes_integers = true,
+       .masks = Masks::stay,
        .only_shifts = true},
       {.name = "slice",
        .summary = "a range of x along an axis, as in Python",
@@ -143,6 +145,7 @@ Family rearranging_ops() {
        .example = R"("params": {"start": 2, "stop": -1},
               "inputs": {"x": {"shape": [9, 3], "partition": [3, 1]}})",
        .takes_integers = true,
+       .masks = Masks::stay,
        .only_shifts = true}};
 }
 

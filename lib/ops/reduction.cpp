@@ -53,18 +53,20 @@ Op describe_reduction(const OpRequest& request, Reduce reduce) {
 }
 
 OpInfo reduction(std::string name, std::string summary, Reduce reduce, Words aliases = {}) {
-  return {.name = std::move(name),
-          .aliases = std::move(aliases),
-          .summary = std::move(summary),
-          .params = {{"axis", ParamKind::axes, "", "the dimensions to reduce; by default all"},
-                     {"keep_dim", ParamKind::flag, "false", "whether they stay, with length 1"},
-                     {"reduce_all", ParamKind::flag, "false", "reduce all, whatever axis says"}},
-          .signature = always({"x"}),
-          .describe =
-              [reduce](const OpRequest& request) { return describe_reduction(request, reduce); },
-          .example =
-              R"("params": {"axis": 1}, "inputs": {"x": {"shape": [4, 7], "partition": [1, 3]}})",
-          .takes_integers = reduce == Reduce::sum};
+  return {
+      .name = std::move(name),
+      .aliases = std::move(aliases),
+      .summary = std::move(summary),
+      .params = {{"axis", ParamKind::axes, "", "the dimensions to reduce; by default all"},
+                 {"keep_dim", ParamKind::flag, "false", "whether they stay, with length 1"},
+                 {"reduce_all", ParamKind::flag, "false", "reduce all, whatever axis says"}},
+      .signature = always({"x"}),
+      .describe =
+          [reduce](const OpRequest& request) { return describe_reduction(request, reduce); },
+      .example =
+          R"("params": {"axis": 1}, "inputs": {"x": {"shape": [4, 7], "partition": [1, 3]}})",
+      .takes_integers = reduce == Reduce::sum,
+      .masks = reduce == Reduce::max || reduce == Reduce::logsumexp ? Masks::vanish : Masks::spoil};
 }
 
 }  // namespace

@@ -41,6 +41,7 @@ Family repartition_ops() {
            .example = R"("inputs": {"x": {"shape": [6, 8], "partition": [2, 1]}},
               "outputs": {"y": {"partition": [1, 4]}})",
            .takes_integers = true,
+           .masks = Masks::stay,
            .extra_draws = 1}};
 }
 

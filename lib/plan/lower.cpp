@@ -44,6 +44,7 @@ class Lowering {
     for (const Operand& operand : context.op->operands) {
       touched_.push_back(share(touched_layout(*context.work, operand)));
     }
+    for (int i = 0; i < inputs_ + outputs_; ++i) use_of(i)->touched = touched_[i];
   }
 
   void forward() {
@@ -151,7 +152,13 @@ class Lowering {
           as_written(*touched_[slot.operand], *context_.work, *context_.op, kernel, slot);
       stage.writes.push_back(context_.builder.value(share(made), operand(slot.operand).dtype));
       value_in(slot) = stage.writes.back();
-      if (Use* use = use_of(slot)) use->longest_sum = longest_sum(kernel, slot);
+      const Index ranks = std::max(made.summands(), stated_parts(kernel, slot));
+      if (Use* use = use_of(slot)) {
+        use->longest_sum = longest_sum(kernel, slot);
+        use->ranks_per_sum = ranks;
+      } else {
+        context_.step.ranks_per_statistic = std::max(context_.step.ranks_per_statistic, ranks);
+      }
     }
     stage.run = [op = context_.op, work = context_.work,
                  made = context_.builder.layout_of(stage.writes[0]),
@@ -184,13 +191,35 @@ class Lowering {
     return nullptr;
   }
 
+  bool walks(Slot slot, Index loop) const {
+    return std::ranges::any_of(operand(slot.operand).dims,
+                               [&](const Access& a) { return a.loop == loop || a.inner == loop; });
+  }
+
+  // Into how many parts the scenario's layouts cut a kernel's sums. Another program may leave an
+  // operand where it is, while this plan moves it.
+  Index stated_parts(const Kernel& kernel, Slot result) const {
+    Index most = 1;
+    for (const Slot slot : kernel.reads) {
+      const Use* use = use_of(slot);
+      if (use == nullptr) continue;
+      const Layout& layout = *context_.builder.plan().tensors[use->tensor].layout;
+      Index parts = slot.gradient ? 1 : layout.summands();
+      for (int d = 0; d < layout.shape.size(); ++d) {
+        const int loop = operand(slot.operand).dims[d].loop;
+        if (loop >= 0 && !walks(result, loop)) parts *= std::ssize(layout.cuts[d].spans);
+      }
+      most = std::max(most, parts);
+    }
+    return most;
+  }
+
   // A kernel sums over the loops that its result lacks, and over a window's taps, which are
   // dimensions that no loop walks.
   double longest_sum(const Kernel& kernel, Slot result) const {
     double terms = 1;
     for (const Index loop : loops_of(kernel)) {
-      const auto walks = [&](const Access& a) { return a.loop == loop || a.inner == loop; };
-      if (std::ranges::any_of(operand(result.operand).dims, walks)) continue;
+      if (walks(result, loop)) continue;
       const std::vector<Span>& spans = context_.work->cuts[loop].spans;
       terms *= static_cast<double>(std::ranges::max(spans, {}, &Span::length).length);
     }

@@ -38,6 +38,13 @@ struct Signature {
   Words outputs = {"y"};
 };
 
+// What an op makes of a -inf in an input.
+enum class Masks {
+  spoil,  // NaN, or nothing that can be checked
+  stay,   // -inf in the same places
+  vanish  // finite results, unless a whole row is masked
+};
+
 struct OpInfo {
   std::string name;
   Words aliases = {};  // in lower case, and without _
@@ -51,6 +58,7 @@ struct OpInfo {
   std::string example;  // the rest of a case that runs, as JSON members
 
   bool takes_integers = false;
+  Masks masks = Masks::spoil;
   // A matrix product or a convolution: a library forms its sums, perhaps on tensor cores.
   bool multiplies = false;
   // It reads a shifted range of its inputs, which is no halo, and may skip elements on purpose.

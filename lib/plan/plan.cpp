@@ -51,6 +51,7 @@ void mark_differentiable(Plan& plan) {
 }
 
 void choose_fill(Tensor& tensor, DType dtype) {
+  tensor.is_real = tensor.fill.kind == FillKind::normal;
   if (tensor.request != nullptr && tensor.request->fill) tensor.fill = *tensor.request->fill;
   if (is_integer(dtype) &&
       (tensor.fill.kind == FillKind::normal || tensor.fill.kind == FillKind::uniform)) {
@@ -138,7 +139,10 @@ Plan make_plan(const Case& source) {
   }
   add_backward(builder, backwards);
 
-  for (const Tensor& tensor : plan.tensors) {
+  for (Tensor& tensor : plan.tensors) {
+    // The members of a rank-wise tensor follow each other.
+    const Dims members = tensor.rankwise() ? Dims{tensor.layout->mesh.size()} : Dims{};
+    tensor.fill.shape = joined(members, tensor.layout->shape);
     for (const ValueId value : {tensor.value, tensor.incoming, tensor.gradient}) {
       if (value != no_value) plan.values[value].kept = true;
     }

@@ -79,7 +79,8 @@ struct Tensor {
   std::optional<Reach> reach;
   // Of a rank-wise tensor: its whole grid, which may include ranks that hold no block.
   std::optional<Mesh> grid;
-  Fill fill;  // an input's values, or an output's incoming gradient
+  Fill fill;            // an input's values, or an output's incoming gradient
+  bool is_real = true;  // whether the ops that read it take any number
   bool differentiable = false;
 
   ValueId value = no_value;
@@ -99,6 +100,9 @@ struct Use {
   int early_roundings = 0;
   // The most terms that one rank adds up for an element of that result.
   double longest_sum = HUGE_VAL;
+  // Over how many ranks the layouts spread those terms; 0 if that is not known.
+  Index ranks_per_sum = 0;
+  LayoutPtr touched = nullptr;  // what each rank's share of a described op reads or writes
 };
 
 struct Step {
@@ -106,6 +110,7 @@ struct Step {
   std::vector<Use> inputs;
   std::vector<Use> outputs;
   bool runs_backward = false;
+  Index ranks_per_statistic = 1;  // that share a row's sum or maximum
 };
 
 // The stages that bring one value into the layout of another.

@@ -33,6 +33,15 @@ Json number_of(double value) {
   return value > 0 ? "inf" : "-inf";
 }
 
+Json json_of(const Measure& measure) {
+  return {{"value", number_of(measure.value)}, {"tolerance", number_of(measure.tolerance)}};
+}
+
+std::string note_of(const Check& check) {
+  const bool has_both = !check.note.empty() && !check.diagnosis.empty();
+  return check.note + (has_both ? " " : "") + check.diagnosis;
+}
+
 Json pairs_of(const Dims& before, const Dims& after) {
   Json pairs = Json::array();
   for (int d = 0; d < before.size(); ++d) pairs.push_back({before[d], after[d]});
@@ -105,20 +114,25 @@ Json layout_json(const Plan& plan, const Tensor& tensor, const Layout& layout,
 }
 
 Json check_json(const Outcome& outcome, const Check& check, const Detail& detail) {
-  Json json = object_with_room(8);
+  Json json = object_with_room(10);
   json["kind"] = name_of(check.kind);
   json["tensor"] = check.tensor;
   json["passed"] = check.passed;
   json["elements"] = check.elements;
   if (!check.aspect.empty()) json["subject"] = check.aspect;
   if (outcome.source->chain) json["step"] = check.step;
-  if (!check.note.empty()) json["note"] = check.note;
+  if (const std::string note = note_of(check); !note.empty()) json["note"] = note;
+  if (!check.inconclusive.empty()) json["inconclusive"] = check.inconclusive;
   if (check.kind == Check::Kind::adjoint) {
     json["residual"] = number_of(check.residual);
     json["tolerance"] = number_of(check.tolerance);
     return json;
   }
   json["max_abs_error"] = check.max_abs_error;
+  json["share"] = number_of(check.share);
+  json["resolution"] = number_of(check.resolution);
+  if (check.whole)
+    json["whole"] = {{"size", json_of(check.whole->size)}, {"bias", json_of(check.whole->bias)}};
   if (!check.worst) return json;
   json["mismatches"] = check.mismatches;
   json["region"] = json_of(check.region);
@@ -200,7 +214,7 @@ Json traffic_matrix(const Plan& plan) {
 }  // namespace
 
 Json case_json(const Outcome& outcome, const Detail& detail) {
-  Json json = object_with_room(20);
+  Json json = object_with_room(24);
   json["name"] = outcome.entry.name;
   json["op"] = outcome.op_name();
   if (!outcome.entry.file.empty()) json["file"] = outcome.entry.file;
@@ -210,6 +224,11 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
   if (ran) json["reference"] = outcome.verdict->reference;
   json["status"] = status_names[static_cast<int>(outcome.status)];
   json["failed"] = outcome.failed_kinds();
+  if (ran) {
+    json["inconclusive"] = outcome.inconclusive();
+    json["diagnosis"] = outcome.diagnosis();
+  }
+  if (const Words why = by_reason(outcome.caveats()); !why.empty()) json["why_inconclusive"] = why;
   if (outcome.error) {
     json["error"] = {{"code", name_of(outcome.error->code())},
                      {"path", outcome.error->path()},
@@ -241,9 +260,9 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
   Json checks = Json::array();
   for (const Check& check : outcome.verdict->checks) {
     checks.push_back(check_json(outcome, check, detail));
-    if (!check.passed && outcome.source->chain && !json.contains("first_failed_step"))
-      json["first_failed_step"] = check.step;
   }
+  if (const std::optional<int> step = outcome.first_failed_step())
+    json["first_failed_step"] = *step;
   json["checks"] = std::move(checks);
   if (outcome.verdict->in_place) json["checked_in_place"] = true;
   if (const Words& names = outcome.verdict->differing_replicas; !names.empty())

@@ -11,6 +11,13 @@ void add_check(const Check& check, Words& lines) {
   if (check.kind == Check::Kind::adjoint) {
     lines.push_back(fmt::format("{}: residual {:.2e}, tolerance {:.2e}", what, check.residual,
                                 check.tolerance));
+  } else if (check.whole && check.mismatches == 0) {
+    const auto [size, bias] = *check.whole;
+    lines.push_back(what + ": each element is within its bound, but the tensor as a whole is not");
+    lines.push_back(
+        fmt::format("  of its norm, the error is {:.2g} (tolerance {:.2g}), and the bias {:+.2g} "
+                    "(tolerance {:.2g})",
+                    size.value, size.tolerance, bias.value, bias.tolerance));
   } else if (const auto& worst = check.worst) {
     lines.push_back(fmt::format("{}: {} of {} wrong, in the region {}", what, check.mismatches,
                                 counted(check.elements, "element"), to_text(check.region)));
@@ -21,20 +28,55 @@ void add_check(const Check& check, Words& lines) {
     lines.push_back(what + ":");
   }
   if (!check.note.empty()) lines.push_back("  " + printable(check.note));
+  if (!check.diagnosis.empty()) lines.push_back("  " + check.diagnosis);
 }
 
-Words lines_of_failed(const Case& source, const std::vector<Check>& checks) {
+Words lines_of_failed(const Outcome& outcome, const std::vector<Check>& checks) {
   Words lines;
+  const auto first = std::ranges::find(checks, false, &Check::passed);
+  if (const std::optional<int> index = outcome.first_failed_step()) {
+    const StepRequest& step = outcome.source->steps[*index];
+    lines.push_back(fmt::format("first wrong at step {}: {} = {}({})", *index, join(step.out),
+                                step.op->name, join(step.in)));
+  } else if (first != checks.end() && first->worst && outcome.source->chain) {
+    lines.emplace_back(
+        "the step at fault is not known: to find it, also write the values between steps");
+  }
   for (const Check& check : checks) {
-    if (check.passed) continue;
-    if (lines.empty() && source.chain) {
-      const StepRequest& step = source.steps[check.step];
-      lines.push_back(fmt::format("first wrong at step {}: {} = {}({})", check.step, join(step.out),
-                                  step.op->name, join(step.in)));
-    }
-    add_check(check, lines);
+    if (!check.passed) add_check(check, lines);
   }
   return lines;
+}
+
+std::string error_text(const std::vector<Check>& checks) {
+  double share = 0;
+  double resolution = 0;
+  Index finite = 0;
+  for (const Check& check : checks) {
+    share = std::max(share, check.share);
+    if (check.aspect.empty()) resolution = std::max(resolution, check.resolution);
+    finite += check.sensitivity.finite;
+  }
+  if (std::isinf(share)) return "  error beyond any tolerance";
+  if (share > 1) return fmt::format("  error {:.2g} times its tolerance", share);
+  if (finite == 0) return "  nothing compared";
+  if (share == 0 && resolution == 0) return "  exact";
+  return fmt::format("  error {:.0f}% of tolerance  resolution {:.0e}", 100 * share, resolution);
+}
+
+std::string adjoint_text(const std::vector<Check>& checks) {
+  std::optional<double> residual;
+  for (const Check& check : checks) {
+    if (check.kind != Check::Kind::adjoint) continue;
+    if (check.elements == 0 || std::isnan(residual.value_or(0))) continue;
+    if (!(check.residual < residual.value_or(0))) residual = check.residual;
+  }
+  const auto is_not_made = [](const Check& check) {
+    return check.kind == Check::Kind::adjoint && !check.inconclusive.empty();
+  };
+  if (residual.value_or(0) == 0 && std::ranges::any_of(checks, is_not_made))
+    return "  adjoint not made";
+  return residual ? fmt::format("  adjoint {:.0e}", *residual) : "";
 }
 
 }  // namespace
@@ -50,26 +92,21 @@ std::string summary_text(const Outcome& outcome) {
       fmt::format("{:<14} {:<8} {:>8}", outcome.op_name(), name_of(outcome.source->dtype),
                   counted(outcome.plan->world_size, "rank"));
   if (!outcome.verdict) return text;
-  double error = 0;
-  std::optional<double> residual;
-  for (const Check& check : outcome.verdict->checks) {
-    error = std::max(error, check.max_abs_error);
-    if (check.kind == Check::Kind::adjoint && !std::isnan(residual.value_or(0)) &&
-        !(check.residual < residual.value_or(0))) {
-      residual = check.residual;
-    }
-  }
-  text += fmt::format("  error {:.0e}", error);
-  if (residual) text += fmt::format("  adjoint {:.0e}", *residual);
+  text += error_text(outcome.verdict->checks) + adjoint_text(outcome.verdict->checks);
   if (outcome.status == Status::passed && !outcome.failed_kinds().empty())
     text += "  fails as expected";
   return text;
 }
 
 Words failure_lines(const Outcome& outcome) {
-  Words lines =
-      outcome.verdict ? lines_of_failed(*outcome.source, outcome.verdict->checks) : Words();
+  Words lines = outcome.verdict ? lines_of_failed(outcome, outcome.verdict->checks) : Words();
   for (const std::string& unmet : outcome.unmet) lines.push_back("expect " + printable(unmet));
+  return lines;
+}
+
+Words inconclusive_lines(const Outcome& outcome) {
+  Words lines = by_reason(outcome.caveats());
+  for (std::string& line : lines) line = "inconclusive for " + printable(line);
   return lines;
 }
 

@@ -10,6 +10,7 @@ namespace distop {
 std::string summary_text(const Outcome& outcome);
 // What went wrong in the checks and in `expect`, one thing a line.
 Words failure_lines(const Outcome& outcome);
+Words inconclusive_lines(const Outcome& outcome);
 std::string timing_text(const Plan& plan, const Timing& timing);
 std::string plan_text(const Plan& plan, const Detail& detail);
 // A picture of the blocks and halos, where one or two dimensions are cut into a few parts.

@@ -1,6 +1,7 @@
 #include "report/dump.hpp"
 
 #include <filesystem>
+#include <set>
 
 #include "check/subject/folder.hpp"
 #include "core/files.hpp"
@@ -10,6 +11,28 @@
 namespace distop {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+// read_documents() has reported a folder that cannot be read.
+std::set<fs::path> folders_without_case(const std::string& dumps) {
+  std::set<fs::path> folders;
+  if (fs::exists(dumps + "/case.json")) return folders;
+  std::error_code failed;
+  for (fs::recursive_directory_iterator at(dumps, failed), end; !failed && at != end;
+       at.increment(failed)) {
+    const std::string name = at->path().filename();
+    // What lies within a case's folder is that case's.
+    if (name.starts_with('.') || fs::exists(at->path() / "case.json"))
+      at.disable_recursion_pending();
+    if (!glob_matches("*.rank*.npy", name)) continue;
+    const fs::path folder = at->path().parent_path();
+    folders.insert(folder.filename() == "results" ? folder.parent_path() : folder);
+  }
+  return folders;
+}
+
+}  // namespace
 
 void begin_dump(const std::string& folder) {
   if (fs::is_symlink(folder))
@@ -64,6 +87,12 @@ std::vector<Document> dumped_cases(const std::string& dumps) {
       document = {document.file, error.what(), error.code()};
     }
     documents.push_back(std::move(document));
+  }
+  for (const fs::path& folder : folders_without_case(dumps)) {
+    documents.push_back({folder,
+                         "this folder holds a case's tensors but no case.json, so it cannot be "
+                         "checked. Dump it again, or give its case with --scenario.",
+                         Code::io});
   }
   return documents;
 }

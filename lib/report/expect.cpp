@@ -67,9 +67,17 @@ Detail detail_for(const Json& expect) {
   return detail;
 }
 
-}  // namespace
+// A result that was never written is no proof that a check can fail.
+void require_results(Outcome& outcome) {
+  if (!outcome.verdict) return;
+  for (const Check& check : outcome.verdict->checks) {
+    if (check.is_missing)
+      outcome.unmet.push_back(
+          fmt::format("failed: {} has files missing, so it was not judged", check.tensor));
+  }
+}
 
-void conclude(Outcome& outcome) {
+void hold_against_expect(Outcome& outcome) {
   if (outcome.verdict && !outcome.verdict->skipped.empty())
     outcome.skipped = outcome.verdict->skipped;
   const bool checks_pass = outcome.failed_kinds().empty();
@@ -81,15 +89,28 @@ void conclude(Outcome& outcome) {
   if (outcome.error && !expect.contains("error")) return;
   if (!outcome.error && !outcome.verdict) {
     // A plan has no checks, so what is expected of those is left to a run.
-    for (const char* key : {"failed", "checks", "reference", "timing", "status"}) expect.erase(key);
+    for (const char* key :
+         {"failed", "checks", "reference", "timing", "status", "inconclusive", "diagnosis"})
+      expect.erase(key);
   }
   if (expect.contains("failed") && expect["failed"].is_array())
     std::sort(expect["failed"].begin(), expect["failed"].end());
   match(expect, case_json(outcome, detail_for(expect)), "", outcome.unmet);
+  if (expect.contains("failed")) require_results(outcome);
   if (outcome.error && is_fault(outcome.error->code()) && !outcome.unmet.empty()) return;
   outcome.status = outcome.unmet.empty() && (checks_pass || expect.contains("failed"))
                        ? Status::passed
                        : Status::failed;
+}
+
+}  // namespace
+
+void conclude(Outcome& outcome, bool strict) {
+  hold_against_expect(outcome);
+  const bool is_foreseen = outcome.entry.json.contains(Json::json_pointer("/expect/inconclusive"));
+  const bool has_passed = outcome.status == Status::passed && outcome.failed_kinds().empty();
+  if (strict && has_passed && !is_foreseen && !outcome.caveats().empty())
+    outcome.status = Status::failed;
 }
 
 }  // namespace distop

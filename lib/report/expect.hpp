@@ -5,6 +5,7 @@
 namespace distop {
 
 // Sets the status from the error, the checks and `expect`, which is a fragment of the report.
-void conclude(Outcome& outcome);
+// With `strict`, a pass that is inconclusive fails, unless `expect` foresees that.
+void conclude(Outcome& outcome, bool strict);
 
 }  // namespace distop

@@ -19,7 +19,8 @@ std::string open_report(const Totals& totals) {
              {{"passed", totals.count(Status::passed)},
               {"failed", totals.count(Status::failed)},
               {"errors", totals.count(Status::error)},
-              {"skipped", totals.count(Status::skipped)}}}};
+              {"skipped", totals.count(Status::skipped)},
+              {"inconclusive", totals.inconclusive}}}};
   if (!totals.environment.empty()) head["environment"] = totals.environment;
   if (!totals.incomplete.empty()) head["incomplete"] = totals.incomplete;
   std::string text = to_text(head);
@@ -44,17 +45,24 @@ std::string junit_case(const Outcome& outcome) {
       R"(    <testcase name="{}" classname="distop.{}" time="{:.3f}")",
       markup_escaped(outcome.entry.name),
       markup_escaped(outcome.op_name().empty() ? "scenario" : outcome.op_name()), outcome.seconds);
-  if (outcome.status == Status::passed) return text + "/>\n";
+  const Words doubts = inconclusive_lines(outcome);
+  if (outcome.status == Status::passed && doubts.empty()) return text + "/>\n";
+  if (outcome.status == Status::passed) {
+    return text + fmt::format("><system-out>{}</system-out></testcase>\n",
+                              markup_escaped(join(doubts, "; ")));
+  }
   if (outcome.status == Status::skipped) {
     return text +
            fmt::format("><skipped message=\"{}\"/></testcase>\n", markup_escaped(outcome.skipped));
   }
   Words lines = failure_lines(outcome);
   if (outcome.error) lines.insert(lines.begin(), outcome.error_text());
+  lines.insert(lines.end(), doubts.begin(), doubts.end());
   if (!outcome.repro.empty()) lines.push_back("rerun: " + outcome.repro);
   for (std::string& line : lines) line = markup_escaped(line);
   const Words kinds = outcome.failed_kinds();
-  std::string type = kinds.empty() ? "expect" : join(kinds, ",");
+  std::string type = join(kinds, ",");
+  if (kinds.empty()) type = outcome.unmet.empty() ? "inconclusive" : "expect";
   if (outcome.error) type = name_of(outcome.error->code());
   return text + fmt::format("><{0} type=\"{1}\" message=\"{2}\">{3}</{0}></testcase>\n",
                             outcome.status == Status::error ? "error" : "failure", type,
@@ -133,6 +141,7 @@ Format html_format(const Detail& detail) {
     own.most_ranks = 512;
     Json json = case_json(outcome, own);
     json["lines"] = failure_lines(outcome);
+    for (const std::string& line : inconclusive_lines(outcome)) json["lines"].push_back(line);
     return separator(before) + inert(to_text(json));
   };
   return {head, piece, [=](const Totals&) {

@@ -97,7 +97,7 @@ std::string ReportedBatch::repro(const Outcome& outcome, const Words& source) co
 
 Status ReportedBatch::agree_on_status(Outcome& outcome) {
   try {
-    if (world_.is_root()) conclude(outcome);
+    if (world_.is_root()) conclude(outcome, options_.strict);
   } catch (...) {
     outcome.error = current_error();
     outcome.status = Status::error;

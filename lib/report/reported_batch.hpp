@@ -10,6 +10,7 @@ struct ReportOptions {
   ReportSettings reports;
   std::string dump;  // the folder, if tensors are dumped
   bool print = false;
+  bool strict = false;  // see conclude()
   // The command that reruns a case, before and after the words that choose it.
   Words rerun_start;
   Words rerun_end;

@@ -86,14 +86,18 @@ void Reporter::print(const std::string& text) {
 void Reporter::show(const Outcome& outcome) {
   const bool bad = outcome.status == Status::failed || outcome.status == Status::error;
   const bool timed = outcome.verdict && outcome.verdict->timing;
-  if (!bad && (settings_.quiet || (settings_.brief && !timed))) return;
+  const Words doubts = inconclusive_lines(outcome);
+  // The fuzzer draws data that overflows on purpose, so there the count is enough.
+  const bool is_notable = timed || (!doubts.empty() && totals_.command != "fuzz");
+  if (!bad && (settings_.quiet || (settings_.brief && !is_notable))) return;
   const std::string label = painted(outcome.status, labels[static_cast<int>(outcome.status)]);
   const std::string name = printable(outcome.entry.name);
   std::string text = fmt::format("{} {:<36} {}\n", label, name, summary_text(outcome));
   if (outcome.plan && settings_.detail.planning && !settings_.brief)
     text += plan_text(*outcome.plan, settings_.detail);
   if (timed && outcome.plan) text += timing_text(*outcome.plan, *outcome.verdict->timing);
-  const Words lines = bad ? failure_lines(outcome) : Words();
+  Words lines = bad ? failure_lines(outcome) : Words();
+  lines.insert(lines.end(), doubts.begin(), doubts.end());
   for (const std::string& line : lines) text += "      " + line + "\n";
   write(text);
   if (bad && outcome.error) complain(outcome.error_text());
@@ -122,6 +126,7 @@ void Reporter::add(const Outcome& outcome) {
     std::fwrite(piece.data(), 1, piece.size(), file.pieces.get());  // save() finds a failure
   }
   ++totals_.counts[static_cast<int>(outcome.status)];
+  totals_.inconclusive += outcome.caveats().empty() ? 0 : 1;
   totals_.seconds = now_in_seconds() - start_;
   exit_status_ = std::max(exit_status_, outcome.exit_status());
   current_ = nullptr;
@@ -184,10 +189,11 @@ int Reporter::finish(const std::string& incomplete) {
   if (!recap_.empty()) write("\n" + join(recap_, ""));
   const Index bad = totals_.count(Status::failed) + totals_.count(Status::error);
   if (bad > std::ssize(recap_)) write(fmt::format("and {} more\n", bad - std::ssize(recap_)));
-  const std::string summary =
+  std::string summary =
       fmt::format("{} passed, {} failed, {}, {} skipped in {:.1f} s", totals_.count(Status::passed),
                   totals_.count(Status::failed), counted(totals_.count(Status::error), "error"),
                   totals_.count(Status::skipped), totals_.seconds);
+  if (totals_.inconclusive > 0) summary += fmt::format("; {} inconclusive", totals_.inconclusive);
   if (!settings_.quiet || bad > 0)
     write(painted(bad > 0 ? Status::failed : Status::passed, summary) + "\n");
   if (!incomplete.empty()) complain("distop: the run is incomplete: " + incomplete);

@@ -1,11 +1,13 @@
 #include "scenario/catalogue.hpp"
 
 #include <filesystem>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "core/files.hpp"
 #include "plan/plan.hpp"
+#include "scenario/hard.hpp"
 #include "scenario/read.hpp"
 
 namespace distop {
@@ -78,7 +80,7 @@ std::vector<Document> read_documents(const Words& paths) {
 
 std::string Entry::folder() const { return fs::path(file).parent_path(); }
 
-Catalogue::Catalogue(const std::vector<Document>& documents, Overrides overrides)
+Catalogue::Catalogue(const std::vector<Document>& documents, Overrides overrides, bool hard)
     : overrides_(std::move(overrides)) {
   for (const Document& document : documents) {
     try {
@@ -88,6 +90,36 @@ Catalogue::Catalogue(const std::vector<Document>& documents, Overrides overrides
     }
   }
   make_unique(names_);
+  if (!hard) return;
+  for (Index plain = 0; plain < plain_cases(); ++plain) add_hard_cases(plain);
+  make_unique(names_);
+}
+
+void Catalogue::add_hard_cases(Index plain) {
+  const Entry base = plain_entry(plain);
+  // What a case expects of its checks holds for its own data alone.
+  for (const char* key :
+       {"/expect/failed", "/expect/checks", "/expect/inconclusive", "/expect/diagnosis"}) {
+    if (base.json.contains(Json::json_pointer(key)) && !base.json[Json::json_pointer(key)].empty())
+      return;
+  }
+  try {
+    const Case source = read_case(base.json, base.folder(), 0);
+    for (const FillKind fill : hard_fills_for(make_plan(source))) {
+      hard_.push_back({plain, fill});
+      names_.push_back(fmt::format("{} [hard={}]", base.name, name_of(fill)));
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+    // The case meets this same error when it is run.
+  }
+}
+
+std::vector<Index> Catalogue::in_order() const {
+  std::vector<Index> indices(size());
+  std::iota(indices.begin(), indices.end(), 0);
+  if (!hard_.empty())
+    std::ranges::stable_sort(indices, {}, [&](Index index) { return plain_of(index); });
+  return indices;
 }
 
 void Catalogue::add_document(const Document& document) {
@@ -198,6 +230,15 @@ std::size_t Catalogue::template_of(Index index) const {
 }
 
 Entry Catalogue::entry(Index index) const {
+  Entry entry = plain_entry(plain_of(index));
+  if (index < plain_cases()) return entry;
+  const Case source = read_case(entry.json, entry.folder(), 0);
+  entry.json = with_hard_fill(entry.json, make_plan(source), hard_[index - plain_cases()].fill);
+  entry.name = names_[index];
+  return entry;
+}
+
+Entry Catalogue::plain_entry(Index index) const {
   const Template& sweep = templates_[template_of(index)];
   Entry entry = sweep.base;
   entry.name = names_[index];
@@ -214,7 +255,7 @@ Entry Catalogue::entry(Index index) const {
 }
 
 bool Catalogue::may_skip(Index index, const Error& refusal) {
-  Template& sweep = templates_[template_of(index)];
+  Template& sweep = templates_[template_of(plain_of(index))];
   const auto is_skippable = [](Code code) {
     return code == Code::shape_mismatch || code == Code::empty_block || code == Code::bad_layout ||
            code == Code::unsupported;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/fill.hpp"
 #include "scenario/json.hpp"
 
 namespace distop {
@@ -34,14 +35,19 @@ struct Entry {
 // All cases of some documents, each with a name of its own. A sweep's cases are made on demand.
 class Catalogue {
  public:
-  Catalogue(const std::vector<Document>& documents, Overrides overrides);
+  // With `hard`, each case is followed by itself on each hard fill that it can take.
+  Catalogue(const std::vector<Document>& documents, Overrides overrides, bool hard = false);
 
   Index size() const { return std::ssize(names_); }
   const std::string& name(Index index) const { return names_[index]; }
+  // That of the case which a hard one was made from; its own for any other.
+  const std::string& plain_name(Index index) const { return names_[plain_of(index)]; }
+  // Each hard case right after the one that it was made from.
+  std::vector<Index> in_order() const;
   Entry entry(Index index) const;
   // Whether the case stands for a file or a sweep that could not be read.
   bool is_unreadable(Index index) const {
-    return templates_[template_of(index)].base.error.has_value();
+    return templates_[template_of(plain_of(index))].base.error.has_value();
   }
 
   // Whether `skip_invalid` turns this refusal of the case into a skip.
@@ -60,7 +66,17 @@ class Catalogue {
     bool skip_invalid = false;
     std::optional<bool> has_valid_case;
   };
+  struct Hard {
+    Index plain;
+    FillKind fill;
+  };
 
+  Index plain_cases() const { return size() - std::ssize(hard_); }
+  Index plain_of(Index index) const {
+    return index < plain_cases() ? index : hard_[index - plain_cases()].plain;
+  }
+  Entry plain_entry(Index index) const;
+  void add_hard_cases(Index plain);
   void add_document(const Document& document);
   void add_case(Entry entry);
   void read_sweep(Template& sweep) const;
@@ -71,6 +87,7 @@ class Catalogue {
 
   Overrides overrides_;
   std::deque<Template> templates_;
+  std::vector<Hard> hard_;  // their indices follow those of all plain cases
   Words names_;
 };
 

@@ -117,7 +117,12 @@ class CaseReader {
     if (!fill) return std::nullopt;
     const std::string word = fill->json().is_string() ? lower_case(fill->text()) : "";
     if (!fill->json().is_number() && word != "inf" && word != "-inf" && word != "nan") {
-      return Fill{static_cast<FillKind>(fill->choice(words_of(fill_names))), 0, {}};
+      const auto kind = static_cast<FillKind>(fill->choice(words_of(fill_names)));
+      if (is_integer(case_.dtype) && (kind == FillKind::small || kind == FillKind::masked)) {
+        fail(Code::bad_value, fill->path(), "\"{}\" needs a floating-point dtype, not {}.",
+             name_of(kind), name_of(case_.dtype));
+      }
+      return Fill{kind, 0, {}};
     }
     const double number = fill->real();
     if (is_integer(case_.dtype) &&

@@ -19,6 +19,45 @@ Words Outcome::failed_kinds() const {
   return kinds;
 }
 
+std::optional<int> Outcome::first_failed_step() const {
+  if (!verdict || !source->chain) return std::nullopt;
+  const auto first = std::ranges::find(verdict->checks, false, &Check::passed);
+  if (first == verdict->checks.end() || !first->is_step_known) return std::nullopt;
+  return first->step;
+}
+
+std::vector<Remark> Outcome::caveats() const {
+  if (!verdict) return {};
+  std::vector<Remark> all = verdict->caveats;
+  for (const Check& check : verdict->checks) {
+    if (!check.inconclusive.empty()) all.push_back({check.tensor, check.inconclusive});
+  }
+  const auto has_compared = [](const Check& check) { return check.elements > 0 || !check.passed; };
+  if (all.empty() && std::ranges::none_of(verdict->checks, has_compared)) {
+    for (const Check& check : verdict->checks) {
+      if (check.kind == Check::Kind::allclose) all.push_back({check.tensor, "it has no elements"});
+    }
+  }
+  return all;
+}
+
+Words Outcome::inconclusive() const {
+  Words tensors;
+  for (const Remark& caveat : caveats()) {
+    if (std::ranges::count(tensors, caveat.tensor) == 0) tensors.push_back(caveat.tensor);
+  }
+  return tensors;
+}
+
+Words Outcome::diagnosis() const {
+  if (!verdict) return {};
+  std::vector<Remark> causes;
+  for (const Check& check : verdict->checks) {
+    if (!check.diagnosis.empty()) causes.push_back({check.tensor, check.diagnosis});
+  }
+  return by_reason(causes);
+}
+
 std::string Outcome::error_text() const {
   if (!error) return "";
   std::string text = entry.file == "-" ? "stdin" : entry.file;

@@ -30,6 +30,14 @@ struct Outcome {
   std::string op_name() const;
   // The kinds of check that failed, sorted.
   Words failed_kinds() const;
+  // In a chain; none if the fault may lie in a step whose values are hidden.
+  std::optional<int> first_failed_step() const;
+  // Why passes of its tensors mean nothing.
+  std::vector<Remark> caveats() const;
+  // Those tensors, each once.
+  Words inconclusive() const;
+  // The likely causes of its failures, each with the tensors that it explains.
+  Words diagnosis() const;
   // The error with its file, case and path in front.
   std::string error_text() const;
   int exit_status() const;

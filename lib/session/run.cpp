@@ -1,5 +1,6 @@
 #include "session/run.hpp"
 
+#include "check/expected/case_reference.hpp"
 #include "check/movements.hpp"
 #include "check/subject/folder.hpp"
 #include "check/subject/gathered.hpp"
@@ -76,6 +77,19 @@ void judge_gathered(Executor& executor, const RunOptions& options, const WholeTe
   });
 }
 
+// The results of the step that a planted fault struck, where no check has failed.
+std::vector<Remark> unseen(const Plan& plan, const Fault& fault) {
+  const auto is_struck = [&](const Stage& stage) { return &stage == fault.stage; };
+  const bool is_backward = std::ranges::any_of(plan.backward, is_struck);
+  std::vector<Remark> caveats;
+  for (const Result& result : results_of(plan)) {
+    if (result.is_gradient() == is_backward &&
+        std::ranges::count(steps_making(plan, result), fault.stage->step) > 0)
+      caveats.push_back({result.name, "the planted fault changed nothing that a check can see"});
+  }
+  return caveats;
+}
+
 // Small cases are quicker gathered, and some others need whole tensors.
 bool is_judged_in_place(const Plan& plan, const Backend& backend, World& world,
                         const RunOptions& options) {
@@ -140,6 +154,8 @@ Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOpti
     judge_gathered(*executor, options, loaded, verdict);
   }
   append(verdict.checks, test_movements(subject));
+  if (fault && std::ranges::all_of(verdict.checks, &Check::passed))
+    verdict.caveats = unseen(plan, *fault);
   return verdict;
 }
 
@@ -147,10 +163,9 @@ Verdict check_folder(const Plan& plan, Backend& backend, JudgeOptions options,
                      const std::string& folder) {
   require_memory(plan, backend, World::alone(), {});
   options.arithmetic.foreign = true;
-  options.diagnose = true;
   FolderSubject subject(plan, folder);
   Verdict verdict;
-  verdict.checks = subject.unreadable();
+  verdict.caveats = subject.caveats();
   record(judge(subject, backend, options), verdict);
   return verdict;
 }

@@ -119,7 +119,13 @@ Check spot_check(DType dtype, const reference::Spot& spot) {
   const auto& [index, got, want, bound] = spot;
   Check check;
   check.elements = 1;
-  if (std::isfinite(got - want)) check.max_abs_error = std::abs(got - want);
+  if (std::isfinite(got - want)) {
+    check.max_abs_error = std::abs(got - want);
+    check.sensitivity = {.squares = std::pow(static_cast<long double>(want), 2),
+                         .tolerances = std::pow(static_cast<long double>(bound), 2),
+                         .finite = 1,
+                         .rejects_zeros = std::abs(want) > bound};
+  }
   if (!Closeness(accumulator_of(dtype), {}).accepts(got, want, bound)) {
     check.passed = false;
     check.mismatches = 1;

@@ -8,34 +8,8 @@ namespace distop {
 namespace {
 
 using reference::Estimate;
-using reference::Patch;
 using reference::Precision;
 using reference::Query;
-
-// Serves tiles of a result that is known whole.
-class KnownEvaluator final : public reference::Evaluator {
- public:
-  explicit KnownEvaluator(Estimate whole) : whole_(std::move(whole)) {}
-
-  Index tile_size() const override { return default_tile; }
-  double cost(const Patch& tile) const override {
-    return static_cast<double>(volume(tile.box.shape));
-  }
-
-  Estimate evaluate(const Patch& tile, const reference::Team& /*team*/) override {
-    const Box all = whole_box(whole_.value.shape);
-    Estimate part{Array::zeros(tile.box.shape), std::vector<double>(volume(tile.box.shape))};
-    copy_shared(all, whole_.value.values.data(), tile.box, part.value.values.data());
-    copy_shared(all, whole_.bound.data(), tile.box, part.bound.data());
-    if (whole_.excused.empty()) return part;
-    part.excused.resize(part.value.size());
-    copy_shared(all, whole_.excused.begin(), tile.box, part.excused.begin());
-    return part;
-  }
-
- private:
-  Estimate whole_;
-};
 
 // One pass of the kernels. Disturbing every operand by a small random fraction moves a sum by that
 // fraction of the norm of its terms, which is what its rounding depends on.
@@ -101,12 +75,12 @@ class PluginOp final : public reference::ReferenceOp {
       Query query, const reference::Resources& /*resources*/) const override {
     Arrays operands = read_operands(*this, query);
     if (query.kind == Query::Kind::derivative) {
-      return std::make_unique<KnownEvaluator>(
+      return reference::evaluator_of(
           derivative(operands, read_wholes(query.directions, inputs()), query.index));
     }
     const Direction pass =
         query.kind == Query::Kind::output ? Direction::forward : Direction::backward;
-    return std::make_unique<KnownEvaluator>(
+    return reference::evaluator_of(
         estimate(probed(pass, std::move(operands)), query.index, query.precision));
   }
 
@@ -130,8 +104,15 @@ class PluginOp final : public reference::ReferenceOp {
     const double terms = 8 + points_ / size;
     double mean = 0;
     for (const double norm : norms) mean += norm / size;
+    const bool is_finite = std::ranges::all_of(found.operands, all_finite, &Array::values);
     for (std::size_t j = 0; j < norms.size(); ++j) {
       const double value = result.value.values[j];
+      // The plugin would agree with its own NaN. What is right is unknown, but it is a number.
+      if (std::isnan(value) && is_finite) {
+        result.value.values[j] = 0;
+        result.bound[j] = HUGE_VAL;
+        continue;
+      }
       const reference::ErrorBound error =
           reference::error_of_sum(value, norms[j] + mean, terms, found.pattern);
       result.bound[j] = precision.bound(value, error);

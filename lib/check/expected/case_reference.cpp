@@ -51,9 +51,24 @@ std::vector<Result> results_of(const Plan& plan) {
   return results;
 }
 
-CaseReference::CaseReference(Subject& subject, Backend& backend, const JudgeOptions& options)
+std::vector<int> steps_making(const Plan& plan, const Result& result) {
+  if (!result.is_gradient()) return {result.step};
+  std::vector<int> steps;
+  const auto adds = [&](const Use& use) {
+    return use.tensor == result.tensor && use.differentiable;
+  };
+  for (int step = result.step; step < std::ssize(plan.steps); ++step) {
+    if (plan.steps[step].runs_backward && std::ranges::any_of(plan.steps[step].inputs, adds))
+      steps.push_back(step);
+  }
+  return steps;
+}
+
+CaseReference::CaseReference(Subject& subject, Backend& backend, const JudgeOptions& options,
+                             Mistake mistake)
     : subject_(&subject),
       options_(options),
+      mistake_(std::move(mistake)),
       resources_{.most = options.tile.value_or(default_tile), .everyone = subject.team(1)},
       operands_(subject, resources_) {
   for (int step = 0; step < std::ssize(plan().steps); ++step)
@@ -63,6 +78,7 @@ CaseReference::CaseReference(Subject& subject, Backend& backend, const JudgeOpti
 std::unique_ptr<reference::ReferenceOp> CaseReference::choose_op(int step, Backend& backend) {
   const Step& planned = plan().steps[step];
   const OpInfo& info = *planned.request->op;
+  if (auto mistaken = mistake_.op ? mistake_.op(step) : nullptr) return mistaken;
   if (info.from_plugin) {
     DISTOP_ASSERT(!options_.tile, "a plugin's op is judged on whole tensors only");
     uses_backend_ = true;
@@ -89,6 +105,7 @@ Query CaseReference::query(int step, Query::Kind kind, int index) {
               .precision = precision_of(plan(), options_.arithmetic, step, use),
               .inputs = operands_.inputs_of(planned)};
   if (is_gradient) query.output_gradients = operands_.output_gradients_of(planned);
+  if (mistake_.alter) mistake_.alter(step, query);
   return query;
 }
 
@@ -118,9 +135,8 @@ Evaluators CaseReference::evaluators_of(const Result& result) {
         evaluator(result.step, query(result.step, Query::Kind::output, *result.output)));
     return evaluators;
   }
-  for (int step = result.step; step < std::ssize(plan().steps); ++step) {
+  for (const int step : steps_making(plan(), result)) {
     const Step& planned = plan().steps[step];
-    if (!planned.runs_backward) continue;
     for (int i = 0; i < std::ssize(planned.inputs); ++i) {
       if (planned.inputs[i].tensor == result.tensor && planned.inputs[i].differentiable)
         evaluators.push_back(evaluator(step, query(step, Query::Kind::gradient, i)));
@@ -158,16 +174,26 @@ void CaseReference::for_each_expected(const Result& result,
   });
 }
 
+Estimate CaseReference::expected_whole(const Result& result) {
+  const BlockMap& map = blocks_of(result).map();
+  Estimate whole{Array::zeros(map.whole_shape()), {}};
+  for_each_expected(
+      result, [&](const Patch& tile, const Estimate& want) { assemble(map, tile, want, whole); });
+  return whole;
+}
+
 void assemble(const BlockMap& map, const Patch& tile, const Estimate& part, Estimate& whole) {
   map.copy_in(part.value.values.data(), tile, whole.value.values);
   if (!part.bound.empty()) {
     whole.bound.resize(whole.value.size());
     map.copy_in(part.bound.data(), tile, whole.bound);
   }
-  if (part.excused.empty()) return;
+  if (!part.noise.empty()) whole.noise.resize(whole.value.size());
+  if (part.excused.empty() && part.noise.empty()) return;
   map.for_each_run(tile, [&](Index in_tile, Index in_whole, Index count) {
     for (Index i = 0; i < count; ++i) {
-      if (part.excused[in_tile + i]) whole.excuse(in_whole + i);
+      if (part.is_excused(in_tile + i)) whole.excuse(in_whole + i);
+      if (!part.noise.empty()) whole.noise[in_whole + i] = part.noise[in_tile + i];
     }
   });
 }

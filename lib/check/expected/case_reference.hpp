@@ -22,11 +22,23 @@ struct Result {
 // In the order in which they are made.
 std::vector<Result> results_of(const Plan& plan);
 
+// One for an output; for a gradient, each that adds to it.
+std::vector<int> steps_making(const Plan& plan, const Result& result);
+
+// A way to get a case wrong, which the reference can follow to see whether the subject did.
+struct Mistake {
+  std::string cause;  // a sentence
+  // Either may be empty. The first gives null for a step that keeps its op.
+  std::function<std::unique_ptr<reference::ReferenceOp>(int step)> op = nullptr;
+  std::function<void(int step, reference::Query&)> alter = nullptr;
+};
+
 // What each result of a case should be, tile by tile, given the values that its step got from the
 // subject. All judges make the same calls in the same order.
 class CaseReference {
  public:
-  CaseReference(Subject& subject, Backend& backend, const JudgeOptions& options);
+  CaseReference(Subject& subject, Backend& backend, const JudgeOptions& options,
+                Mistake mistake = {});
   CaseReference(const CaseReference&) = delete;
   CaseReference& operator=(const CaseReference&) = delete;
   ~CaseReference() = default;
@@ -46,6 +58,8 @@ class CaseReference {
   void for_each_expected(
       const Result& result,
       const std::function<void(const reference::Patch&, reference::Estimate)>& take);
+  // Flat, as a BlockMap lays it out. It needs whole tensors.
+  reference::Estimate expected_whole(const Result& result);
 
   // The parts of that, for the adjoint test, which asks other questions of the same steps.
   reference::Query query(int step, reference::Query::Kind kind, int index);
@@ -67,6 +81,7 @@ class CaseReference {
 
   Subject* subject_;
   JudgeOptions options_;
+  Mistake mistake_;
   reference::Resources resources_;
   Operands operands_;
   std::vector<std::unique_ptr<reference::ReferenceOp>> ops_;  // these two by step

@@ -1,53 +1,14 @@
 #include "check/expected/hidden_values.hpp"
 
+#include <numeric>
+
+#include "check/expected/simulation.hpp"
+
+// Bounds that are carried from step to step grow as if every rounding did its worst, and after a
+// few steps exceed the values. So the case is run with simulated roundings, and the allowance
+// follows from how far its results move.
 namespace distop {
 namespace {
-
-reference::Estimate expected_whole(CaseReference& reference, const Result& result) {
-  const BlockMap& map = reference.blocks_of(result).map();
-  reference::Estimate whole{Array::zeros(map.whole_shape()), {}};
-  reference.for_each_expected(result,
-                              [&](const reference::Patch& tile, const reference::Estimate& want) {
-                                assemble(map, tile, want, whole);
-                              });
-  return whole;
-}
-
-// Moves each element by about its bound. `disturbance` seeds the directions, its sign reverses
-// them, and 0 moves nothing.
-Array disturbed(reference::Estimate estimate, int disturbance, const std::string& name) {
-  if (disturbance == 0) return std::move(estimate.value);
-  std::vector<double> noise(estimate.bound.size());
-  FillGenerator({}, DType::float32, std::abs(disturbance), name)
-      .make(0, std::ssize(noise), noise.data());
-  for (std::size_t i = 0; i < noise.size(); ++i) {
-    const double distance = estimate.bound[i] * (0.5 + std::abs(noise[i]) / 2);
-    estimate.value.values[i] += std::copysign(distance, noise[i] * disturbance);
-  }
-  return std::move(estimate.value);
-}
-
-// The results that the subject shows, as they come out of the reference from the givens alone.
-WholeTensors results_when_disturbed(Subject& subject, Backend& backend, const JudgeOptions& options,
-                                    int disturbance) {
-  const Plan& plan = subject.plan();
-  CaseReference reference(subject, backend, options);
-  Operands& operands = reference.operands();
-  for (const Tensor& tensor : plan.tensors) {
-    if (tensor.role != Tensor::Role::input || !rounds_when_combined(tensor)) continue;
-    const reference::Patch all{0, whole_box(tensor.layout->shape)};
-    operands.assume(tensor.value,
-                    disturbed(operands.blocks(tensor, tensor.value).read_with_bounds(all),
-                              disturbance, tensor.name));
-  }
-  WholeTensors shown;
-  for (const Result& result : results_of(plan)) {
-    reference::Estimate want = expected_whole(reference, result);
-    if (subject.shows(result.value)) shown[result.value] = want.value;
-    operands.assume(result.value, disturbed(std::move(want), disturbance, result.name));
-  }
-  return shown;
-}
 
 // Whether a step may have got something other than what the judge can read. A recording never
 // tells: a fused program writes a rounded value, and goes on with the unrounded one.
@@ -66,29 +27,142 @@ bool hides_operands(Subject& subject) {
                              [&](const Result& result) { return !subject.shows(result.value); });
 }
 
+long double root_mean_square(const std::vector<long double>& values) {
+  const long double squares =
+      std::inner_product(values.begin(), values.end(), values.begin(), 0.0L);
+  return std::sqrt(squares / static_cast<long double>(values.size()));
+}
+
+// How far one result has moved in the simulated runs.
+class Deviations {
+ public:
+  Deviations(BlockMap map, Array still)
+      : map_(std::move(map)),
+        still_(std::move(still)),
+        squares_(still_.size()),
+        sizes_(map_.arrays()),
+        alongs_(map_.arrays()) {}
+
+  void add(const Array& moved) {
+    for (Index array = 0; array < map_.arrays(); ++array) {
+      long double squares = 0;
+      long double along = 0;
+      map_.for_each_run({array, map_.box_of(array)}, [&](Index, Index first, Index count) {
+        for (Index i = first; i < first + count; ++i) {
+          const long double deviation = deviation_at(i, moved);
+          squares_[i] += deviation * deviation;
+          if (std::isinf(deviation) || deviation == 0) continue;
+          squares += deviation * deviation;
+          along += deviation * still_.values[i];
+          largest_ = std::max(largest_, static_cast<double>(std::abs(deviation)));
+        }
+      });
+      sizes_[array].push_back(std::sqrt(squares));
+      alongs_[array].push_back(along);
+    }
+  }
+
+  // The runs magnify the roundings 2.5 times. The further factors here make up for how few the runs
+  // are: by Student's t, a right result exceeds an element's allowance about once in 10^8, and each
+  // of a tensor's less than once in 10^4.
+  Allowance allowance(bool may_jump) const {
+    Allowance allowed;
+    for (const long double squares : squares_) {
+      const auto deviation = static_cast<double>(std::sqrt(squares / simulated_runs));
+      allowed.elements.push_back(8 * deviation + (may_jump ? 2 * largest_ : 0));
+    }
+    for (Index array = 0; array < map_.arrays(); ++array) {
+      const std::vector<long double>& sizes = sizes_[array];
+      const long double mean = std::accumulate(sizes.begin(), sizes.end(), 0.0L) / simulated_runs;
+      const long double variance = std::pow(root_mean_square(sizes), 2) - mean * mean;
+      allowed.sizes.push_back(mean + 4 * std::sqrt(std::max(variance, 0.0L)));
+      allowed.alongs.push_back(3 * root_mean_square(alongs_[array]));
+    }
+    return allowed;
+  }
+
+ private:
+  // Infinite where rounding decides whether the element is finite.
+  long double deviation_at(Index i, const Array& moved) const {
+    const double from = still_.values[i];
+    const double to = moved.values[i];
+    if (from == to || (std::isnan(from) && std::isnan(to))) return 0;
+    return std::isfinite(from) && std::isfinite(to) ? static_cast<long double>(to) - from
+                                                    : HUGE_VAL;
+  }
+
+  BlockMap map_;
+  Array still_;
+  std::vector<long double> squares_;  // by element
+  double largest_ = 0;
+  std::vector<std::vector<long double>> sizes_;  // these two by array and run
+  std::vector<std::vector<long double>> alongs_;
+};
+
+// In 16 bits, rounding flips many a relu and changes many a maximum, and the runs meet only some of
+// those. So any element of a gradient that follows may jump as far as one did in them.
+bool may_jump(const CaseReference& reference, const Result& result) {
+  const Plan& plan = reference.plan();
+  if (!is_16_bit(plan.source->dtype) || !result.is_gradient()) return false;
+  for (int step = result.step; step < std::ssize(plan.steps); ++step) {
+    if (reference.op(step).has_jumps()) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void assume_expected(CaseReference& reference, const Result& result) {
-  reference.operands().assume(result.value, expected_whole(reference, result).value);
+  reference.operands().assume(result.value, reference.expected_whole(result).value);
 }
 
-// Each hidden value is moved in several ways, and in both directions. Twice the most that this does
-// to an element is allowed.
-WholeTensors allowance_for_hidden_values(Subject& subject, Backend& backend,
-                                         const JudgeOptions& options) {
-  WholeTensors allowance;
-  if (!hides_operands(subject)) return allowance;
-  const WholeTensors still = results_when_disturbed(subject, backend, options, 0);
-  for (const int disturbance : {1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6}) {
-    for (const auto& [value, moved] :
-         results_when_disturbed(subject, backend, options, disturbance)) {
-      const Array& from = still.at(value);
-      Array& most = allowance.try_emplace(value, Array::zeros(from.shape)).first->second;
-      for (Index i = 0; i < from.size(); ++i)
-        most.values[i] = std::max(most.values[i], 2 * std::abs(moved.values[i] - from.values[i]));
-    }
+std::map<ValueId, Allowance> allowances_for_hidden_values(Subject& subject, Backend& backend,
+                                                          const JudgeOptions& options) {
+  if (!hides_operands(subject)) return {};
+  CaseReference reference(subject, backend, options);
+  WholeTensors still = simulated_results(subject, backend, options, std::nullopt);
+  std::map<ValueId, Deviations> deviations;
+  for (const Result& result : results_of(subject.plan())) {
+    if (!still.contains(result.value)) continue;
+    deviations.try_emplace(result.value, reference.blocks_of(result).map(),
+                           std::move(still.at(result.value)));
   }
-  return allowance;
+  for (int run = 0; run < simulated_runs; ++run) {
+    for (const auto& [value, moved] : simulated_results(subject, backend, options, run))
+      deviations.at(value).add(moved);
+  }
+  std::map<ValueId, Allowance> allowances;
+  for (const Result& result : results_of(subject.plan())) {
+    if (!deviations.contains(result.value)) continue;
+    allowances[result.value] = deviations.at(result.value).allowance(may_jump(reference, result));
+  }
+  return allowances;
+}
+
+void widen(reference::Estimate& want, const Allowance& allowance, const BlockMap& map,
+           const reference::Patch& tile) {
+  std::vector<double> extra(want.value.size());
+  map.copy_out(allowance.elements, tile, extra.data());
+  widen(want, extra);
+  for (Index i = 0; i < want.value.size(); ++i) {
+    if (std::isinf(extra[i])) want.excuse(i);
+  }
+}
+
+bool shows_operands(const Subject& subject, const Result& result) {
+  const Plan& plan = subject.plan();
+  return std::ranges::all_of(steps_making(plan, result), [&](int index) {
+    const Step& step = plan.steps[index];
+    const auto shows_value = [&](const Use& use) {
+      return subject.shows(plan.tensors[use.tensor].value);
+    };
+    const auto shows_gradient = [&](const Use& use) {
+      const Tensor& tensor = plan.tensors[use.tensor];
+      return !result.is_gradient() || !tensor.differentiable || subject.shows(tensor.gradient);
+    };
+    return std::ranges::all_of(step.inputs, shows_value) &&
+           std::ranges::all_of(step.outputs, shows_gradient);
+  });
 }
 
 }  // namespace distop

@@ -8,9 +8,23 @@ namespace distop {
 // Makes the reference's value of a result the one that later steps read.
 void assume_expected(CaseReference& reference, const Result& result);
 
-// The subject's hidden values differ from those by up to their bounds, and that reaches its
-// results. This is how far, element by element. It is empty if nothing is hidden.
-WholeTensors allowance_for_hidden_values(Subject& subject, Backend& backend,
-                                         const JudgeOptions& options);
+// The subject's hidden values differ from those by their rounding, and that reaches its results.
+// This is how far, for one result.
+struct Allowance {
+  std::vector<double> elements;  // flat; infinite for one that may be anything
+  // By array, for WholeTensorTest: the error's norm, and its inner product with the right result.
+  std::vector<long double> sizes;
+  std::vector<long double> alongs;
+};
+
+// It is empty if nothing is hidden.
+std::map<ValueId, Allowance> allowances_for_hidden_values(Subject& subject, Backend& backend,
+                                                          const JudgeOptions& options);
+
+void widen(reference::Estimate& want, const Allowance& allowance, const BlockMap& map,
+           const reference::Patch& tile);
+
+// Whether the subject shows all that the steps which make a result have read.
+bool shows_operands(const Subject& subject, const Result& result);
 
 }  // namespace distop

@@ -1,17 +1,18 @@
 #include "check/subject/folder.hpp"
 
-#include <filesystem>
-
-#include "check/diagnosis.hpp"
 #include "core/npy.hpp"
 
 namespace distop {
 namespace {
 
+namespace fs = std::filesystem;
+
 // What a program left for one value. A block that is missing or misshapen is named in `problems`.
 struct Submitted {
   BlockList blocks;
   Words problems;
+  bool is_missing = false;
+  std::vector<fs::file_time_type> times;  // of the files that are there
 };
 
 Submitted read_blocks(const Layout& layout, const std::string& folder, const std::string& name) {
@@ -20,7 +21,10 @@ Submitted read_blocks(const Layout& layout, const std::string& folder, const std
     const Dims shape = layout.block(position).shape;
     const std::string path = folder + "/" + block_file(name, layout.mesh.rank_at(position));
     Array& block = submitted.blocks.emplace_back(Array{shape, {}});
-    if (volume(shape) == 0 && !std::filesystem::exists(path)) continue;
+    std::error_code absent;
+    const fs::file_time_type time = fs::last_write_time(path, absent);
+    if (absent && volume(shape) == 0) continue;
+    if (!absent) submitted.times.push_back(time);
     try {
       block = read_npy(path);
       if (block.shape == shape || (block.size() == 0 && volume(shape) == 0)) continue;
@@ -28,6 +32,7 @@ Submitted read_blocks(const Layout& layout, const std::string& folder, const std
           fmt::format("{} has shape {}, not {}.", path, to_text(block.shape), to_text(shape)));
     } catch (const Error& error) {
       submitted.problems.emplace_back(error.what());
+      submitted.is_missing = true;
     }
   }
   return submitted;
@@ -49,26 +54,41 @@ FolderSubject::FolderSubject(const Plan& plan, const std::string& folder) : Subj
     }
     blocks_[given.value] = std::move(dumped.blocks);
   }
+  // A dump writes this file last. Without it the time is the earliest there is.
+  std::error_code absent;
+  dumped_at_ = fs::last_write_time(folder + "/case.json", absent);
   for (const Tensor& tensor : plan.tensors) {
-    if (tensor.role == Tensor::Role::output) read_result(folder, tensor.name, tensor.value);
-    if (tensor.role == Tensor::Role::input && tensor.differentiable)
-      read_result(folder, tensor.gradient_name(), tensor.gradient);
+    if (tensor.role != Tensor::Role::input)
+      read_result(folder, {&tensor, tensor.value, tensor.name});
+    // An output's name for a gradient is that of the one which is sent into it.
+    if (tensor.role != Tensor::Role::output && tensor.differentiable)
+      read_result(folder, {&tensor, tensor.gradient, tensor.gradient_name()});
   }
 }
 
-void FolderSubject::read_result(const std::string& folder, const std::string& name, ValueId value) {
+const Unreadable* FolderSubject::unreadable(ValueId value) const {
+  const auto found = unreadable_.find(value);
+  return found == unreadable_.end() ? nullptr : &found->second;
+}
+
+void FolderSubject::read_result(const std::string& folder, const NamedValue& result) {
   constexpr std::size_t most_problems = 8;
-  const Layout& layout = *plan().values[value].layout;
-  Submitted submitted = read_blocks(layout, folder + "/results", name);
+  Submitted submitted =
+      read_blocks(*plan().values[result.value].layout, folder + "/results", result.name);
+  const bool is_optional = result.tensor->role == Tensor::Role::intermediate;
+  if (is_optional && submitted.times.empty()) return;
+  if (std::ranges::any_of(submitted.times, [&](auto time) { return time < dumped_at_; }))
+    caveats_.push_back({result.name, "its files are older than the dump"});
   if (submitted.problems.empty()) {
-    blocks_[value] = std::move(submitted.blocks);
-    return;
+    blocks_[result.value] = std::move(submitted.blocks);
+  } else if (is_optional) {
+    caveats_.push_back({result.name, "its files were not used: " + submitted.problems[0]});
+  } else {
+    submitted.problems.resize(std::min(submitted.problems.size(), most_problems));
+    unreadable_[result.value] = {.why = join(submitted.problems, " "),
+                                 .is_missing = submitted.is_missing,
+                                 .blocks = std::move(submitted.blocks)};
   }
-  Check& check = unreadable_.emplace_back();
-  check.tensor = name;
-  check.passed = false;
-  submitted.problems.resize(std::min(submitted.problems.size(), most_problems));
-  check.note = join(submitted.problems, " ") + diagnose_shapes(layout, submitted.blocks);
 }
 
 }  // namespace distop

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "check/check.hpp"
@@ -8,23 +9,26 @@
 namespace distop {
 
 // The inputs that were dumped into a folder, and the results that another program wrote into its
-// `results`. It shows the outputs and the inputs' gradients, and nothing in between.
+// `results`: the outputs, the inputs' gradients, and whichever values between steps it chose to.
 class FolderSubject final : public Subject {
  public:
   // It fails if the folder is no dump of this case.
   FolderSubject(const Plan& plan, const std::string& folder);
 
-  // A failed check for each result whose files are missing or misshapen. Those are not shown.
-  const std::vector<Check>& unreadable() const { return unreadable_; }
+  // What the files themselves leave in doubt.
+  const std::vector<Remark>& caveats() const { return caveats_; }
 
   bool shows(ValueId value) const override { return blocks_.contains(value); }
+  const Unreadable* unreadable(ValueId value) const override;
   void read(const std::vector<BlockPart>& parts) override { read_parts(blocks_, parts); }
 
  private:
-  void read_result(const std::string& folder, const std::string& name, ValueId value);
+  void read_result(const std::string& folder, const NamedValue& result);
 
   HostBlocks blocks_;
-  std::vector<Check> unreadable_;
+  std::map<ValueId, Unreadable> unreadable_;
+  std::filesystem::file_time_type dumped_at_ = std::filesystem::file_time_type::min();
+  std::vector<Remark> caveats_;
 };
 
 // The file of one rank's block within a dump.

@@ -3,10 +3,18 @@
 #include "comm/world.hpp"
 #include "reference/engine/reference_op.hpp"
 #include "runtime/block_part.hpp"
+#include "runtime/host_access.hpp"
 
 namespace distop {
 
 class LiveSubject;
+
+// A result that a subject should show, and that cannot be compared.
+struct Unreadable {
+  std::string why;
+  bool is_missing = false;  // and not only of the wrong shape
+  BlockList blocks;         // as they came; a missing one has no elements
+};
 
 // What is judged: something that has run a case, and whose blocks can be read. The plan says which
 // values there are and how each is laid out. It need not be how the subject computed them.
@@ -21,6 +29,8 @@ class Subject {
 
   // Whether a value can be read. A subject may hide what lies between its steps.
   virtual bool shows(ValueId value) const = 0;
+  // Null unless it fails to show a value that it must.
+  virtual const Unreadable* unreadable(ValueId /*value*/) const { return nullptr; }
   virtual void read(const std::vector<BlockPart>& parts) = 0;
   // Null for a recording. That takes no adjoint test, and its inputs are whatever it holds.
   virtual LiveSubject* live() { return nullptr; }

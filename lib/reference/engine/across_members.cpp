@@ -22,6 +22,8 @@ class GroupEvaluator final : public Evaluator {
   }
 
   Estimate evaluate(const Patch& tile, const Team& /*team*/) override {
+    const Precision precision = precision_of_formulas(query_);
+    const Computing scope(precision);
     // The members of a group share their rows, so those are kept while there is room.
     std::vector<Index> key{groups_[tile.array][0]};
     for (const Dims& dims : {tile.box.start, tile.box.shape})
@@ -65,8 +67,9 @@ class GroupEvaluator final : public Evaluator {
         dys[i].add(one);
       }
     }
+    const auto members = static_cast<double>(groups_[tile.array].size());
     return {std::move(extremes),
-            tabulate(dys.size(), [&](std::size_t i) { return dys[i].total(); })};
+            tabulate(dys.size(), [&](std::size_t i) { return dys[i].total(members); })};
   }
 
   static Numbers read(const Patch& patch, const Reader& of_values, const Reader& of_slopes) {
@@ -95,6 +98,7 @@ class ExtremeOp final : public ReferenceOp {
   std::unique_ptr<Evaluator> evaluator(Query query, const Resources& resources) const override {
     return std::make_unique<GroupEvaluator>(groups_, sign_, std::move(query), resources);
   }
+  bool has_jumps() const override { return true; }
 
  private:
   double sign_;

@@ -133,12 +133,26 @@ class SumEvaluator final : public Evaluator {
     summing_.plain_sums = !precision.foreign && !is_multiplied();
     // distop leaves only products to a library, and sums a bias's gradient itself.
     if (!has_two_factors() && !precision.foreign) precision.accumulation = Accumulation::blocked;
-    if (precision.foreign && definition_.weight_error > 0)
-      summing_.slack = definition_.weight_error * precision.arithmetic + precision.storage / 2;
+    if (precision.foreign) summing_.slack = definition_.weight_error * precision.arithmetic;
+    choose_stores(weighted);
     for (const Product& product : products_) {
       meets_padding_ |= definition_.skips_padding && product.second != nullptr &&
                         !(product.first->is_finite() && product.second->is_finite());
     }
+  }
+
+  void choose_stores(bool weighted) {
+    if (products_.empty()) return;
+    // Beyond this, a program that adds in 16 bits on one rank loses more than is sound.
+    constexpr double most_passes = 64;
+    const double passes = std::min(definition_.passes[products_[0].roles[0]], most_passes);
+    // One part more, for a bias or for a second kernel.
+    summing_.parts = summing_.precision.ranks_per_sum + std::max(passes, 1.0);
+    summing_.stores_terms = !definition_.contracts && (weighted || has_two_factors());
+    summing_.derives_weights = definition_.weight_error > 0;
+    const auto has_taps = [](const Axis& axis) { return axis.taps != nullptr; };
+    const auto interpolated = std::ranges::count_if(definition_.terms[0].axes, has_taps);
+    if (weighted) summing_.weights = std::max(static_cast<double>(interpolated), 1.0);
   }
 
   std::span<const Product> products_of(const Patch& tile) const {
@@ -277,6 +291,7 @@ class MultilinearOp final : public ReferenceOp {
     return std::vector<int>();
   }
   bool has_offset() const override { return definition_.constant != 0; }
+  bool has_jumps() const override { return definition_.selects; }
   double products() const override { return products_; }
 
  private:

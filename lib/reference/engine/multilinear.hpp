@@ -18,6 +18,9 @@ struct Multilinear {
   bool contracts = false;  // a matrix product or a convolution
   std::optional<Convolution> convolution = {};
   bool skips_padding = false;  // leaves out products with zeros that a kernel may form
+  // For y and the two gradients: in how many passes a library may add to an element, each of which
+  // stores it. Windows are scattered back tap by tap.
+  std::array<double, 3> passes = {};
 };
 
 std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, Multilinear definition);

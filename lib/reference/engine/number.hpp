@@ -2,9 +2,10 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 #include <vector>
 
-#include "reference/engine/rounding.hpp"
+#include "reference/engine/storage_error.hpp"
 
 namespace distop::reference {
 
@@ -18,58 +19,132 @@ struct Number {
   double slope;
   double slope_error = 0;  // in roundings of float64
   ErrorBound rounding;
+  StorageError stored;
+  // What the shared stores do if each errs upward. Its sign tells whether they cancel in a sum.
+  double lean = 0;
+  bool varies_in_row = false;  // so a store of it is an element's own
 };
 
 using Numbers = std::vector<Number>;
 
-// f(a, b), given its partial derivatives and how many roundings it costs. An infinity times a zero
-// is no contribution here: a masked element has none.
+// The precision in which Numbers are taken to be computed. Operators cannot be handed one, so like
+// a rounding mode it holds for a scope.
+class Computing {
+ public:
+  explicit Computing(const Precision& precision) : outer_(std::exchange(current, &precision)) {}
+  ~Computing() { current = outer_; }
+  Computing(const Computing&) = delete;
+  Computing& operator=(const Computing&) = delete;
+
+  static const Precision& precision() { return *current; }
+
+ private:
+  static constexpr Precision exact{};
+  static inline thread_local const Precision* current = &exact;
+
+  const Precision* outer_;
+};
+
+// How far a program's value may be from this one.
+inline double error_of(const Number& x) {
+  const Precision& precision = Computing::precision();
+  const double stores = precision.stores_intermediates() ? x.stored.limit() : 0;
+  return precision.arithmetic * x.rounding.error + precision.storage * stores;
+}
+
+struct Cost {
+  double roundings;
+  // A sum or a logarithm is the same number however a formula is arranged, so its store errs by
+  // half of that number's last digit. A product may be scaled otherwise.
+  bool has_known_scale = false;
+};
+
+// Passes on the stores of a and b, and adds that of `result`.
+void pass_on_stores(Number& result, const Number& a, double by_a, const Number& b, double by_b,
+                    Cost cost);
+// Derivatives tell only what small errors do. This is for an operation that makes more of them.
+void magnify_errors(Number& x, double factor);
+
+// f(a, b), given its partial derivatives. An infinity times a zero is no contribution here: a
+// masked element has none.
 [[gnu::always_inline]] inline Number chain(double value, const Number& a, double by_a,
-                                           const Number& b, double by_b, double roundings) {
+                                           const Number& b, double by_b, Cost cost) {
   const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
   Number result(value, times(by_a, a.slope) + times(by_b, b.slope));
   // The derivatives by a and b are themselves only as good as a and b are.
   const auto slope_error_of = [&](const Number& x, double by_x) {
     if (x.slope == 0) return times(std::abs(by_x), x.slope_error);
-    const double relative = x.value == 0 ? 0 : x.rounding.error / std::abs(x.value);
+    const double relative = std::isnormal(x.value) ? x.rounding.error / std::abs(x.value) : 0;
     return times(std::abs(by_x),
                  x.slope_error + times(std::abs(x.slope), 8 + std::min(relative, 1e3)));
   };
   result.slope_error = slope_error_of(a, by_a) + slope_error_of(b, by_b);
   result.rounding.error = times(std::abs(by_a), a.rounding.error) +
                           times(std::abs(by_b), b.rounding.error) +
-                          times(roundings, std::abs(value));
+                          times(cost.roundings, std::abs(value));
   result.rounding.spread =
       times(std::abs(by_a), a.rounding.spread) + times(std::abs(by_b), b.rounding.spread);
+  if (Computing::precision().stores_intermediates()) pass_on_stores(result, a, by_a, b, by_b, cost);
   return result;
 }
 
+// Errors below this share of a number are left to the margins.
+constexpr double small_error = 1e-3;
+
+constexpr Cost cost_of_adding{.roundings = 1, .has_known_scale = true};
+
 inline Number operator+(const Number& a, const Number& b) {
-  return chain(a.value + b.value, a, 1, b, 1, 1);
+  return chain(a.value + b.value, a, 1, b, 1, cost_of_adding);
 }
 inline Number operator-(const Number& a, const Number& b) {
-  return chain(a.value - b.value, a, 1, b, -1, 1);
+  return chain(a.value - b.value, a, 1, b, -1, cost_of_adding);
 }
-inline Number operator-(const Number& a) { return chain(-a.value, a, -1, {}, 0, 0); }
+inline Number operator-(const Number& a) { return chain(-a.value, a, -1, {}, 0, {0}); }
 inline Number operator*(const Number& a, const Number& b) {
-  return chain(a.value * b.value, a, b.value, b, a.value, 1);
+  Number product = chain(a.value * b.value, a, b.value, b, a.value, {1});
+  // The errors multiply too, and where both factors have cancelled to nothing that is all there is.
+  if (a.rounding.error > 0 && b.rounding.error > 0) {
+    const Precision& precision = Computing::precision();
+    product.rounding.error += a.rounding.error * precision.arithmetic * b.rounding.error;
+    if (precision.stores_intermediates()) {
+      product.stored.shared +=
+          Stores::one(a.stored.shared.within(2) * precision.storage * b.stored.shared.within(2));
+    }
+  }
+  return product;
 }
 inline Number operator/(const Number& a, const Number& b) {
-  const double quotient = a.value / b.value;
-  return chain(quotient, a, 1 / b.value, b, -quotient / b.value, 2);
+  const double value = a.value / b.value;
+  Number quotient = chain(value, a, 1 / b.value, b, -value / b.value, {2});
+  const double doubt = error_of(b);
+  if (doubt > small_error * std::abs(b.value))
+    magnify_errors(quotient, 1 / std::max(1 - doubt / std::abs(b.value), 0.0));
+  return quotient;
 }
 
 // Libraries' elementary functions are good to two units in the last place.
 inline Number elementary(double value, const Number& x, double derivative) {
-  return chain(value, x, derivative, {}, 0, 4);
+  return chain(value, x, derivative, {}, 0, {4});
 }
-inline Number exp(const Number& x) { return elementary(std::exp(x.value), x, std::exp(x.value)); }
-inline Number log(const Number& x) { return elementary(std::log(x.value), x, 1 / x.value); }
+inline Number exp(const Number& x) {
+  const double value = std::exp(x.value);
+  Number power = elementary(value, x, value);
+  const double doubt = value == 0 ? 0 : error_of(x);
+  if (doubt > small_error) magnify_errors(power, std::expm1(doubt) / doubt);
+  return power;
+}
+inline Number log(const Number& x) {
+  return chain(std::log(x.value), x, 1 / x.value, {}, 0, {.roundings = 4, .has_known_scale = true});
+}
 inline Number log1p(const Number& x) {
   return elementary(std::log1p(x.value), x, 1 / (1 + x.value));
 }
 inline Number sqrt(const Number& x) {
-  return elementary(std::sqrt(x.value), x, 0.5 / std::sqrt(x.value));
+  Number root = elementary(std::sqrt(x.value), x, 0.5 / std::sqrt(x.value));
+  const double doubt = error_of(x);
+  if (doubt > small_error * x.value)
+    magnify_errors(root, 2 / (1 + std::sqrt(std::max(1 - doubt / x.value, 0.0))));
+  return root;
 }
 inline Number tanh(const Number& x) {
   const double value = std::tanh(x.value);

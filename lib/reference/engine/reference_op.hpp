@@ -11,7 +11,7 @@
 #include "core/array.hpp"
 #include "core/params.hpp"
 #include "core/tiles.hpp"
-#include "reference/engine/rounding.hpp"
+#include "reference/engine/storage_error.hpp"
 
 // The reference: plain float64 loops over global indices, with shape arithmetic of their own. It
 // knows nothing of layouts, plans or kernels. It computes any tile of any result from pieces of the
@@ -66,9 +66,12 @@ struct Estimate {
   // Where a correct result may not be finite: a part of its sum may have overflowed the dtype, or
   // an infinity may have met zero padding, which one library multiplies and another skips.
   std::vector<bool> excused = {};
-  double drift = 0;  // the share by which all elements may err in the same direction
+  double drift = 0;               // the share by which all elements may err in the same direction
+  std::vector<Noise> noise = {};  // only where a program may store intermediates in 16 bits
 
   double bound_at(Index i) const { return bound.empty() ? 0 : bound[i]; }
+  // With no more known of it, an error may reach its bound in all elements at once.
+  Noise noise_at(Index i) const { return noise.empty() ? Noise{0, bound_at(i)} : noise[i]; }
   bool is_excused(Index i) const { return !excused.empty() && excused[i]; }
   void excuse(Index i) {
     excused.resize(value.size());
@@ -145,6 +148,9 @@ class Evaluator {
 // Starting a run of consecutive elements costs as much as reading a few dozen.
 double cost_of_reading(const Dims& part, const Dims& whole);
 
+// Serves tiles of a result that is known whole.
+std::unique_ptr<Evaluator> evaluator_of(Estimate whole);
+
 // One op with its parameters and shapes. It must outlive its evaluators.
 class ReferenceOp {
  public:
@@ -163,6 +169,8 @@ class ReferenceOp {
   // the forward pass to be that linear map, plus what it makes of zeros if has_offset().
   virtual std::optional<std::vector<int>> cofactors(int /*input*/) const { return std::nullopt; }
   virtual bool has_offset() const { return false; }
+  // Whether the least change of an input can make its gradient jump, as at a tie.
+  virtual bool has_jumps() const { return false; }
   // Of a matrix product or a convolution: how many multiplications its forward pass takes.
   virtual double products() const { return 0; }
 

@@ -49,6 +49,7 @@ Precision Precision::of(DType dtype, int early_roundings, Index ranks) {
           .storage = stored.unit,
           .early = is_16_bit(dtype) ? static_cast<double>(early_roundings) : 0,
           .floor = std::max(stores * stored.smallest, smallest_normal),
+          .least_normal = is_integer(dtype) ? 0 : stored.smallest / (2 * stored.unit),
           .largest = stored.largest,
           .accumulator = computed.unit};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
 
 #include "core/dtype.hpp"
@@ -76,20 +77,29 @@ struct Precision {
   double storage = 0;         // that of the dtype
   double early = 0;           // how often parts of a sum are stored before it is complete
   double floor = 0;           // what underflow may lose
+  double least_normal = 0;    // of the dtype; a smaller number is rounded as coarsely as this one
   double product = 0;         // that of a product's factors, where they are cut short as in TF32
   double largest = HUGE_VAL;  // that the dtype holds
-  // Another program's results, which may compute coordinates in float32, or statistics in the
-  // dtype.
+  // Another program's results. It may compute coordinates in float32, or a variance in one pass.
   bool foreign = false;
+  // These three are for storage_error.hpp, which takes the place of `early` for such a program.
+  double ranks_per_sum = 1;        // of the result
+  double ranks_per_statistic = 1;  // of a row
+  bool has_partial_operand = false;
   Accumulation accumulation = Accumulation::blocked;
   double longest_chain = HUGE_VAL;  // less than a sum's terms where ranks share them
   double accumulator = 0;           // the unit roundoff of the running sum
 
   static Precision of(DType dtype, int early_roundings = 0, Index ranks = 1);
 
-  bool part_may_overflow(ErrorBound rounding) const {
-    return early > 0 && rounding.spread > largest;
+  bool stores_intermediates() const { return foreign && storage > accumulator; }
+
+  // What a part of a sum may reach and stay finite. Only float16 holds less than its accumulator.
+  double largest_part() const {
+    const bool is_stored = early > 0 || foreign;
+    return is_stored || storage == accumulator ? largest : std::numeric_limits<float>::max();
   }
+  bool part_may_overflow(ErrorBound rounding) const { return rounding.spread > largest_part(); }
 
   // The errors of a long chain lean one way, so they add up. This is the share of a sum of one sign
   // that they may take, beyond error_of_sum(). With u the accumulator's unit and x = u times the
@@ -124,12 +134,16 @@ struct Precision {
     return one_sided + (accumulation == Accumulation::truncated ? rounding.spread / 8 : 0);
   }
 
+  // The margin is for second-order terms, and for rounding twice on the way to 16 bits.
+  double store_of(double value) const { return 1.01 * storage * std::abs(value); }
+  double before_last_store(ErrorBound rounding) const {
+    return arithmetic * rounding.error + product * rounding.spread +
+           store_of(early * rounding.spread) + floor;
+  }
   // 0 where nothing is rounded.
   double bound(double value, ErrorBound rounding) const {
     if (rounding.error == 0 && value != 0) return 0;
-    // The margin is for second-order terms, and for rounding twice on the way to 16 bits.
-    return arithmetic * rounding.error + product * rounding.spread +
-           1.01 * storage * (std::abs(value) + early * rounding.spread) + floor;
+    return before_last_store(rounding) + store_of(value);
   }
 };
 

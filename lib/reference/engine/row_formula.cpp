@@ -58,7 +58,9 @@ std::vector<Index> offsets_of(const Dims& shape, const Dims& strides) {
 class Operand {
  public:
   Operand(const Tensor& tensor, const Box& piece, const Dims& within, const Reader& values,
-          const Reader& slopes) {
+          const Reader& slopes)
+      : varies_in_row_(
+            std::ranges::any_of(within, [&](Index d) { return tensor.dims.contains(d); })) {
     const Box box = box_of(tensor, piece);
     strides_ = strides_of(tensor, box, piece.shape.size());
     offsets_ = offsets_of(only_along(piece, within).shape, strides_);
@@ -71,11 +73,14 @@ class Operand {
   Numbers row(const Dims& first) const {
     const Index start = dot(first, strides_);
     return tabulate(offsets_.size(), [&](std::size_t i) {
-      return Number(values_[start + offsets_[i]], slopes_[start + offsets_[i]]);
+      Number number(values_[start + offsets_[i]], slopes_[start + offsets_[i]]);
+      number.varies_in_row = varies_in_row_;
+      return number;
     });
   }
 
  private:
+  bool varies_in_row_;
   Dims strides_;
   std::vector<Index> offsets_;
   std::vector<double> values_;
@@ -88,11 +93,13 @@ class RowEvaluator final : public Evaluator {
       : definition_(definition),
         space_(whole_box(x)),
         query_(std::move(query)),
+        precision_(precision_of_formulas(query_)),
         tensor_((is_gradient() ? definition.inputs : definition.outputs)[query_.index]),
         within_(definition.within.value_or(RowFormula::like(x).dims)),
         length_(volume(only_along(space_, within_).shape)),
         whole_rows_(definition.within && length_ <= 8 * resources.light_tile()),
         tile_size_(std::max(resources.light_tile(), whole_rows_ ? length_ : 0)) {
+    const Computing scope(precision_);
     if (definition.within && !whole_rows_) sweep(resources.everyone);
   }
 
@@ -104,6 +111,7 @@ class RowEvaluator final : public Evaluator {
   }
 
   Estimate evaluate(const Patch& tile, const Team& team) override {
+    const Computing scope(precision_);
     Numbers numbers(volume(tile.box.shape));
     std::vector<RunningSum> totals(tensor_.summed ? numbers.size() : 0);
     for_each_piece(space_of(tile.box), team, [&](const Box& piece) {
@@ -117,15 +125,13 @@ class RowEvaluator final : public Evaluator {
     } else {
       // One member has made each element, and the others hold zero.
       team.combine(std::span(numbers), [](Number& own, const Number& other) {
-        own.value += other.value;
-        own.slope += other.slope;
-        own.slope_error += other.slope_error;
-        own.rounding = {own.rounding.error + other.rounding.error,
-                        own.rounding.spread + other.rounding.spread};
+        const bool is_made = other.value != 0 || other.slope != 0 || other.slope_error != 0 ||
+                             other.rounding.error != 0 || other.rounding.spread != 0;
+        if (is_made) own = other;
       });
     }
     for (std::size_t i = 0; i < totals.size(); ++i) {
-      numbers[i] = totals[i].total();
+      numbers[i] = totals[i].total(precision_.ranks_per_sum);
       if (tensor_.divisor != 1) numbers[i] = numbers[i] / tensor_.divisor;
     }
     return estimate_of(query_, tile.box.shape, numbers);
@@ -246,6 +252,7 @@ class RowEvaluator final : public Evaluator {
   const RowFormula& definition_;
   Box space_;
   Query query_;
+  Precision precision_;
   const Tensor& tensor_;
   Dims within_;
   Index length_;  // of a row
@@ -273,6 +280,7 @@ class RowOp final : public ReferenceOp {
     return std::make_unique<RowEvaluator>(definition_, inputs()[0].shapes[0], std::move(query),
                                           resources);
   }
+  bool has_jumps() const override { return definition_.has_jumps; }
 
  private:
   RowFormula definition_;
@@ -294,7 +302,8 @@ Row::Statistic Row::next(Add add) {
 }
 
 Number Row::sum(const Numbers& terms) {
-  Number sum = next([&](Statistic& statistic) { statistic.sum.add(terms); }).sum.total();
+  const Statistic whole = next([&](Statistic& statistic) { statistic.sum.add(terms); });
+  Number sum = whole.sum.total(Computing::precision().ranks_per_statistic);
   sum.rounding.spread = 0;
   return sum;
 }
@@ -313,23 +322,33 @@ std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, RowFormula d
   return std::make_unique<RowOp>(problem, std::move(definition));
 }
 
-Estimate estimate_of(const Query& query, const Dims& shape, const Numbers& numbers) {
-  // A kernel may arrange the formula otherwise. A foreign one may also keep what it needs for the
-  // backward pass, such as its own output, in the dtype.
+Precision precision_of_formulas(const Query& query) {
+  if (query.kind == Query::Kind::derivative) return Precision::of(DType::float64);
+  // A kernel may arrange the formula otherwise, and another program's more so.
   Precision precision = query.precision;
-  precision.arithmetic *= 2;
-  if (precision.foreign)
-    precision.arithmetic = std::max(2 * precision.arithmetic, precision.storage / 2);
+  precision.arithmetic *= precision.foreign ? 4 : 2;
+  return precision;
+}
+
+Estimate estimate_of(const Query& query, const Dims& shape, const Numbers& numbers) {
+  const Precision& precision = Computing::precision();
   const double unit = format_of(DType::float64).unit;
   Estimate estimate{Array::zeros(shape), std::vector<double>(numbers.size())};
   for (Index i = 0; i < std::ssize(numbers); ++i) {
     const Number& number = numbers[i];
-    const bool slope = query.kind == Query::Kind::derivative;
-    estimate.value.values[i] = slope ? number.slope : number.value;
-    estimate.bound[i] =
-        slope ? number.slope_error * unit : precision.bound(number.value, number.rounding);
+    if (query.kind == Query::Kind::derivative) {
+      estimate.value.values[i] = number.slope;
+      estimate.bound[i] = number.slope_error * unit;
+      continue;
+    }
+    estimate.value.values[i] = number.value;
+    estimate.bound[i] = precision.bound(number.value, number.rounding);
     if (std::isfinite(number.value) && precision.part_may_overflow(number.rounding))
       estimate.excuse(i);
+    if (!precision.stores_intermediates()) continue;
+    const double other = estimate.bound[i] == 0 ? 0 : precision.before_last_store(number.rounding);
+    estimate.noise.push_back(noise_of(number.value, number.stored, precision.storage, other));
+    estimate.bound[i] += precision.store_of(number.stored.limit());
   }
   return estimate;
 }

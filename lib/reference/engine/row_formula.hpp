@@ -38,7 +38,6 @@ class Row {
   // others call must still return as many Numbers as ever.
   bool is_swept() const { return gathers_ && asked_ >= known_.size(); }
 
-  // A statistic is never stored in the dtype.
   Number sum(const Numbers& terms);
   Extreme extreme(const Numbers& row, double sign);
 
@@ -72,13 +71,16 @@ struct RowFormula {
   std::vector<Tensor> outputs;
   std::function<Numbers(int output, const Inputs& inputs, Row& row)> forward;
   std::function<Numbers(int input, const Inputs& inputs, const Inputs& dy, Row& row)> backward;
+  bool has_jumps = false;  // see ReferenceOp
 
   static Tensor like(const Dims& x);
 };
 
 std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, RowFormula definition);
 
-// `numbers` as a tile of what `query` asks for.
+// What Numbers are to be computed in.
+Precision precision_of_formulas(const Query& query);
+// `numbers` as a tile of what `query` asks for, within the scope in which they were computed.
 Estimate estimate_of(const Query& query, const Dims& shape, const Numbers& numbers);
 
 // {f(0), f(1), ..., f(count - 1)}

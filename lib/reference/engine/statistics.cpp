@@ -4,6 +4,39 @@
 
 namespace distop::reference {
 
+void TermStores::add(const Number& term) {
+  own_.add({term.stored.own, term.stored.own.root()});
+  shared_.add({term.stored.shared, term.stored.shared.root()});
+  magnitude_ += std::abs(term.value);
+  lean_ += term.lean;
+  lean_sizes_ += std::abs(term.lean);
+}
+
+void TermStores::merge(const TermStores& other) {
+  own_.add(other.own_);
+  shared_.add(other.shared_);
+  magnitude_ += other.magnitude_;
+  lean_ += other.lean_;
+  lean_sizes_ += other.lean_sizes_;
+}
+
+// A share of the terms' errors adds up, and the rest is a random walk.
+Stores TermStores::Totals::with_lasting(double share) const {
+  const double lasting = share == 0 ? 0 : share * roots;
+  return {std::min(stores.worst, (share == 0 ? 0 : share * stores.worst) + 4 * stores.root()),
+          std::min(roots * roots, lasting * lasting + stores.squares)};
+}
+
+// A shared error scales all terms, or shifts them. The first cancels as far as the terms do, and
+// the second as far as their leans do.
+Stores TermStores::in_sum(double sum, DataPattern pattern) const {
+  const double one_sided = std::max(magnitude_ > 0 ? std::abs(sum) / magnitude_ : 1,
+                                    lean_sizes_ > 0 ? std::abs(lean_) / lean_sizes_ : 0);
+  Stores stores = shared_.with_lasting(one_sided);
+  stores += own_.with_lasting(pattern == DataPattern::regular ? 1 : lasting_share * one_sided);
+  return stores;
+}
+
 void RunningSum::add(const Numbers& terms) {
   RunningSum part;
   std::vector<double> values;
@@ -16,6 +49,9 @@ void RunningSum::add(const Numbers& terms) {
     part.sum_.rounding.error += term.rounding.error;
     part.error_squares_ += term.rounding.error * term.rounding.error;
     part.largest_ = std::max(part.largest_, std::abs(term.value));
+  }
+  if (Computing::precision().stores_intermediates()) {
+    for (const Number& term : terms) part.stores_.add(term);
   }
   part.count_ = static_cast<double>(terms.size());
   for (const double value : values)
@@ -38,18 +74,27 @@ void RunningSum::merge(const RunningSum& other) {
   squares_ = rescaled(*this) + rescaled(other);
   largest_ = largest;
   sampler_.merge(other.sampler_);
+  stores_.merge(other.stores_);
 }
 
-Number RunningSum::total() const {
+Number RunningSum::total(double ranks) const {
   Number sum = sum_;
-  if (largest_ == 0) return sum;
   const DataPattern pattern = sampler_.pattern();
+  const double norm = largest_ * std::sqrt(squares_);
+  if (Computing::precision().stores_intermediates()) {
+    const auto [own, shared] =
+        stores_of_parts({sum.value, norm, stores_.magnitude(), pattern}, std::min(ranks, count_));
+    sum.stored.shared = stores_.in_sum(sum.value, pattern);
+    sum.stored.shared += {own.worst, std::max(own.squares, shared.squares)};
+    sum.lean = stores_.lean();
+    pass_on_stores(sum, {}, 0, {}, 0, {.roundings = count_ > 1 ? 1.0 : 0.0});
+  }
+  if (largest_ == 0) return sum;
   // The errors that terms of random sign bring with them mostly cancel too.
   if (pattern == DataPattern::signed_noise && std::isnormal(error_squares_)) {
     sum.rounding.error = std::min(sum.rounding.error, 6 * std::sqrt(error_squares_));
   }
-  const ErrorBound rounding =
-      error_of_sum(sum.value, largest_ * std::sqrt(squares_), count_, pattern);
+  const ErrorBound rounding = error_of_sum(sum.value, norm, count_, pattern);
   sum.rounding = {sum.rounding.error + rounding.error, rounding.spread};
   return sum;
 }

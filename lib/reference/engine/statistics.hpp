@@ -6,12 +6,41 @@
 // processes.
 namespace distop::reference {
 
+// The stores that the terms of a sum bring with them.
+class TermStores {
+ public:
+  void add(const Number& term);
+  void merge(const TermStores& other);
+  double magnitude() const { return magnitude_; }
+  double lean() const { return lean_; }
+  // What is left of them in the sum.
+  Stores in_sum(double sum, DataPattern pattern) const;
+
+ private:
+  struct Totals {
+    Stores stores;
+    double roots = 0;
+
+    void add(const Totals& other) {
+      stores += other.stores;
+      roots += other.roots;
+    }
+    Stores with_lasting(double share) const;
+  };
+
+  Totals own_;
+  Totals shared_;
+  double magnitude_ = 0;
+  double lean_ = 0;
+  double lean_sizes_ = 0;
+};
+
 class RunningSum {
  public:
   void add(const Numbers& terms);
   void merge(const RunningSum& other);
-  // As ranks may form it, in parts.
-  Number total() const;
+  // As so many ranks may form it, in parts.
+  Number total(double ranks) const;
 
  private:
   Number sum_;
@@ -20,6 +49,7 @@ class RunningSum {
   double squares_ = 0;  // of the terms over the largest
   double error_squares_ = 0;
   PatternSampler sampler_;
+  TermStores stores_;
 };
 
 // The largest element, or with a sign of -1 the smallest. Ties share the derivative.

@@ -14,12 +14,15 @@ DISTOP_VECTORIZED void survey(Factor& factor) {
   Index largest = 0;
   Index largest_finite = 0;
   Index fractions = 0;
+  Index signs = 0;
   for (const double value : factor.values) {
     const auto bits = same_bits<Index>(std::abs(value));
     largest = std::max(largest, bits);
     largest_finite = std::max(largest_finite, bits & -Index{bits < infinity});
     fractions += value == std::rint(value) ? 0 : 1;
+    signs |= Index{value > 0} | Index{value < 0} << 1;
   }
+  factor.has_one_sign = signs != 3;
   factor.largest = same_bits<double>(largest_finite);
   factor.finite = largest < infinity;
   factor.whole_numbers = fractions == 0;
@@ -131,8 +134,10 @@ void Sums::expect(const Factor& first, const Factor* second, bool main) {
       std::max(facts_.largest, first.largest * (second == nullptr ? 1 : second->largest));
   facts_.whole_numbers &= first.whole_numbers && (second == nullptr || second->whole_numbers);
   rescale();
-  if (main) facts_.samplers[0].add(first.values);
-  if (main && second != nullptr) facts_.samplers[1].add(second->values);
+  if (!main) return;
+  facts_.has_one_sign &= first.has_one_sign && (second == nullptr || second->has_one_sign);
+  facts_.samplers[0].add(first.values);
+  if (second != nullptr) facts_.samplers[1].add(second->values);
 }
 
 void Sums::add(const Run& run, const std::array<int, 3>& roles, const Factor& first,
@@ -183,12 +188,37 @@ void Sums::combine(const Team& team) {
   team.combine(std::span(&facts_, 1), [](Facts& own, const Facts& other) {
     own.largest = std::max(own.largest, other.largest);
     own.whole_numbers &= other.whole_numbers;
+    own.has_one_sign &= other.has_one_sign;
     own.longest_piece = std::max(own.longest_piece, other.longest_piece);
     for (const int factor : {0, 1}) own.samplers[factor].merge(other.samplers[factor]);
   });
   rescale();
   for (std::vector<double>* cells : {&sums_, &squares_, &counts_})
     team.combine(std::span(*cells), [](double& own, double other) { own += other; });
+}
+
+std::vector<StorageError> Sums::storage_errors(const Summing& summing, DataPattern pattern) const {
+  std::vector<StorageError> errors(sums_.size());
+  for (std::size_t i = 0; i < errors.size(); ++i) {
+    const double terms = counts_[i];
+    if (terms <= (summing.only_moves ? 1 : 0)) continue;
+    const double sum = sums_[i];
+    const double norm = std::sqrt(squares_[i]) / scale_;
+    // Terms of one sign add up to their sum, and a bias is within their norm.
+    const double magnitude = std::min(std::sqrt(terms) * norm,
+                                      facts_.has_one_sign ? std::abs(sum) + 2 * norm : HUGE_VAL);
+    StorageError& error = errors[i];
+    // The one addition of two operands is the result's own rounding.
+    if (terms > 2 || !summing.only_moves)
+      error = stores_of_parts({sum, norm, magnitude, pattern}, std::min(terms, summing.parts));
+    if (summing.stores_terms && terms > 1) error.own += {magnitude, norm * norm};
+    // A linear op may be applied to each summand, and those are larger than their total.
+    if (summing.precision.has_partial_operand) error.own += Stores{magnitude, norm * norm}.times(4);
+    if (summing.weights > 0) error.shared += Stores::one(summing.weights * std::abs(sum));
+    if (summing.derives_weights)
+      error.own += {terms * facts_.largest / 2, terms * Stores::one(facts_.largest / 4).squares};
+  }
+  return errors;
 }
 
 Estimate Sums::finish(const Summing& summing) && {
@@ -202,18 +232,27 @@ Estimate Sums::finish(const Summing& summing) && {
   own.precision.longest_chain = std::max(own.precision.longest_chain, facts_.longest_piece);
   own.slack = summing.slack == 0 ? 0 : summing.slack * facts_.largest;
   const DataPattern pattern = std::max(facts_.samplers[0].pattern(), facts_.samplers[1].pattern());
-  const bool drifts = summing.precision.accumulation != Accumulation::blocked && size > 0;
-  const double drift = drifts ? own.precision.drift(std::ranges::max(counts_), pattern) : 0;
+  const Precision& precision = own.precision;
+  const double most_terms = size > 0 ? std::ranges::max(counts_) : 0;
+  std::vector<StorageError> stored;
+  if (precision.stores_intermediates()) stored = storage_errors(own, pattern);
   switch (pattern) {
     case DataPattern::regular: bound_sums<DataPattern::regular>(cells, own, size); break;
     case DataPattern::varied: bound_sums<DataPattern::varied>(cells, own, size); break;
     case DataPattern::signed_noise: bound_sums<DataPattern::signed_noise>(cells, own, size); break;
   }
   Estimate estimate{{tile_.shape, std::move(sums_)}, std::move(squares_)};
-  estimate.drift = drift;
-  if (summing.precision.early == 0) return estimate;
+  estimate.drift = precision.drift(most_terms, pattern);
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    const double value = estimate.value.values[i];
+    const double other = std::max(estimate.bound[i] - precision.store_of(value), 0.0);
+    estimate.noise.push_back(noise_of(value, stored[i], precision.storage, other));
+    estimate.bound[i] += precision.store_of(stored[i].limit());
+  }
+  // An infinite term is no overflow, so only the finite ones count here.
+  if (!precision.part_may_overflow({0, most_terms * facts_.largest})) return estimate;
   for (Index i = 0; i < size; ++i) {
-    if (summing.precision.part_may_overflow({0, counts_[i]})) estimate.excuse(i);
+    if (precision.part_may_overflow({0, counts_[i]})) estimate.excuse(i);
   }
   return estimate;
 }

@@ -11,6 +11,7 @@ struct Factor {
   double largest = 1;  // of the finite elements, in size
   bool finite = true;
   bool whole_numbers = true;
+  bool has_one_sign = true;
 
   void read(const Reader& reader, const Patch& patch);
 };
@@ -23,6 +24,12 @@ struct Summing {
   bool whole_terms = false;  // whole factors make whole terms
   bool plain_sums = false;   // the terms are known to be added as they are
   double slack = 0;          // for each term, as a share of the largest
+
+  // What a program that stores intermediates in 16 bits may store.
+  double parts = 1;
+  bool stores_terms = false;
+  double weights = 0;            // so many factors of each term's weight
+  bool derives_weights = false;  // as 1 - w from a stored w, which leaves a small one few digits
 };
 
 // The sums of one tile: for each element its terms' total, the total of their squares, and their
@@ -48,11 +55,13 @@ class Sums {
   struct Facts {
     double largest = 0;
     bool whole_numbers = true;
+    bool has_one_sign = true;  // each factor of the main product
     double longest_piece = 0;  // the most terms that came as one sum
     std::array<PatternSampler, 2> samplers;
   };
 
   void rescale();
+  std::vector<StorageError> storage_errors(const Summing& summing, DataPattern pattern) const;
 
   Box tile_;
   Facts facts_;

@@ -33,6 +33,8 @@ Multilinear convolution(const Problem& problem, bool transposed) {
   }
   const std::string mode = transposed ? "zeros" : params["padding_mode"].word;
   Multilinear definition{.y = {{y}}, .terms = {}, .contracts = true};
+  definition.passes[transposed ? 0 : 1] = static_cast<double>(volume(w.from(2)));
+  definition.passes[2] = static_cast<double>(x[0]);
   Convolution& geometry = definition.convolution.emplace(
       Convolution{.transposed = transposed, .in = in, .out = out, .slides = {}, .source = {}});
   if (mode != "zeros")

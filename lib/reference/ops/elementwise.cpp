@@ -20,7 +20,8 @@ Multilinear mul(const Problem& problem) {
 }
 
 // y of x, and dx of x and dy.
-Definition activation(std::string name, Number (*value)(Arg x), Number (*gradient)(Arg x, Arg dy)) {
+Definition activation(std::string name, Number (*value)(Arg x), Number (*gradient)(Arg x, Arg dy),
+                      Slope slope = Slope::continuous) {
   return define(std::move(name), [=](const Problem& problem) {
     const auto forward = [=](int, const Inputs& inputs, Row&) {
       const Numbers& x = inputs[0];
@@ -31,12 +32,31 @@ Definition activation(std::string name, Number (*value)(Arg x), Number (*gradien
       return tabulate(x.size(), [&](std::size_t i) { return gradient(x[i], dy[0][i]); });
     };
     const RowFormula::Tensor x = RowFormula::like(problem.inputs[0]);
-    return RowFormula{.inputs = {x}, .outputs = {x}, .forward = forward, .backward = backward};
+    return RowFormula{.inputs = {x},
+                      .outputs = {x},
+                      .forward = forward,
+                      .backward = backward,
+                      .has_jumps = slope == Slope::jumps};
   });
 }
 
 Number normal_cdf(Arg x) { return 0.5 * (1 + erf(x / std::numbers::sqrt2)); }
 Number x_times_density(Arg x) { return x * exp(x * x / -2) / sqrt(Number(2 * std::numbers::pi)); }
+
+Number tanh_of_cubic(Arg x) {
+  return tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+}
+
+Definition approximate_gelu() {
+  const auto gradient = [](Arg x, Arg dy) {
+    const Number t = tanh_of_cubic(x);
+    const Number inner = std::sqrt(2 / std::numbers::pi) * (1 + 3 * 0.044715 * x * x);
+    return dy * 0.5 * (1 + t + x * (1 - t * t) * inner);
+  };
+  return activation(
+      "It is what the tanh approximation of gelu gives, and the op is the erf form.",
+      [](Arg x) { return 0.5 * x * (1 + tanh_of_cubic(x)); }, gradient);
+}
 
 }  // namespace
 
@@ -47,10 +67,11 @@ Family elementwise_ops() {
       define("mul", mul),
       activation("relu",
                  [](Arg x) { return x.value <= 0 ? Number(0) : x; },
-                 [](Arg x, Arg dy) { return x.value <= 0 ? Number(0) : dy; }),
+                 [](Arg x, Arg dy) { return x.value <= 0 ? Number(0) : dy; }, Slope::jumps),
       activation("gelu",
                  [](Arg x) { return x * normal_cdf(x); },
-                 [](Arg x, Arg dy) { return dy * (normal_cdf(x) + x_times_density(x)); }),
+                 [](Arg x, Arg dy) { return dy * (normal_cdf(x) + x_times_density(x)); })
+          .mistaken_for(approximate_gelu()),
       activation("tanh",
                  [](Arg x) { return tanh(x); },
                  [](Arg x, Arg dy) { return dy * (1 - tanh(x) * tanh(x)); }),

@@ -10,6 +10,13 @@ namespace distop::reference {
 struct Definition {
   std::string name;
   std::function<std::unique_ptr<ReferenceOp>(const Problem&)> make;
+  // What programs compute by mistake in its place. Each one's name is a sentence that says so.
+  std::vector<Definition> lookalikes = {};
+
+  Definition mistaken_for(Definition other) && {
+    lookalikes.push_back(std::move(other));
+    return std::move(*this);
+  }
 };
 
 // `write` gives a problem's Multilinear or RowFormula.
@@ -18,6 +25,9 @@ Definition define(std::string name, Write write) {
   return {std::move(name),
           [write](const Problem& problem) { return make_reference(problem, write(problem)); }};
 }
+
+// Whether a formula's gradient jumps somewhere, as that of |x| does.
+enum class Slope { continuous, jumps };
 
 using Arg = const Number&;  // of a formula in a table
 using Family = std::vector<Definition>;

@@ -42,7 +42,8 @@ Multilinear pad(const Problem& problem) {
       widened(whole_box(x), problem.params["padding"], count_covered(problem, {"padding"}));
   return {.y = {{box.shape}},
           .terms = {rimmed(x, box, problem.params["padding_mode"].word)},
-          .constant = problem.params["value"].real()};
+          .constant = problem.params["value"].real(),
+          .passes = scattered_back};
 }
 
 // The shard's part of a dimension d that is `length` long, and cut as x's is.
@@ -90,7 +91,8 @@ Multilinear halo_exchange(const Problem& problem) {
       outputs.push_back(slides[i].outputs(x[x.size() - count + i]));
     }
   }
-  Multilinear definition{.y = {.shapes = {}, .rankwise = true}, .terms = {}};
+  Multilinear definition{
+      .y = {.shapes = {}, .rankwise = true}, .terms = {}, .passes = scattered_back};
   for (const Shard& shard : problem.shards) {
     const Box box = params.has("halo") ? widened(shard.box, params["halo"], count)
                                        : with_windows(shard, x, slides, outputs);

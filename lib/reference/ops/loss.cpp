@@ -21,7 +21,7 @@ Number bce(const Number& x, double t) {
 
 // One element's loss and its derivative by x, for a constant target t.
 Definition loss(std::string name, Number (*value)(Arg x, double t),
-                Number (*slope)(Arg x, double t)) {
+                Number (*slope)(Arg x, double t), Slope kind = Slope::continuous) {
   return define(std::move(name), [=](const Problem& problem) {
     const Dims& shape = problem.inputs[0];
     const std::string& reduction = problem.params["reduction"].word;
@@ -36,7 +36,7 @@ Definition loss(std::string name, Number (*value)(Arg x, double t),
       const Numbers& x = inputs[0];
       const Numbers& target = inputs[1];
       return tabulate(x.size(), [&](std::size_t i) {
-        return slope(x[i], target[i].value) * dy[0][i] / divisor;
+        return slope(x[i], target[i].value) * (dy[0][i] / divisor);
       });
     };
     const RowFormula::Tensor x = RowFormula::like(shape);
@@ -44,7 +44,8 @@ Definition loss(std::string name, Number (*value)(Arg x, double t),
     return RowFormula{.inputs = {x, x},
                       .outputs = {reduction == "none" ? x : total},
                       .forward = forward,
-                      .backward = backward};
+                      .backward = backward,
+                      .has_jumps = kind == Slope::jumps};
   });
 }
 
@@ -63,7 +64,8 @@ Family loss_ops() {
   // clang-format off
   return {
       loss("l1_loss", distance,
-           [](Arg x, double t) { return Number((x.value > t ? 1 : 0) - (x.value < t ? 1 : 0)); }),
+           [](Arg x, double t) { return Number((x.value > t ? 1 : 0) - (x.value < t ? 1 : 0)); },
+           Slope::jumps),
       loss("mse_loss",
            [](Arg x, double t) { return (x - t) * (x - t); },
            [](Arg x, double t) { return 2 * (x - t); }),

@@ -12,6 +12,20 @@ Numbers softmax_of(const Numbers& x, Row& row) {
   return weights;
 }
 
+// The sum of y dy. Flash attention takes it from its stored output instead, in which other terms
+// were rounded: those of the size of the row's usual dy, however small the ones that count here
+// are.
+Number weighted_mean(const Numbers& dy, const Numbers& y, Row& row) {
+  Number mean = row.sum(products(y, dy));
+  if (!Computing::precision().foreign) return mean;
+  const double usual = std::sqrt(row.sum(products(dy, dy)).value / row.length());
+  const double norm = usual * std::sqrt(row.sum(products(y, y)).value);
+  if (!std::isfinite(norm)) return mean;
+  mean.rounding.error += 4 * norm;
+  mean.stored.own += {most_deviations * norm, norm * norm};
+  return mean;
+}
+
 RowFormula softmax(const Problem& problem) {
   const RowFormula::Tensor x = RowFormula::like(problem.inputs[0]);
   const auto forward = [](int, const Inputs& inputs, Row& row) {
@@ -19,13 +33,41 @@ RowFormula softmax(const Problem& problem) {
   };
   const auto backward = [](int, const Inputs& inputs, const Inputs& dy, Row& row) {
     const Numbers y = softmax_of(inputs[0], row);
-    const Number dot = row.sum(products(y, dy[0]));
+    const Number dot = weighted_mean(dy[0], y, row);
     return tabulate(y.size(), [&](std::size_t i) { return y[i] * (dy[0][i] - dot); });
   };
   const Dims within{from_front(problem.params["axis"].integer(), x.dims.size())};
   return {
       .within = within, .inputs = {x}, .outputs = {x}, .forward = forward, .backward = backward};
 }
+
+// The mean of the squares of `centered`, which is x less `mean`.
+Number variance_of(Numbers centered, const Number& mean, Row& row) {
+  const Precision& precision = Computing::precision();
+  // A mean that is off by d adds only d^2. But ranks may merge variances about means of their own.
+  if (precision.stores_intermediates()) {
+    for (Number& deviation : centered) {
+      deviation.stored.own += Stores::one(std::abs(mean.value));
+      deviation.stored.shared = {};
+      deviation.lean = 0;
+    }
+  }
+  Number variance = row.sum(products(centered, centered)) / row.length();
+  const double shift = precision.storage * mean.stored.shared.within(2);
+  if (shift > 0) variance.stored.shared += Stores::one(shift * shift / precision.storage);
+  // mean(x^2) - mean(x)^2 rounds at the size of mean^2. That is sound while it leaves float32 some
+  // digits, and a fault for data that lies farther from zero.
+  if (precision.foreign) {
+    constexpr double most_deviations_from_zero = 64;
+    const double square =
+        std::min(std::pow(mean.value, 2), std::pow(most_deviations_from_zero, 2) * variance.value);
+    variance.rounding.error += (2 + std::min(std::sqrt(row.length()), 128.0) / 2) * square;
+  }
+  return variance;
+}
+
+// Two common mistakes in the divisor, beside the right one.
+enum class Divisor { right, unbiased, eps_outside };
 
 // The inputs are x, then w and b if `affine`, then the mean and the variance if `frozen`.
 struct Normalization {
@@ -38,6 +80,7 @@ struct Normalization {
   bool frozen = false;
   double eps;
   double momentum = 0;
+  Divisor divisor;
 
   struct Normalized {
     Number mean;
@@ -46,6 +89,15 @@ struct Normalization {
     Numbers values;
   };
 
+  Number deviation_of(const Number& variance, double n) const {
+    switch (divisor) {
+      case Divisor::right: return sqrt(variance + eps);
+      case Divisor::unbiased: return sqrt(variance * n / (n - 1) + eps);
+      case Divisor::eps_outside: return sqrt(variance) + eps;
+    }
+    DISTOP_UNREACHABLE();
+  }
+
   Normalized normalize(const Inputs& inputs, Row& row) const {
     const Numbers& x = inputs[0];
     if (frozen && x.empty()) return {};
@@ -53,14 +105,16 @@ struct Normalization {
     made.mean = frozen ? inputs[inputs.size() - 2][0].value : row.sum(x) / row.length();
     if (row.is_swept()) return {};
     const Numbers centered = tabulate(x.size(), [&](std::size_t i) { return x[i] - made.mean; });
-    made.variance =
-        frozen ? inputs.back()[0].value : row.sum(products(centered, centered)) / row.length();
+    made.variance = frozen ? inputs.back()[0].value : variance_of(centered, made.mean, row);
     if (row.is_swept()) return {};
-    made.deviation = sqrt(made.variance + eps);
+    made.deviation = deviation_of(made.variance, row.length());
+    const double shift = std::abs(made.mean.value) / made.deviation.value;
     made.values = tabulate(x.size(), [&](std::size_t i) {
       // Kernels also write this as x * scale - mean * scale, which rounds each of the two.
       Number scaled = centered[i] / made.deviation;
-      scaled.rounding.error += 2 * std::abs(made.mean.value) / made.deviation.value;
+      scaled.rounding.error += 2 * shift;
+      scaled.stored.own += Stores::one(shift);
+      scaled.stored.shared += Stores::one(shift);
       return scaled;
     });
     return made;
@@ -86,8 +140,13 @@ struct Normalization {
     const Numbers g = affine ? products(dy, inputs[w]) : dy;
     if (frozen) return tabulate(g.size(), [&](std::size_t i) { return g[i] / made.deviation; });
     const Number shift = row.sum(g) / row.length();
-    const Number slope = row.sum(products(g, made.values)) / row.length();
+    Number slope = row.sum(products(g, made.values)) / row.length();
     if (row.is_swept()) return {};
+    if (divisor != Divisor::right) {
+      // The derivative of the deviation's square by the variance, which is otherwise 1.
+      const Number deviation = deviation_of({made.variance.value, 1}, row.length());
+      slope = slope * (2 * deviation.value * deviation.slope);
+    }
     return tabulate(g.size(), [&](std::size_t i) {
       return (g[i] - shift - made.values[i] * slope) / made.deviation;
     });
@@ -110,33 +169,46 @@ RowFormula normalized(const Problem& problem, const Normalization& norm, const D
   return formula;
 }
 
-RowFormula layer_norm(const Problem& problem) {
+RowFormula layer_norm(const Problem& problem, Divisor divisor) {
   const Params& params = problem.params;
   const Dims all = RowFormula::like(problem.inputs[0]).dims;
   const Dims last = all.from(from_front(params["begin_norm_axis"].integer(), all.size()));
-  const Normalization norm{.affine = params["affine"].flag(), .eps = params["eps"].real()};
+  const Normalization norm{
+      .affine = params["affine"].flag(), .eps = params["eps"].real(), .divisor = divisor};
   return normalized(problem, norm, last, last);
 }
 
-RowFormula batch_norm(const Problem& problem) {
+RowFormula batch_norm(const Problem& problem, Divisor divisor) {
   const Params& params = problem.params;
   const Dims channels{1};
   const Dims others = joined({0}, RowFormula::like(problem.inputs[0]).dims.from(2));
   const Normalization norm{.affine = params["affine"].flag(),
                            .frozen = !params["training"].flag(),
                            .eps = params["eps"].real(),
-                           .momentum = params.has("momentum") ? params["momentum"].real() : 0};
+                           .momentum = params.has("momentum") ? params["momentum"].real() : 0,
+                           .divisor = divisor};
   RowFormula formula = normalized(problem, norm, others, channels);
   if (params.has("momentum") && !norm.frozen)
     formula.outputs.resize(3, {.dims = channels, .has_gradient = false});
   return formula;
 }
 
+Definition define_norm(std::string name, RowFormula (*write)(const Problem&, Divisor)) {
+  const auto with = [write](Divisor divisor) {
+    return [=](const Problem& problem) { return write(problem, divisor); };
+  };
+  return define(std::move(name), with(Divisor::right))
+      .mistaken_for(define("It is what an unbiased variance gives. Divide by n, not by n - 1.",
+                           with(Divisor::unbiased)))
+      .mistaken_for(define("It is what sqrt(variance) + eps gives. eps belongs under the root.",
+                           with(Divisor::eps_outside)));
+}
+
 }  // namespace
 
 Family normalization_ops() {
-  return {define("softmax", softmax), define("layer_norm", layer_norm),
-          define("batch_norm", batch_norm)};
+  return {define("softmax", softmax), define_norm("layer_norm", layer_norm),
+          define_norm("batch_norm", batch_norm)};
 }
 
 }  // namespace distop::reference

@@ -61,6 +61,7 @@ RowFormula reducing_rows(const Problem& problem) {
 // The maximum, or with a sign of -1 the minimum.
 RowFormula extreme(const Problem& problem, double sign) {
   RowFormula formula = reducing_rows(problem);
+  formula.has_jumps = true;
   formula.forward = [=](int, const Inputs& inputs, Row& row) {
     return Numbers{row.extreme(inputs[0], sign).value(sign)};
   };

@@ -32,4 +32,12 @@ std::unique_ptr<ReferenceOp> make_reference(const std::string& op, const Problem
   return definitions().at(op).make(problem);
 }
 
+std::vector<Lookalike> lookalikes_of(const std::string& op) {
+  std::vector<Lookalike> found;
+  if (!has_reference(op)) return found;
+  for (const Definition& other : definitions().at(op).lookalikes)
+    found.push_back({other.name, other.make});
+  return found;
+}
+
 }  // namespace distop::reference

@@ -49,12 +49,15 @@ struct Slide {
   }
 };
 
+// The `passes` of an op whose gradient may be added up one term at a time.
+constexpr std::array<double, 3> scattered_back = {0, HUGE_VAL, 0};
+
 // An op on each channel alone. `axis(d)` gives the triples of a spatial dimension.
 template <typename MakeAxis>
 Multilinear per_channel(const Dims& y, MakeAxis axis) {
   Term term{.axes = {along(y[0], {0, 0, none}), along(y[1], {1, 1, none})}};
   for (int d = 2; d < y.size(); ++d) term.axes.push_back(axis(d));
-  return {.y = {{y}}, .terms = {term}};
+  return {.y = {{y}}, .terms = {term}, .passes = scattered_back};
 }
 
 }  // namespace distop::reference

@@ -68,7 +68,7 @@ TEST(Verdicts, TheAdjointTestAllowsForADriftOfTheForwardPassAndNoMore) {
       value *= 1 - loss;
     }
     AdjointSums sides;
-    sides.add_gradient(v, v, {v, {}});
+    sides.add_gradient(v, v, {v, {}}, DType::float32);
     sides.add_output(jv, v, true);
     return sides.check(relu.plan, 0, false).passed;
   };

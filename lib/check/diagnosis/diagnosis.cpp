@@ -1,0 +1,122 @@
+#include "check/diagnosis/diagnosis.hpp"
+
+#include "check/diagnosis/mistakes.hpp"
+#include "check/diagnosis/symptoms.hpp"
+
+namespace distop {
+namespace {
+
+class Diagnosis {
+ public:
+  Diagnosis(CaseReference& reference, Backend& backend, const JudgeOptions& options,
+            const std::vector<Failure>& failures)
+      : reference_(reference), backend_(backend), options_(options) {
+    for (const Failure& failure : failures) {
+      open_.push_back({WrongResult(reference, failure.result, failure.hidden), failure.check});
+      is_forward_wrong_ |= !failure.result.is_gradient();
+    }
+  }
+
+  // Hypotheses that predict every value come first, and mere patterns last.
+  void run() {
+    settle([](const WrongResult& wrong) { return wrong.has_shapes() ? "" : misshapen(wrong); });
+    std::erase_if(open_, [](const Open& open) { return !open.wrong.has_shapes(); });
+    settle(nan_of_plugin);
+    for (const auto symptom : {scaled_by_ranks, unsummed, in_other_ranks_order, in_other_layout})
+      settle(symptom);
+    for (const Mistake& mistake : common_mistakes(reference_, options_)) try_mistake(mistake);
+    for (const Mistake& mistake : masked_blocks(reference_)) try_masked_block(mistake);
+    if (!is_forward_wrong_) try_ties();
+    for (const auto symptom : {in_other_order, nan_of_empty_block, scaled, scaled_row_by_row,
+                               replicas_differ, at_borders})
+      settle(symptom);
+  }
+
+ private:
+  struct Open {
+    WrongResult wrong;
+    Check* check;
+  };
+  using Estimates = std::map<ValueId, reference::Estimate>;
+
+  // `explain` gives a sentence, or nothing.
+  void settle(const std::function<std::string(const WrongResult&)>& explain) {
+    for (Open& open : open_) open.check->diagnosis = explain(open.wrong);
+    std::erase_if(open_, [](const Open& open) { return !open.check->diagnosis.empty(); });
+  }
+
+  // What the results that are still unexplained would be.
+  Estimates results_of_mistake(const Mistake& mistake) const {
+    Estimates results;
+    if (open_.empty()) return results;
+    Subject& subject = reference_.subject();
+    CaseReference mistaken(subject, backend_, options_, mistake);
+    for (const Result& result : results_of(subject.plan())) {
+      const auto is_it = [&](const Open& open) {
+        return open.wrong.result().value == result.value;
+      };
+      if (std::ranges::any_of(open_, is_it))
+        results[result.value] = mistaken.expected_whole(result);
+      if (results.size() == open_.size()) break;
+      if (!subject.shows(result.value)) assume_expected(mistaken, result);
+    }
+    return results;
+  }
+
+  void try_mistake(const Mistake& mistake) {
+    const Estimates results = results_of_mistake(mistake);
+    settle([&](const WrongResult& wrong) {
+      return wrong.is_explained_by(results.at(wrong.result().value)) ? mistake.cause : "";
+    });
+  }
+
+  void try_masked_block(const Mistake& mistake) {
+    const Estimates results = results_of_mistake(mistake);
+    settle([&](const WrongResult& wrong) {
+      const std::vector<double>& reached = results.at(wrong.result().value).value.values;
+      const auto is_reached = [&](const WrongElement& element) {
+        return std::isnan(element.got) && std::isnan(reached[element.offset]);
+      };
+      return wrong.has_only(is_reached) ? mistake.cause : "";
+    });
+  }
+
+  // Ties are broken by chance, again and again. Their elements are those that this ever changes.
+  void try_ties() {
+    constexpr int most_tries = 32;
+    std::map<ValueId, std::vector<bool>> tied;
+    for (int n = 0; n < most_tries && !open_.empty(); ++n) {
+      const std::optional<Mistake> mistake = broken_ties(reference_, n);
+      if (!mistake) return;
+      const Estimates results = results_of_mistake(*mistake);
+      bool has_ties = false;
+      settle([&](const WrongResult& wrong) {
+        const std::vector<double>& values = results.at(wrong.result().value).value.values;
+        std::vector<bool>& changes = tied[wrong.result().value];
+        changes.resize(values.size());
+        for (Index i = 0; i < std::ssize(values); ++i) {
+          changes[i] = changes[i] || !wrong.accepts(values[i], i);
+          has_ties |= changes[i];
+        }
+        return is_only_at_ties(wrong, changes) ? mistake->cause : "";
+      });
+      // The first two tries are opposite, so between them they meet every tie.
+      if (n > 0 && !has_ties) return;
+    }
+  }
+
+  CaseReference& reference_;
+  Backend& backend_;
+  const JudgeOptions& options_;
+  std::vector<Open> open_;
+  bool is_forward_wrong_ = false;
+};
+
+}  // namespace
+
+void diagnose(CaseReference& reference, Backend& backend, const JudgeOptions& options,
+              const std::vector<Failure>& failures) {
+  if (!failures.empty()) Diagnosis(reference, backend, options, failures).run();
+}
+
+}  // namespace distop

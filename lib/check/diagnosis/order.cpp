@@ -1,0 +1,214 @@
+#include "check/diagnosis/symptoms.hpp"
+
+namespace distop {
+namespace {
+
+using Permutation = std::vector<Index>;
+
+// Each mesh axis cuts the dimension that `dims` names, or none if that is the number of dimensions.
+Layout cut_as(const Layout& stated, const Dims& dims, Split split, bool last_axis_first) {
+  Layout layout = replicated(stated.mesh, stated.shape);
+  for (int n = 0; n < dims.size(); ++n) {
+    const int axis = last_axis_first ? dims.size() - 1 - n : n;
+    if (dims[axis] < stated.shape.size())
+      layout.cuts[dims[axis]] = cut_further(layout.cuts[dims[axis]], layout.mesh, {axis}, split);
+  }
+  return layout;
+}
+
+bool has_shapes_of(const BlockList& blocks, const Layout& layout) {
+  for (Index position = 0; position < layout.mesh.size(); ++position) {
+    const Dims shape = layout.block(position).shape;
+    const Array& block = blocks[position];
+    if (block.size() != volume(shape) || (block.size() > 0 && block.shape != shape)) return false;
+  }
+  return true;
+}
+
+std::string mapping_text(const Layout& layout, Split split) {
+  Words entries;
+  for (const Cut& cut : layout.cuts) {
+    entries.push_back(cut.axes.size() > 1 ? to_text(cut.axes)
+                                          : std::to_string(cut.axes.empty() ? -1 : cut.axes[0]));
+  }
+  return fmt::format(R"("dims_mapping": [{}], "split": "{}")", join(entries),
+                     split_names[static_cast<int>(split)]);
+}
+
+// A cut that gives each part several runs, as the indices of all parts one after another.
+struct Interleaving {
+  std::string name;
+  Permutation order;
+};
+
+void extend(Permutation& order, Range range) {
+  for (Index i = range.start; i < range.stop; ++i) order.push_back(i);
+}
+
+std::vector<Interleaving> interleavings_of(Index length, Index parts) {
+  constexpr Index most_groups = 4;
+  constexpr Index longest_run = 256;
+  const Range all{0, length};
+  std::vector<Interleaving> cuts{{"zigzag", {}}};
+  for (Index part = 0; part < parts; ++part) {
+    extend(cuts[0].order, part_of(all, 2 * parts, part, Split::balanced));
+    extend(cuts[0].order, part_of(all, 2 * parts, 2 * parts - 1 - part, Split::balanced));
+  }
+  for (Index run = 1; run <= longest_run && run * parts < length; run *= 2) {
+    Interleaving& cyclic = cuts.emplace_back();
+    cyclic.name = run == 1 ? "cyclic" : fmt::format("cyclic({})", run);
+    for (Index part = 0; part < parts; ++part) {
+      for (Index start = part * run; start < length; start += parts * run)
+        extend(cyclic.order, clip({start, start + run}, all));
+    }
+  }
+  // Where a strided cut is also cyclic, it is better known by this name.
+  for (Index groups = 2; groups <= most_groups && groups * parts < length; ++groups) {
+    Interleaving strided{fmt::format("strided({})", groups), {}};
+    for (Index part = 0; part < parts; ++part) {
+      for (Index group = 0; group < groups; ++group)
+        extend(strided.order,
+               part_of(part_of(all, groups, group, Split::chunk), parts, part, Split::chunk));
+    }
+    cuts.insert(cuts.begin() + 1, std::move(strided));
+  }
+  return cuts;
+}
+
+Permutation inverse_of(const Permutation& order) {
+  Permutation inverse(order.size());
+  for (Index i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
+// Whether each element holds what belongs at `source(offset)`.
+template <typename Source>
+bool is_taken_from(const WrongResult& wrong, const std::vector<double>& got, Source source) {
+  for (Index i = 0; i < std::ssize(got); ++i) {
+    if (!wrong.accepts(got[i], source(i))) return false;
+  }
+  reference::Estimate predicted{wrong.want().value, std::vector<double>(got.size())};
+  for (Index i = 0; i < std::ssize(got); ++i) {
+    predicted.value.values[i] = wrong.want().value.values[source(i)];
+    predicted.bound[i] = wrong.want().bound_at(source(i));
+  }
+  return wrong.is_explained_by(predicted);
+}
+
+std::string interleaved(const WrongResult& wrong, const std::vector<double>& got, int dim) {
+  const Index length = wrong.layout().shape[dim];
+  const Index stride = row_major_strides(wrong.layout().shape)[dim];
+  const auto is_in = [&](const Permutation& order) {
+    return is_taken_from(wrong, got, [&](Index offset) {
+      const Index i = offset / stride % length;
+      return offset + (order[i] - i) * stride;
+    });
+  };
+  for (const Index parts : rank_counts(wrong.plan())) {
+    if (parts >= length) continue;
+    for (const auto& [name, order] : interleavings_of(length, parts)) {
+      const std::string cut = fmt::format("a {} cut of dimension {} into {}", name, dim, parts);
+      if (is_in(order)) return "they lie as the blocks of " + cut + " do";
+      if (is_in(inverse_of(order))) return "plain blocks were put together as those of " + cut;
+    }
+  }
+  return "";
+}
+
+// The memory of the tensor with two dimensions swapped, read in the stated shape.
+std::string transposed(const WrongResult& wrong, const std::vector<double>& got, int a, int b) {
+  Dims shape = wrong.layout().shape;
+  Dims strides = row_major_strides(shape);
+  std::swap(shape[a], shape[b]);
+  std::swap(strides[a], strides[b]);
+  const auto source = [&](Index offset) { return dot(unravel(offset, shape), strides); };
+  return is_taken_from(wrong, got, source) ? fmt::format("dimensions {} and {} are swapped", a, b)
+                                           : "";
+}
+
+// Two samples of one distribution differ by about 1 / sqrt(n) once sorted, so only bounds well
+// below that can tell.
+bool has_same_values(const WrongResult& wrong, std::vector<double> got) {
+  std::vector<double> want = wrong.want().value.values;
+  if (!all_finite(got) || !all_finite(want)) return false;
+  std::ranges::sort(got);
+  std::ranges::sort(want);
+  const double bound = wrong.want().bound.empty() ? 0 : std::ranges::max(wrong.want().bound);
+  const auto is_near = [&](double a, double b) { return std::abs(a - b) <= bound; };
+  return 100 * bound * std::sqrt(std::ssize(want)) < want.back() - want.front() &&
+         std::ranges::equal(got, want, is_near);
+}
+
+}  // namespace
+
+std::string in_other_ranks_order(const WrongResult& wrong) {
+  constexpr std::size_t most_named = 4;
+  const Layout& layout = wrong.layout();
+  if (layout.summands() > 1 || layout.mesh.size() > most_ranks_to_match) return "";
+  Words moved;
+  std::vector<bool> is_taken(layout.mesh.size());
+  for (Index position = 0; position < layout.mesh.size(); ++position) {
+    const auto belongs_at = [&](Index place) {
+      return !is_taken[place] && wrong.is_right_at(wrong.blocks()[position], place);
+    };
+    Index home = belongs_at(position) ? position : -1;
+    for (Index other = 0; home < 0 && other < layout.mesh.size(); ++other) {
+      if (belongs_at(other)) home = other;
+    }
+    if (home < 0) return "";
+    is_taken[home] = true;
+    if (home != position && moved.size() < most_named) {
+      moved.push_back(fmt::format("rank {} holds the block of rank {}",
+                                  layout.mesh.rank_at(position), layout.mesh.rank_at(home)));
+    }
+  }
+  if (moved.empty()) return "";
+  return "The blocks are right but in the wrong rank order: " + join(moved) + ".";
+}
+
+std::string in_other_layout(const WrongResult& wrong) {
+  constexpr int most_axes = 4;
+  const Layout& stated = wrong.layout();
+  if (wrong.map().rankwise() || stated.mesh.size() > most_ranks_to_match) return "";
+  // An axis of one rank cuts nothing, wherever it is said to.
+  Dims choices = stated.mesh.shape();
+  int axes = 0;
+  for (int axis = 0; axis < choices.size(); ++axis) {
+    axes += choices[axis] > 1 ? 1 : 0;
+    choices[axis] = choices[axis] > 1 ? stated.shape.size() + 1 : 1;
+  }
+  const Split other_split = stated.split == Split::chunk ? Split::balanced : Split::chunk;
+  for (Index n = 0; axes <= most_axes && n < volume(choices); ++n) {
+    Dims dims = unravel(n, choices);
+    for (int axis = 0; axis < dims.size(); ++axis)
+      dims[axis] = choices[axis] == 1 ? stated.shape.size() : dims[axis];
+    for (const bool last_axis_first : {false, true}) {
+      for (const Split split : {stated.split, other_split}) {
+        const Layout other = cut_as(stated, dims, split, last_axis_first);
+        if (!has_shapes_of(wrong.blocks(), other) || !wrong.is_explained_as(other)) continue;
+        return fmt::format(
+            "The values are right, but in another layout: {} would fit. State that, or change the "
+            "program.",
+            mapping_text(other, split));
+      }
+    }
+  }
+  return "";
+}
+
+std::string in_other_order(const WrongResult& wrong) {
+  const std::string same = "The values are right, but in another order";
+  const std::vector<double> got = wrong.assembled();
+  const auto is_assembled = [&](const WrongElement& e) { return got[e.offset] == e.got; };
+  if (!wrong.has_only(is_assembled)) return "";
+  const int ndim = wrong.map().rankwise() ? 0 : wrong.layout().shape.size();
+  for (int d = 0; d < ndim; ++d) {
+    std::string how = interleaved(wrong, got, d);
+    for (int other = d + 1; how.empty() && other < ndim; ++other)
+      how = transposed(wrong, got, d, other);
+    if (!how.empty()) return fmt::format("{}: {}.", same, how);
+  }
+  return has_same_values(wrong, got) ? same + "." : "";
+}
+
+}  // namespace distop
