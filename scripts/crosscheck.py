@@ -5,7 +5,8 @@ By default PyTorch recomputes every rank's outputs and gradients in float64 from
 A case is "wrong" if they disagree, and a "false alarm" if they agree but distop does not pass it.
 
 With --against the roles turn: `distop check` judges PyTorch's own float32 and bfloat16 results,
-and must then locate one float32 element that is off by 0.1% of its tensor's rms.
+and must then locate one float32 element that is off by 0.1% of its tensor's rms, unless
+that is below the resolution which it reports.
 """
 
 import argparse

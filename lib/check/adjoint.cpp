@@ -100,7 +100,7 @@ void AdjointTest::give_inputs(LiveSubject& subject, const WholeTensors& loaded,
       give(subject, input, loaded);
       inputs[i] = InputState::as_given;
     } else if (!is_cofactor(i) && inputs[i] != InputState::zeros) {
-      const FillGenerator zeros({FillKind::number, 0, {}}, plan.source->dtype, 0, "");
+      const FillGenerator zeros({FillKind::exact_zeros, 0, {}}, plan.source->dtype, 0, "");
       give_fill(subject, input.value, input.map(plan), zeros);
       inputs[i] = InputState::zeros;
     }

@@ -72,7 +72,8 @@ void assess(std::vector<Check>& checks) {
   for (Check& check : checks) {
     if (check.kind != Check::Kind::allclose) continue;
     const Sensitivity& seen = check.sensitivity;
-    const bool is_within_rounding = !seen.rejects_zeros && seen.tolerances > 16 * seen.squares;
+    const bool is_within_rounding =
+        std::isfinite(seen.tolerances) && seen.tolerances > 16 * seen.squares;
     const bool is_zero =
         seen.squares == 0 ||
         (is_within_rounding && mean_square(check) < largest * lost_digits * lost_digits);

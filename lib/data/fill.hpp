@@ -26,6 +26,8 @@ enum class FillKind {
   probability,
   positive,
   wide_integer,
+  // Zeros that the summands of any partial tensor give back exactly.
+  exact_zeros,
 };
 
 constexpr std::array<std::string_view, 11> fill_names = {"normal",   "uniform", "integer", "index",

@@ -189,6 +189,7 @@ void FillGenerator::make(Index first, Index count, double* values) const {
       for (Index i = 0; i < count; ++i) values[i] = static_cast<double>(first + i);
       break;
     case FillKind::number: std::fill_n(values, count, number_); break;
+    case FillKind::exact_zeros: std::fill_n(values, count, 0); break;
     case FillKind::rank:
     case FillKind::file: DISTOP_UNREACHABLE();
   }
@@ -234,6 +235,10 @@ void FillGenerator::split(const Layout& layout, Index summand, Index first, Inde
                           double* values) const {
   const Index summands = layout.summands();
   if (summands == 1) return;
+  if (kind_ == FillKind::exact_zeros) {
+    std::fill_n(values, count, summand == 0 ? 0 : neutral_of(layout.reduce));
+    return;
+  }
   const auto n = static_cast<double>(summands);
   for (Index i = 0; i < count; ++i) {
     double& value = values[i];

@@ -128,6 +128,8 @@ def against(distop: Distop, scenario: Path, folder: Path, tally: Tally, rng: ran
             target, index = spoiled[report["name"]]
             if results.located(report, target, index):
                 tally.add(group, "located")
+            elif results.is_below_resolution(report, target):
+                tally.add(group, "below the resolution")
             else:
                 why = f"{target.path.name} at {index}, rms {target.rms:.3g}: {complaint(report)}"
                 tally.add(group, "missed", case, why)

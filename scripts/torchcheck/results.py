@@ -13,6 +13,7 @@ from .dump import WHOLE, Dump, Key
 from .layout import Box, Json
 from .program import Program
 
+_SPOILED_BY = 1e-3
 _NEUTRAL = {"sum": 0.0, "max": -torch.inf, "min": torch.inf, "logsumexp": -torch.inf}
 
 
@@ -25,6 +26,7 @@ class Written:
     ranks: list[int]  # those to blame: its own, or for a partial tensor every holder of its box
     start: tuple[int, ...]
     rms: float
+    elements: int  # of the whole tensor
     weight: int = 1  # the number of summands that it is averaged with
 
 
@@ -70,7 +72,8 @@ def write(dump: Dump, results: dict[tuple[Key, bool], Tensor]) -> list[Written]:
                 sharers = [b for b in blocks if Box.of(b) == box] if parts > 1 else [block]
                 ranks = [b["rank"] for b in sharers]
                 weight = parts if reduce == "avg" else 1
-                written.append(Written(path, "d" * gradient + name, ranks, box.start, rms, weight))
+                tensor = "d" * gradient + name
+                written.append(Written(path, tensor, ranks, box.start, rms, value.numel(), weight))
     return written
 
 
@@ -78,9 +81,17 @@ def spoil(target: Written, rng: random.Random) -> list[int]:
     """Moves one element by 0.1% of its tensor's rms, and returns its index in the tensor."""
     data = np.load(target.path)
     local = tuple(rng.randrange(n) for n in data.shape)
-    data[local] += 1e-3 * target.rms * target.weight
+    data[local] += _SPOILED_BY * target.rms * target.weight
     np.save(target.path, data)
     return [start + i for start, i in zip(target.start, local, strict=True)]
+
+
+def is_below_resolution(report: Json, target: Written) -> bool:
+    """Whether distop says that it could not see so small an error, or anything, in that tensor."""
+    (check,) = (c for c in report["checks"] if c["tensor"] == target.tensor and "subject" not in c)
+    resolution = float(check["resolution"])
+    is_zero = resolution == 0 and check["max_abs_error"] > 0
+    return check["passed"] and (is_zero or _SPOILED_BY / target.elements**0.5 < resolution)
 
 
 def located(report: Json, target: Written, index: list[int]) -> bool:

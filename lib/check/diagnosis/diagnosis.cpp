@@ -28,7 +28,7 @@ class Diagnosis {
     for (const Mistake& mistake : masked_blocks(reference_)) try_masked_block(mistake);
     if (!is_forward_wrong_) try_ties();
     for (const auto symptom : {in_other_order, nan_of_empty_block, scaled, scaled_row_by_row,
-                               replicas_differ, at_borders})
+                               replicas_differ, at_borders, added_in_16_bits})
       settle(symptom);
   }
 
@@ -81,7 +81,7 @@ class Diagnosis {
     });
   }
 
-  // Ties are broken by chance, again and again. Their elements are those that this ever changes.
+  // Ties are broken in many ways. Their elements are those that this ever changes.
   void try_ties() {
     constexpr int most_tries = 32;
     std::map<ValueId, std::vector<bool>> tied;

@@ -103,7 +103,7 @@ void add_local_blocks(const Plan& plan, int index, Mistakes& mistakes) {
                   "count of the local block were used, not those of the whole tensor.",
                   plan.tensors[step.inputs[0].tensor].name),
       Reduce::sum);
-  if (step.outputs[0].ranks_per_sum == 1) return;
+  if (step.ranks_per_statistic > 1) return;
   add("It is what a mean of the ranks' own means gives, which is wrong for uneven blocks. Add the "
       "ranks' sums, and divide by the whole count.",
       Reduce::avg);
@@ -194,9 +194,13 @@ std::optional<Mistake> broken_ties(CaseReference& reference, int n) {
                                const Patch& patch, double* values) {
       read(patch, values);
       std::vector<double> noise(volume(patch.box.shape));
-      map->make(FillGenerator({}, DType::float64, n / 2, "ties"), patch, noise.data());
-      // Far below the last digit of a float32, and above that of a float64.
-      const double step_size = n % 2 == 0 ? 1e-12 : -1e-12;
+      // The first two favour the last element and the first.
+      const bool is_ramp = n < 2;
+      const Fill fill{.kind = is_ramp ? FillKind::index : FillKind::normal, .file = {}};
+      map->make(FillGenerator(fill, DType::float64, n / 2, "ties"), patch, noise.data());
+      // Below the last digit of a float32, and above that of a float64.
+      const double range = is_ramp ? static_cast<double>(volume(map->whole_shape())) : 4;
+      const double step_size = (n % 2 == 0 ? 1e-8 : -1e-8) / range;
       for (std::size_t i = 0; i < noise.size(); ++i) {
         if (std::isfinite(values[i]))
           values[i] += step_size * noise[i] * (std::abs(values[i]) + 1e-200);

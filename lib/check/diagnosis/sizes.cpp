@@ -31,22 +31,11 @@ FactorFit fit_of(const WrongResult& wrong) {
   return fit;
 }
 
-// Any small factor takes most of the error from a result that is far too small. So what is left
-// must be small against the result as it is, too.
 bool has_factor(const WrongResult& wrong, double factor) {
   Estimate predicted{wrong.want().value, wrong.want().bound};
   for (double& value : predicted.value.values) value *= factor;
   for (double& bound : predicted.bound) bound *= std::max(std::abs(factor) - 1, 0.0);
-  const std::vector<double> got = wrong.assembled();
-  long double squares = 0;
-  long double left = 0;
-  for (std::size_t i = 0; i < got.size(); ++i) {
-    const long double value = predicted.value.values[i];
-    if (!std::isfinite(got[i]) || !std::isfinite(value)) continue;
-    squares += value * value;
-    left += (got[i] - value) * (got[i] - value);
-  }
-  return left < squares / 100 && wrong.is_explained_by(predicted);
+  return wrong.is_explained_by(predicted);
 }
 
 // Each block's lines along `dim` are scaled by factors of their own.
@@ -111,6 +100,25 @@ std::string scaled_row_by_row(const WrongResult& wrong) {
         d);
   }
   return "";
+}
+
+// Each addition then errs by 0.43 u of the running sum on average, and that has half of the terms.
+std::string added_in_16_bits(const WrongResult& wrong) {
+  const Result& result = wrong.result();
+  const Step& step = wrong.plan().steps[result.step];
+  const std::vector<Use>& uses = result.is_gradient() ? step.inputs : step.outputs;
+  const auto use = std::ranges::find(uses, result.tensor, &Use::tensor);
+  const DType dtype = wrong.plan().source->dtype;
+  if (!is_16_bit(dtype) || use == uses.end() || use->longest_sum <= reference::most_passes)
+    return "";
+  const double expected = 0.43 * format_of(dtype).unit * std::sqrt(use->longest_sum / 2);
+  const double error = wrong.relative_error();
+  // A fault can have any size, so only a small error of just that size tells.
+  if (!(error < 0.15 && error > expected / 2 && error < 2 * expected)) return "";
+  return fmt::format(
+      "The error, {:.1f}% of the result, is as large as adding {} terms one by one in {} makes it. "
+      "If the program does that, as PyTorch's layer_norm does on a CPU, add in float32.",
+      100 * error, use->longest_sum, name_of(dtype));
 }
 
 std::string unsummed(const WrongResult& wrong) {

@@ -10,6 +10,7 @@ namespace distop {
 std::string scaled_by_ranks(const WrongResult& wrong);
 std::string scaled(const WrongResult& wrong);
 std::string scaled_row_by_row(const WrongResult& wrong);
+std::string added_in_16_bits(const WrongResult& wrong);
 std::string unsummed(const WrongResult& wrong);
 std::string replicas_differ(const WrongResult& wrong);
 

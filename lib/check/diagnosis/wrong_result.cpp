@@ -16,6 +16,10 @@ WrongResult::WrongResult(CaseReference& reference, const Result& result, const A
   const Unreadable* unreadable = reference.subject().unreadable(result.value);
   has_shapes_ = unreadable == nullptr;
   blocks_ = unreadable == nullptr ? reference.blocks_of(result).read_blocks() : unreadable->blocks;
+  for (const Array& block : blocks_) {
+    for (const long double value : block.values)
+      own_squares_ += std::isfinite(value) ? value * value : 0;
+  }
   if (!has_shapes_) return;
   combined_ = combine(layout(), blocks_, plan_->source->dtype);
   error_squares_ = distance_to(want_, nullptr, combined_).squares;
@@ -88,6 +92,7 @@ WrongResult::Distance WrongResult::distance_to(const Estimate& predicted, const 
 
 // A prediction that takes nine tenths of the error away is right even if a few elements stray.
 bool WrongResult::is_close(const Distance& distance) const {
+  if (10 * 10 * distance.squares >= own_squares_) return false;
   if (std::isinf(error_squares_)) return distance.is_near;
   return distance.squares * (distance.is_near ? 3 * 3 : 10 * 10) < error_squares_;
 }

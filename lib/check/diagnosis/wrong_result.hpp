@@ -12,8 +12,8 @@ struct WrongElement {
 };
 
 // A result that has failed, beside what it should be. A hypothesis explains it if the values that
-// it predicts are within the bounds, and leave a third of the error or less. Wide bounds alone
-// would accept many a wrong one.
+// it predicts are within the bounds, and if what they leave of the error is small: a third of it,
+// and a tenth of the result. Wide bounds alone would accept many a wrong one.
 class WrongResult {
  public:
   WrongResult(CaseReference& reference, const Result& result, const Allowance* hidden);
@@ -28,6 +28,9 @@ class WrongResult {
   bool has_shapes() const { return has_shapes_; }
 
   const std::vector<CombinedBlock>& combined() const { return combined_; }
+  double relative_error() const {
+    return static_cast<double>(std::sqrt(error_squares_ / own_squares_));
+  }
   // Flat, from one replica.
   std::vector<double> assembled() const;
   bool accepts(double got, Index offset) const { return closeness_.accepts(got, want_, offset); }
@@ -65,6 +68,7 @@ class WrongResult {
   std::vector<CombinedBlock> combined_;
   std::vector<WrongElement> wrong_;
   long double error_squares_ = HUGE_VAL;
+  long double own_squares_ = 0;  // of its finite elements
 };
 
 // The numbers of ranks that may share something in a case, apart from 1.

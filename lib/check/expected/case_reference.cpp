@@ -151,6 +151,9 @@ Estimate CaseReference::complete_output(const Result& result, const Patch& tile,
   const Tensor& x = plan().tensors[use.tensor];
   if (use.local == no_value && rounds_when_combined(x) && subject_->shows(x.value))
     widen(made, operands_.blocks(x, x.value).read_with_bounds(tile).bound);
+  // A pad's constant is stored as the dtype can, and what follows is computed from that.
+  if (options_.arithmetic.foreign && made.bound.empty() && op(result.step).has_offset())
+    round_to(plan().source->dtype, made.value.values.data(), made.value.size());
   return made;
 }
 

@@ -27,10 +27,13 @@ bool hides_operands(Subject& subject) {
                              [&](const Result& result) { return !subject.shows(result.value); });
 }
 
-long double root_mean_square(const std::vector<long double>& values) {
-  const long double squares =
-      std::inner_product(values.begin(), values.end(), values.begin(), 0.0L);
-  return std::sqrt(squares / static_cast<long double>(values.size()));
+// The size of the mean, and so many standard deviations more.
+long double beyond_mean(const std::vector<long double>& values, double deviations) {
+  const auto count = static_cast<long double>(values.size());
+  const long double mean = std::accumulate(values.begin(), values.end(), 0.0L) / count;
+  long double squares = 0;
+  for (const long double value : values) squares += (value - mean) * (value - mean);
+  return std::abs(mean) + deviations * std::sqrt(squares / count);
 }
 
 // How far one result has moved in the simulated runs.
@@ -62,7 +65,7 @@ class Deviations {
     }
   }
 
-  // The runs magnify the roundings 2.5 times. The further factors here make up for how few the runs
+  // The runs double the roundings. The further factors here make up for how few the runs
   // are: by Student's t, a right result exceeds an element's allowance about once in 10^8, and each
   // of a tensor's less than once in 10^4.
   Allowance allowance(bool may_jump) const {
@@ -72,11 +75,8 @@ class Deviations {
       allowed.elements.push_back(8 * deviation + (may_jump ? 2 * largest_ : 0));
     }
     for (Index array = 0; array < map_.arrays(); ++array) {
-      const std::vector<long double>& sizes = sizes_[array];
-      const long double mean = std::accumulate(sizes.begin(), sizes.end(), 0.0L) / simulated_runs;
-      const long double variance = std::pow(root_mean_square(sizes), 2) - mean * mean;
-      allowed.sizes.push_back(mean + 4 * std::sqrt(std::max(variance, 0.0L)));
-      allowed.alongs.push_back(3 * root_mean_square(alongs_[array]));
+      allowed.sizes.push_back(beyond_mean(sizes_[array], 4));
+      allowed.alongs.push_back(beyond_mean(alongs_[array], 3.5));
     }
     return allowed;
   }

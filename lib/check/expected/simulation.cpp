@@ -7,7 +7,7 @@ using reference::Estimate;
 
 // Independent roundings are made this much larger than they are, so that a few runs also meet the
 // rare ones.
-constexpr double magnification = 2.5;
+constexpr double magnification = 2;
 
 bool is_read_later(const Plan& plan, const Result& result) {
   if (result.is_gradient()) return plan.tensors[result.tensor].role != Tensor::Role::input;

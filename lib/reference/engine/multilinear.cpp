@@ -143,8 +143,6 @@ class SumEvaluator final : public Evaluator {
 
   void choose_stores(bool weighted) {
     if (products_.empty()) return;
-    // Beyond this, a program that adds in 16 bits on one rank loses more than is sound.
-    constexpr double most_passes = 64;
     const double passes = std::min(definition_.passes[products_[0].roles[0]], most_passes);
     // One part more, for a bias or for a second kernel.
     summing_.parts = summing_.precision.ranks_per_sum + std::max(passes, 1.0);

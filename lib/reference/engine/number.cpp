@@ -21,14 +21,22 @@ void pass_on_stores(Number& result, const Number& a, double by_a, const Number& 
     result.stored.shared += x->stored.shared.times(by_x);
     if (by_x != 0 && x->lean != 0) result.lean += by_x * x->lean;
     result.varies_in_row |= x->varies_in_row;
+    result.may_overflow |= x->may_overflow;
   }
   const double limit = limit_of_store(result.value, cost);
   if (result.varies_in_row) {
     result.stored.own += Stores::one(limit);
+    result.may_overflow |= limit > 0 && std::abs(result.value) > Computing::precision().largest;
   } else {
     result.stored.shared += Stores::one(limit);
     result.lean += limit;
   }
+}
+
+void add_roundings(Number& x, double norm) {
+  if (!Computing::precision().foreign || !std::isnormal(norm)) return;
+  x.rounding.error += 4 * norm;
+  x.stored.own += {most_deviations * norm, 2 * norm * norm};
 }
 
 void magnify_errors(Number& x, double factor) {

@@ -22,6 +22,8 @@ struct Number {
   StorageError stored;
   // What the shared stores do if each errs upward. Its sign tells whether they cancel in a sum.
   double lean = 0;
+  // An element's own store on the way to it exceeds the dtype. A sum that does so is a fault.
+  bool may_overflow = false;
   bool varies_in_row = false;  // so a store of it is an element's own
 };
 
@@ -62,6 +64,8 @@ struct Cost {
 // Passes on the stores of a and b, and adds that of `result`.
 void pass_on_stores(Number& result, const Number& a, double by_a, const Number& b, double by_b,
                     Cost cost);
+// Another program may arrange a formula so that it also rounds some terms with this norm.
+void add_roundings(Number& x, double norm);
 // Derivatives tell only what small errors do. This is for an operation that makes more of them.
 void magnify_errors(Number& x, double factor);
 

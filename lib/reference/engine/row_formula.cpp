@@ -131,7 +131,7 @@ class RowEvaluator final : public Evaluator {
       });
     }
     for (std::size_t i = 0; i < totals.size(); ++i) {
-      numbers[i] = totals[i].total(precision_.ranks_per_sum);
+      numbers[i] = totals[i].total(precision_.ranks_per_sum, tensor_.passes);
       if (tensor_.divisor != 1) numbers[i] = numbers[i] / tensor_.divisor;
     }
     return estimate_of(query_, tile.box.shape, numbers);
@@ -337,18 +337,23 @@ Estimate estimate_of(const Query& query, const Dims& shape, const Numbers& numbe
   for (Index i = 0; i < std::ssize(numbers); ++i) {
     const Number& number = numbers[i];
     if (query.kind == Query::Kind::derivative) {
-      estimate.value.values[i] = number.slope;
+      estimate.value.values[i] = std::isnan(number.value) ? NAN : number.slope;
       estimate.bound[i] = number.slope_error * unit;
       continue;
     }
     estimate.value.values[i] = number.value;
     estimate.bound[i] = precision.bound(number.value, number.rounding);
-    if (std::isfinite(number.value) && precision.part_may_overflow(number.rounding))
+    if (number.may_overflow ||
+        (std::isfinite(number.value) && precision.part_may_overflow(number.rounding)))
       estimate.excuse(i);
-    if (!precision.stores_intermediates()) continue;
-    const double other = estimate.bound[i] == 0 ? 0 : precision.before_last_store(number.rounding);
-    estimate.noise.push_back(noise_of(number.value, number.stored, precision.storage, other));
-    estimate.bound[i] += precision.store_of(number.stored.limit());
+    if (precision.stores_intermediates()) {
+      const double other =
+          estimate.bound[i] == 0 ? 0 : precision.before_last_store(number.rounding);
+      estimate.noise.push_back(noise_of(number.value, number.stored, precision.storage, other));
+      estimate.bound[i] += precision.store_of(number.stored.limit());
+    }
+    // An unbounded error has met a zero.
+    if (std::isnan(estimate.bound[i])) estimate.bound[i] = HUGE_VAL;
   }
   return estimate;
 }

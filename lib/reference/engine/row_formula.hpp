@@ -63,6 +63,7 @@ struct RowFormula {
     // that it lacks. If not, an output that lacks any has one value for each row.
     bool summed = false;
     double divisor = 1;        // of that sum
+    double passes = 1;         // in which a library may form it: see most_passes
     bool has_gradient = true;  // of an output
   };
   // The dimensions of x that a row spans; none if any row will do.

@@ -45,6 +45,7 @@ void RunningSum::add(const Numbers& terms) {
     values.push_back(term.value);
     part.sum_.value += term.value;
     part.sum_.slope += term.slope;
+    part.sum_.may_overflow |= term.may_overflow;
     part.sum_.slope_error += term.slope_error + std::abs(part.sum_.slope);
     part.sum_.rounding.error += term.rounding.error;
     part.error_squares_ += term.rounding.error * term.rounding.error;
@@ -63,6 +64,7 @@ void RunningSum::add(const Numbers& terms) {
 void RunningSum::merge(const RunningSum& other) {
   sum_.value += other.sum_.value;
   sum_.slope += other.sum_.slope;
+  sum_.may_overflow |= other.sum_.may_overflow;
   sum_.slope_error += other.sum_.slope_error + (count_ > 0 ? std::abs(sum_.slope) : 0);
   sum_.rounding.error += other.sum_.rounding.error;
   count_ += other.count_;
@@ -77,14 +79,16 @@ void RunningSum::merge(const RunningSum& other) {
   stores_.merge(other.stores_);
 }
 
-Number RunningSum::total(double ranks) const {
+Number RunningSum::total(double ranks, double passes) const {
   Number sum = sum_;
   const DataPattern pattern = sampler_.pattern();
   const double norm = largest_ * std::sqrt(squares_);
   if (Computing::precision().stores_intermediates()) {
-    const auto [own, shared] =
-        stores_of_parts({sum.value, norm, stores_.magnitude(), pattern}, std::min(ranks, count_));
-    sum.stored.shared = stores_.in_sum(sum.value, pattern);
+    const Addends addends{sum.value, norm, stores_.magnitude(), pattern};
+    sum.stored = stores_of_parts(addends, std::min({passes, most_passes, count_}));
+    sum.stored.shared += stores_.in_sum(sum.value, pattern);
+    // A whole row shares its statistic, and so all of that's errors.
+    const auto [own, shared] = stores_of_parts(addends, std::min(ranks, count_));
     sum.stored.shared += {own.worst, std::max(own.squares, shared.squares)};
     sum.lean = stores_.lean();
     pass_on_stores(sum, {}, 0, {}, 0, {.roundings = count_ > 1 ? 1.0 : 0.0});

@@ -39,8 +39,8 @@ class RunningSum {
  public:
   void add(const Numbers& terms);
   void merge(const RunningSum& other);
-  // As so many ranks may form it, in parts.
-  Number total(double ranks) const;
+  // As so many ranks may form it, each in so many passes.
+  Number total(double ranks, double passes = 1) const;
 
  private:
   Number sum_;

@@ -62,6 +62,10 @@ inline Noise noise_of(double value, const StorageError& error, double unit, doub
   return {.random = own / 2, .alike = unit * error.shared.within(2) + lasting + other};
 }
 
+// Some libraries add to a stored sum in passes, such as one for each tap of a window. More passes
+// than this lose too much to be sound.
+constexpr double most_passes = 64;
+
 struct Addends {
   double sum;
   double norm;

@@ -3,9 +3,16 @@
 namespace distop::reference {
 namespace {
 
+// Autograd takes dy back along each term of a loss, and rounds before it adds them.
+Number by_terms(Number slope, double first, double second) {
+  add_roundings(slope, std::hypot(first, second));
+  return slope;
+}
+
 Number bce_slope(const Number& x, double t) {
   const Number product = (1 - x) * x;
-  return (x - t) / (product.value > double{1e-12F} ? product : Number(1e-12F));
+  if (!(product.value > double{1e-12F})) return (x - t) / 1e-12F;
+  return by_terms((x - t) / product, t / x.value, (1 - t) / (1 - x.value));
 }
 
 // PyTorch clamps the logarithms and the slope's divisor at different places. Next to 0 and 1 the
@@ -71,10 +78,10 @@ Family loss_ops() {
            [](Arg x, double t) { return 2 * (x - t); }),
       loss("poisson_nll_loss",
            [](Arg x, double t) { return exp(x) - t * x; },
-           [](Arg x, double t) { return exp(x) - t; }),
+           [](Arg x, double t) { return by_terms(exp(x) - t, std::exp(x.value), t); }),
       loss("bce_loss", bce, bce_slope),
       loss("bce_with_logits_loss", bce_with_logits,
-           [](Arg x, double t) { return sigmoid(x) - t; }),
+           [](Arg x, double t) { return by_terms(sigmoid(x) - t, 1, t); }),
       loss("kl_div_loss",
            [](Arg x, double t) { return (t == 0 ? Number(0) : t * log(Number(t))) - t * x; },
            [](Arg, double t) { return Number(-t); }),

@@ -5,36 +5,42 @@
 namespace distop::reference {
 namespace {
 
-Numbers softmax_of(const Numbers& x, Row& row) {
-  const double largest = largest_of(x, row);
+Numbers softmax_of(const Numbers& x, double largest, Row& row) {
   Numbers weights = weights_of(x, largest, row);
   if (largest == HUGE_VAL) weights.assign(weights.size(), NAN);
   return weights;
 }
 
-// The sum of y dy. Flash attention takes it from its stored output instead, in which other terms
-// were rounded: those of the size of the row's usual dy, however small the ones that count here
-// are.
-Number weighted_mean(const Numbers& dy, const Numbers& y, Row& row) {
-  Number mean = row.sum(products(y, dy));
-  if (!Computing::precision().foreign) return mean;
-  const double usual = std::sqrt(row.sum(products(dy, dy)).value / row.length());
-  const double norm = usual * std::sqrt(row.sum(products(y, y)).value);
-  if (!std::isfinite(norm)) return mean;
-  mean.rounding.error += 4 * norm;
-  mean.stored.own += {most_deviations * norm, norm * norm};
-  return mean;
+// y (dy - sum of y dy), as other programs may arrange it.
+Numbers softmax_gradient(const Numbers& x, const Numbers& dy, Row& row) {
+  const double largest = largest_of(x, row);
+  const Numbers y = softmax_of(x, largest, row);
+  const Numbers terms = products(y, dy);
+  Number dot = row.sum(terms);
+  double residue = 0;
+  if (Computing::precision().foreign) {
+    const auto norm_of = [&](const Numbers& a) { return std::sqrt(row.sum(products(a, a)).value); };
+    // Flash attention takes the sum from its stored output, whose terms have the size of the row's
+    // usual dy, however small the ones that count here are.
+    const double usual = norm_of(dy) / std::sqrt(row.length());
+    add_roundings(dot, usual * norm_of(y));
+    // Autograd through x - max(x) gives the maximum the sum of dx, which is all rounding.
+    residue = norm_of(terms) + 4 * std::abs(dot.value);
+  }
+  return tabulate(y.size(), [&](std::size_t i) {
+    Number dx = y[i] * (dy[i] - dot);
+    if (x[i].value == largest) add_roundings(dx, residue);
+    return dx;
+  });
 }
 
 RowFormula softmax(const Problem& problem) {
   const RowFormula::Tensor x = RowFormula::like(problem.inputs[0]);
   const auto forward = [](int, const Inputs& inputs, Row& row) {
-    return softmax_of(inputs[0], row);
+    return softmax_of(inputs[0], largest_of(inputs[0], row), row);
   };
   const auto backward = [](int, const Inputs& inputs, const Inputs& dy, Row& row) {
-    const Numbers y = softmax_of(inputs[0], row);
-    const Number dot = weighted_mean(dy[0], y, row);
-    return tabulate(y.size(), [&](std::size_t i) { return y[i] * (dy[0][i] - dot); });
+    return softmax_gradient(inputs[0], dy[0], row);
   };
   const Dims within{from_front(problem.params["axis"].integer(), x.dims.size())};
   return {
@@ -175,7 +181,10 @@ RowFormula layer_norm(const Problem& problem, Divisor divisor) {
   const Dims last = all.from(from_front(params["begin_norm_axis"].integer(), all.size()));
   const Normalization norm{
       .affine = params["affine"].flag(), .eps = params["eps"].real(), .divisor = divisor};
-  return normalized(problem, norm, last, last);
+  RowFormula formula = normalized(problem, norm, last, last);
+  // PyTorch's CPU kernel adds to the weights' gradients row by row, in the dtype.
+  for (RowFormula::Tensor& input : formula.inputs) input.passes = HUGE_VAL;
+  return formula;
 }
 
 RowFormula batch_norm(const Problem& problem, Divisor divisor) {
