@@ -19,8 +19,8 @@ std::string open_report(const Totals& totals) {
              {{"passed", totals.count(Status::passed)},
               {"failed", totals.count(Status::failed)},
               {"errors", totals.count(Status::error)},
-              {"skipped", totals.count(Status::skipped)},
-              {"inconclusive", totals.inconclusive}}}};
+              {"skipped", totals.count(Status::skipped)}}}};
+  if (totals.inconclusive > 0) head["summary"]["inconclusive"] = totals.inconclusive;
   if (!totals.environment.empty()) head["environment"] = totals.environment;
   if (!totals.incomplete.empty()) head["incomplete"] = totals.incomplete;
   std::string text = to_text(head);

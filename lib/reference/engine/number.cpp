@@ -14,8 +14,8 @@ double limit_of_store(double value, Cost cost) {
 
 }  // namespace
 
-void pass_on_stores(Number& result, const Number& a, double by_a, const Number& b, double by_b,
-                    Cost cost) {
+Number with_stores(Number result, const Number& a, double by_a, const Number& b, double by_b,
+                   Cost cost) {
   for (const auto& [x, by_x] : {std::pair{&a, by_a}, {&b, by_b}}) {
     result.stored.own += x->stored.own.times(by_x);
     result.stored.shared += x->stored.shared.times(by_x);
@@ -31,6 +31,7 @@ void pass_on_stores(Number& result, const Number& a, double by_a, const Number& 
     result.stored.shared += Stores::one(limit);
     result.lean += limit;
   }
+  return result;
 }
 
 void add_roundings(Number& x, double norm) {
@@ -39,9 +40,10 @@ void add_roundings(Number& x, double norm) {
   x.stored.own += {most_deviations * norm, 2 * norm * norm};
 }
 
-void magnify_errors(Number& x, double factor) {
+Number magnified(Number x, double factor) {
   if (x.rounding.error > 0) x.rounding.error *= factor;
   x.stored = {x.stored.own.times(factor), x.stored.shared.times(factor)};
+  return x;
 }
 
 }  // namespace distop::reference

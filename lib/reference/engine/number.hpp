@@ -61,34 +61,38 @@ struct Cost {
   bool has_known_scale = false;
 };
 
-// Passes on the stores of a and b, and adds that of `result`.
-void pass_on_stores(Number& result, const Number& a, double by_a, const Number& b, double by_b,
-                    Cost cost);
+// `result` with the stores of a and b, and its own.
+Number with_stores(Number result, const Number& a, double by_a, const Number& b, double by_b,
+                   Cost cost);
 // Another program may arrange a formula so that it also rounds some terms with this norm.
 void add_roundings(Number& x, double norm);
 // Derivatives tell only what small errors do. This is for an operation that makes more of them.
-void magnify_errors(Number& x, double factor);
+Number magnified(Number x, double factor);
 
-// f(a, b), given its partial derivatives. An infinity times a zero is no contribution here: a
-// masked element has none.
+// An infinity times a zero is no contribution here: a masked element has none.
+inline double times(double x, double y) { return x == 0 || y == 0 ? 0 : x * y; }
+
+// The derivative by x is itself only as good as x is.
+[[gnu::always_inline]] inline double slope_error_of(const Number& x, double by_x) {
+  if (x.slope == 0) return times(std::abs(by_x), x.slope_error);
+  const double relative = std::isnormal(x.value) ? x.rounding.error / std::abs(x.value) : 0;
+  return times(std::abs(by_x),
+               x.slope_error + times(std::abs(x.slope), 8 + std::min(relative, 1e3)));
+}
+
+// f(a, b), given its partial derivatives. Numbers are passed on by value, so that the common case
+// stays in registers.
 [[gnu::always_inline]] inline Number chain(double value, const Number& a, double by_a,
                                            const Number& b, double by_b, Cost cost) {
-  const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
   Number result(value, times(by_a, a.slope) + times(by_b, b.slope));
-  // The derivatives by a and b are themselves only as good as a and b are.
-  const auto slope_error_of = [&](const Number& x, double by_x) {
-    if (x.slope == 0) return times(std::abs(by_x), x.slope_error);
-    const double relative = std::isnormal(x.value) ? x.rounding.error / std::abs(x.value) : 0;
-    return times(std::abs(by_x),
-                 x.slope_error + times(std::abs(x.slope), 8 + std::min(relative, 1e3)));
-  };
   result.slope_error = slope_error_of(a, by_a) + slope_error_of(b, by_b);
   result.rounding.error = times(std::abs(by_a), a.rounding.error) +
                           times(std::abs(by_b), b.rounding.error) +
                           times(cost.roundings, std::abs(value));
   result.rounding.spread =
       times(std::abs(by_a), a.rounding.spread) + times(std::abs(by_b), b.rounding.spread);
-  if (Computing::precision().stores_intermediates()) pass_on_stores(result, a, by_a, b, by_b, cost);
+  if (Computing::precision().stores_intermediates())
+    return with_stores(result, a, by_a, b, by_b, cost);
   return result;
 }
 
@@ -97,14 +101,16 @@ constexpr double small_error = 1e-3;
 
 constexpr Cost cost_of_adding{.roundings = 1, .has_known_scale = true};
 
-inline Number operator+(const Number& a, const Number& b) {
+[[gnu::always_inline]] inline Number operator+(const Number& a, const Number& b) {
   return chain(a.value + b.value, a, 1, b, 1, cost_of_adding);
 }
-inline Number operator-(const Number& a, const Number& b) {
+[[gnu::always_inline]] inline Number operator-(const Number& a, const Number& b) {
   return chain(a.value - b.value, a, 1, b, -1, cost_of_adding);
 }
-inline Number operator-(const Number& a) { return chain(-a.value, a, -1, {}, 0, {0}); }
-inline Number operator*(const Number& a, const Number& b) {
+[[gnu::always_inline]] inline Number operator-(const Number& a) {
+  return chain(-a.value, a, -1, {}, 0, {0});
+}
+[[gnu::always_inline]] inline Number operator*(const Number& a, const Number& b) {
   Number product = chain(a.value * b.value, a, b.value, b, a.value, {1});
   // The errors multiply too, and where both factors have cancelled to nothing that is all there is.
   if (a.rounding.error > 0 && b.rounding.error > 0) {
@@ -117,12 +123,12 @@ inline Number operator*(const Number& a, const Number& b) {
   }
   return product;
 }
-inline Number operator/(const Number& a, const Number& b) {
+[[gnu::always_inline]] inline Number operator/(const Number& a, const Number& b) {
   const double value = a.value / b.value;
-  Number quotient = chain(value, a, 1 / b.value, b, -value / b.value, {2});
+  const Number quotient = chain(value, a, 1 / b.value, b, -value / b.value, {2});
   const double doubt = error_of(b);
   if (doubt > small_error * std::abs(b.value))
-    magnify_errors(quotient, 1 / std::max(1 - doubt / std::abs(b.value), 0.0));
+    return magnified(quotient, 1 / std::max(1 - doubt / std::abs(b.value), 0.0));
   return quotient;
 }
 
@@ -132,9 +138,9 @@ inline Number elementary(double value, const Number& x, double derivative) {
 }
 inline Number exp(const Number& x) {
   const double value = std::exp(x.value);
-  Number power = elementary(value, x, value);
+  const Number power = elementary(value, x, value);
   const double doubt = value == 0 ? 0 : error_of(x);
-  if (doubt > small_error) magnify_errors(power, std::expm1(doubt) / doubt);
+  if (doubt > small_error) return magnified(power, std::expm1(doubt) / doubt);
   return power;
 }
 inline Number log(const Number& x) {
@@ -144,10 +150,10 @@ inline Number log1p(const Number& x) {
   return elementary(std::log1p(x.value), x, 1 / (1 + x.value));
 }
 inline Number sqrt(const Number& x) {
-  Number root = elementary(std::sqrt(x.value), x, 0.5 / std::sqrt(x.value));
+  const Number root = elementary(std::sqrt(x.value), x, 0.5 / std::sqrt(x.value));
   const double doubt = error_of(x);
   if (doubt > small_error * x.value)
-    magnify_errors(root, 2 / (1 + std::sqrt(std::max(1 - doubt / x.value, 0.0))));
+    return magnified(root, 2 / (1 + std::sqrt(std::max(1 - doubt / x.value, 0.0))));
   return root;
 }
 inline Number tanh(const Number& x) {

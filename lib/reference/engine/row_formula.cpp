@@ -70,13 +70,15 @@ class Operand {
     if (slopes) slopes.read({0, box}, slopes_.data());
   }
 
-  Numbers row(const Dims& first) const {
+  // It keeps the memory of `row`, which holds nothing but operands.
+  void read_row(const Dims& first, Numbers& row) const {
     const Index start = dot(first, strides_);
-    return tabulate(offsets_.size(), [&](std::size_t i) {
-      Number number(values_[start + offsets_[i]], slopes_[start + offsets_[i]]);
-      number.varies_in_row = varies_in_row_;
-      return number;
-    });
+    row.resize(offsets_.size());
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      row[i].value = values_[start + offsets_[i]];
+      row[i].slope = slopes_[start + offsets_[i]];
+      row[i].varies_in_row = varies_in_row_;
+    }
   }
 
  private:
@@ -112,13 +114,17 @@ class RowEvaluator final : public Evaluator {
 
   Estimate evaluate(const Patch& tile, const Team& team) override {
     const Computing scope(precision_);
-    Numbers numbers(volume(tile.box.shape));
-    std::vector<RunningSum> totals(tensor_.summed ? numbers.size() : 0);
+    const Index size = volume(tile.box.shape);
+    Numbers numbers;
+    std::vector<RunningSum> totals(tensor_.summed ? size : 0);
     for_each_piece(space_of(tile.box), team, [&](const Box& piece) {
-      const Numbers values = run(piece, /*gathers=*/false);
+      Numbers values = run(piece, /*gathers=*/false);
       if (tensor_.summed) return add_up(values, piece, totals, tile.box);
+      if (box_of(tensor_, piece) == tile.box) return numbers.swap(values);
+      numbers.resize(size);
       copy_shared(box_of(tensor_, piece), values.begin(), tile.box, numbers.begin());
     });
+    numbers.resize(size);
     if (tensor_.summed) {
       team.combine(std::span(totals),
                    [](RunningSum& own, const RunningSum& other) { own.merge(other); });
@@ -191,23 +197,28 @@ class RowEvaluator final : public Evaluator {
     const Dims strides = row_major_strides(shape);
     const std::vector<Index> offsets =
         offsets_of(only_along(whole_box(shape), within_).shape, strides);
-    Numbers values(gathers ? 0 : volume(shape));
-    Inputs inputs(definition_.inputs.size());
-    Inputs dy(gradients.size());
+    Numbers values;
+    inputs_.resize(definition_.inputs.size());
+    dy_.resize(gradients.size());
     for_each_index(collapsed(piece, within_).shape, [&](const Dims& first) {
-      for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = operands[i].row(first);
-      for (std::size_t o = 0; o < dy.size(); ++o) {
-        if (gradients[o]) dy[o] = gradients[o]->row(first);
+      for (std::size_t i = 0; i < inputs_.size(); ++i) operands[i].read_row(first, inputs_[i]);
+      for (std::size_t o = 0; o < dy_.size(); ++o) {
+        if (gradients[o]) gradients[o]->read_row(first, dy_[o]);
       }
       Row row(static_cast<double>(length_), statistics_of(piece, first), gathers);
-      const Numbers made = is_gradient() ? definition_.backward(query_.index, inputs, dy, row)
-                                         : definition_.forward(query_.index, inputs, row);
+      Numbers made = is_gradient() ? definition_.backward(query_.index, inputs_, dy_, row)
+                                   : definition_.forward(query_.index, inputs_, row);
       asked_ = row.asked();
       if (gathers) return;
       DISTOP_ASSERT(made.size() >= offsets.size(), "a formula gives too few values for its row");
+      // A piece that is one row needs no copy.
+      if (std::ssize(made) == volume(shape) && made.size() == offsets.size())
+        return values.swap(made);
+      values.resize(volume(shape));
       const Index start = dot(first, strides);
       for (std::size_t i = 0; i < offsets.size(); ++i) values[start + offsets[i]] = made[i];
     });
+    if (!gathers) values.resize(volume(shape));
     return values;
   }
 
@@ -217,6 +228,7 @@ class RowEvaluator final : public Evaluator {
     const std::vector<Index> starts = offsets_of(only_along(piece, tensor_.dims).shape, strides);
     const std::vector<Index> offsets = offsets_of(collapsed(piece, tensor_.dims).shape, strides);
     for_each_shared_run(box_of(tensor_, piece), tile, [&](Index from, Index to, Index count) {
+      if (offsets.size() == terms.size()) return totals[to].add(terms);
       for (Index j = 0; j < count; ++j) {
         totals[to + j].add(tabulate(
             offsets.size(), [&](std::size_t i) { return terms[starts[from + j] + offsets[i]]; }));
@@ -260,6 +272,8 @@ class RowEvaluator final : public Evaluator {
   Index tile_size_;
   std::vector<std::vector<Row::Statistic>> statistics_;  // by row, if rows are not whole
   std::size_t asked_ = 0;
+  Inputs inputs_;  // these two of the current row
+  Inputs dy_;
 };
 
 std::vector<Form> outputs_of(const RowFormula& definition, const Dims& x) {

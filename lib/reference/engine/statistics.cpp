@@ -91,7 +91,7 @@ Number RunningSum::total(double ranks, double passes) const {
     const auto [own, shared] = stores_of_parts(addends, std::min(ranks, count_));
     sum.stored.shared += {own.worst, std::max(own.squares, shared.squares)};
     sum.lean = stores_.lean();
-    pass_on_stores(sum, {}, 0, {}, 0, {.roundings = count_ > 1 ? 1.0 : 0.0});
+    sum = with_stores(sum, {}, 0, {}, 0, {.roundings = count_ > 1 ? 1.0 : 0.0});
   }
   if (largest_ == 0) return sum;
   // The errors that terms of random sign bring with them mostly cancel too.

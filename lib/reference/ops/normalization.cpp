@@ -48,17 +48,19 @@ RowFormula softmax(const Problem& problem) {
 }
 
 // The mean of the squares of `centered`, which is x less `mean`.
-Number variance_of(Numbers centered, const Number& mean, Row& row) {
+Number variance_of(const Numbers& centered, const Number& mean, Row& row) {
   const Precision& precision = Computing::precision();
-  // A mean that is off by d adds only d^2. But ranks may merge variances about means of their own.
-  if (precision.stores_intermediates()) {
-    for (Number& deviation : centered) {
-      deviation.stored.own += Stores::one(std::abs(mean.value));
-      deviation.stored.shared = {};
-      deviation.lean = 0;
-    }
-  }
-  Number variance = row.sum(products(centered, centered)) / row.length();
+  const auto square_at = [&](std::size_t i) {
+    if (!precision.stores_intermediates()) return centered[i] * centered[i];
+    // A mean that is off by d adds only d^2. But ranks may merge variances about means of their
+    // own.
+    Number deviation = centered[i];
+    deviation.stored.own += Stores::one(std::abs(mean.value));
+    deviation.stored.shared = {};
+    deviation.lean = 0;
+    return deviation * deviation;
+  };
+  Number variance = row.sum(tabulate(centered.size(), square_at)) / row.length();
   const double shift = precision.storage * mean.stored.shared.within(2);
   if (shift > 0) variance.stored.shared += Stores::one(shift * shift / precision.storage);
   // mean(x^2) - mean(x)^2 rounds at the size of mean^2. That is sound while it leaves float32 some
@@ -110,19 +112,18 @@ struct Normalization {
     Normalized made;
     made.mean = frozen ? inputs[inputs.size() - 2][0].value : row.sum(x) / row.length();
     if (row.is_swept()) return {};
-    const Numbers centered = tabulate(x.size(), [&](std::size_t i) { return x[i] - made.mean; });
-    made.variance = frozen ? inputs.back()[0].value : variance_of(centered, made.mean, row);
+    made.values = tabulate(x.size(), [&](std::size_t i) { return x[i] - made.mean; });
+    made.variance = frozen ? inputs.back()[0].value : variance_of(made.values, made.mean, row);
     if (row.is_swept()) return {};
     made.deviation = deviation_of(made.variance, row.length());
     const double shift = std::abs(made.mean.value) / made.deviation.value;
-    made.values = tabulate(x.size(), [&](std::size_t i) {
+    for (Number& scaled : made.values) {
       // Kernels also write this as x * scale - mean * scale, which rounds each of the two.
-      Number scaled = centered[i] / made.deviation;
+      scaled = scaled / made.deviation;
       scaled.rounding.error += 2 * shift;
       scaled.stored.own += Stores::one(shift);
       scaled.stored.shared += Stores::one(shift);
-      return scaled;
-    });
+    }
     return made;
   }
 
@@ -143,7 +144,7 @@ struct Normalization {
     const Normalized made = normalize(inputs, row);
     if (row.is_swept()) return {};
     if (input == w) return products(dy, made.values);
-    const Numbers g = affine ? products(dy, inputs[w]) : dy;
+    Numbers g = affine ? products(dy, inputs[w]) : dy;
     if (frozen) return tabulate(g.size(), [&](std::size_t i) { return g[i] / made.deviation; });
     const Number shift = row.sum(g) / row.length();
     Number slope = row.sum(products(g, made.values)) / row.length();
@@ -153,9 +154,9 @@ struct Normalization {
       const Number deviation = deviation_of({made.variance.value, 1}, row.length());
       slope = slope * (2 * deviation.value * deviation.slope);
     }
-    return tabulate(g.size(), [&](std::size_t i) {
-      return (g[i] - shift - made.values[i] * slope) / made.deviation;
-    });
+    for (std::size_t i = 0; i < g.size(); ++i)
+      g[i] = (g[i] - shift - made.values[i] * slope) / made.deviation;
+    return g;
   }
 };
 

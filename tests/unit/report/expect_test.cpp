@@ -8,7 +8,7 @@ Status status_with(const char* expect, bool check_passes) {
   Outcome outcome;
   outcome.entry.json = {{"expect", parse_json(expect)}};
   outcome.verdict.emplace().checks.emplace_back().passed = check_passes;
-  conclude(outcome);
+  conclude(outcome, /*strict=*/false);
   return outcome.status;
 }
 
