@@ -83,11 +83,12 @@ void WholeTensorTest::add_part(const reference::Patch& tile, const Box& box,
   });
 }
 
-// The norm of independent errors exceeds its mean by no more than the largest of them strays.
+// Independent errors are about orthogonal to all else, and the norm exceeds its mean by no more
+// than the largest of them strays.
 WholeTensorTest::Limits WholeTensorTest::limits_of(Index array) const {
   const Expected& sums = arrays_[array];
-  Limits limits{.size = std::sqrt(sums.alike_squares) +
-                        size_margin * std::sqrt(sums.random_squares) +
+  Limits limits{.size = std::hypot(std::sqrt(sums.alike_squares),
+                                   size_margin * std::sqrt(sums.random_squares)) +
                         most_chance * sums.largest_random,
                 .along = sums.alike_along + most_chance * std::sqrt(sums.random_along_squares)};
   if (hidden_ != nullptr) {

@@ -50,7 +50,10 @@ class Diagnosis {
     Estimates results;
     if (open_.empty()) return results;
     Subject& subject = reference_.subject();
-    CaseReference mistaken(subject, backend_, options_, mistake);
+    // The right result brings the bounds, and another program's take twice as long to compute.
+    JudgeOptions options = options_;
+    options.arithmetic.foreign = false;
+    CaseReference mistaken(subject, backend_, options, mistake);
     for (const Result& result : results_of(subject.plan())) {
       const auto is_it = [&](const Open& open) {
         return open.wrong.result().value == result.value;

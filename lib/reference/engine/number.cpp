@@ -7,8 +7,9 @@ namespace {
 double limit_of_store(double value, Cost cost) {
   if (cost.roundings == 0 || !std::isnormal(value)) return 0;
   // A program's value may have crossed into the next power of two.
-  const double size =
-      cost.has_known_scale ? std::ldexp(1.0, std::ilogb(1.02 * value)) : std::abs(value);
+  constexpr std::uint64_t exponent = 0x7ffULL << 52;
+  const auto power = same_bits<double>(same_bits<std::uint64_t>(1.02 * value) & exponent);
+  const double size = cost.has_known_scale ? power : std::abs(value);
   return std::max(size, Computing::precision().least_normal);
 }
 
@@ -16,13 +17,13 @@ double limit_of_store(double value, Cost cost) {
 
 Number with_stores(Number result, const Number& a, double by_a, const Number& b, double by_b,
                    Cost cost) {
-  for (const auto& [x, by_x] : {std::pair{&a, by_a}, {&b, by_b}}) {
-    result.stored.own += x->stored.own.times(by_x);
-    result.stored.shared += x->stored.shared.times(by_x);
-    if (by_x != 0 && x->lean != 0) result.lean += by_x * x->lean;
-    result.varies_in_row |= x->varies_in_row;
-    result.may_overflow |= x->may_overflow;
-  }
+  result.stored.own += a.stored.own.times(by_a);
+  result.stored.own += b.stored.own.times(by_b);
+  result.stored.shared += a.stored.shared.times(by_a);
+  result.stored.shared += b.stored.shared.times(by_b);
+  result.lean += times(by_a, a.lean) + times(by_b, b.lean);
+  result.varies_in_row |= a.varies_in_row || b.varies_in_row;
+  result.may_overflow |= a.may_overflow || b.may_overflow;
   const double limit = limit_of_store(result.value, cost);
   if (result.varies_in_row) {
     result.stored.own += Stores::one(limit);

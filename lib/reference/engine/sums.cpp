@@ -246,7 +246,11 @@ Estimate Sums::finish(const Summing& summing) && {
   for (std::size_t i = 0; i < stored.size(); ++i) {
     const double value = estimate.value.values[i];
     const double other = std::max(estimate.bound[i] - precision.store_of(value), 0.0);
-    estimate.noise.push_back(noise_of(value, stored[i], precision.storage, other));
+    // Coordinates round differently in each element.
+    const double slack = std::min(other, own.slack * most_terms);
+    Noise& noise =
+        estimate.noise.emplace_back(noise_of(value, stored[i], precision.storage, other - slack));
+    noise.random += slack / 4;
     estimate.bound[i] += precision.store_of(stored[i].limit());
   }
   // An infinite term is no overflow, so only the finite ones count here.

@@ -25,7 +25,7 @@ Numbers softmax_gradient(const Numbers& x, const Numbers& dy, Row& row) {
     const double usual = norm_of(dy) / std::sqrt(row.length());
     add_roundings(dot, usual * norm_of(y));
     // Autograd through x - max(x) gives the maximum the sum of dx, which is all rounding.
-    residue = norm_of(terms) + 4 * std::abs(dot.value);
+    residue = std::hypot(norm_of(terms), dot.value);
   }
   return tabulate(y.size(), [&](std::size_t i) {
     Number dx = y[i] * (dy[i] - dot);
