@@ -17,7 +17,7 @@ def blocks(language):
 
 def comparable(line):
     """Rounding errors, times and the machine's libraries vary."""
-    line = re.sub(r"\d(\.\d+)?e[-+]\d+|in [\d.]+ s|(cpu|cuda) \(.*", "", line)
+    line = re.sub(r"\d(\.\d+)?e[-+]\d+|\d+% of tolerance|in [\d.]+ s|(cpu|cuda) \(.*", "", line)
     return " ".join(line.split())
 
 
