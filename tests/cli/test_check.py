@@ -1,49 +1,8 @@
-"""`distop check --against` judges results that NumPy wrote, and says what is wrong with them."""
-
-import json
+"""`distop check --against` judges results that NumPy wrote."""
 
 import numpy as np
-from support import DistopTest, case, cut, placed
-
-ROWS = case("tanh", cut([8, 3], [4, 1]))
-LINEAR = case("linear", placed([6, 4], [2], "S0"), {"out_features": 3, "bias": False})
-BLUR = case("avg_pool", cut([1, 1, 12], [1, 1, 2]), {"kernel_size": 3, "stride": 1, "padding": 1})
-
-
-class CheckTest(DistopTest):
-    def dump(self, source):
-        self.case = self.folder / self.one(source, "--dump", "dump")["dump"]
-
-    def blocks(self, name):
-        return [np.load(path) for path in sorted(self.case.glob(f"{name}.rank*.npy"))]
-
-    def submit(self, name, blocks):
-        for rank, block in enumerate(blocks):
-            np.save(self.case / "results" / f"{name}.rank{rank}.npy", block)
-
-    def submit_tanh(self):
-        y = [np.tanh(x) for x in self.blocks("x")]
-        self.submit("y", y)
-        self.submit("dx", [dy * (1 - v * v) for dy, v in zip(self.blocks("dy"), y, strict=True)])
-        return y
-
-    def submit_linear(self):
-        """Leaves the gradient of w as each rank computed it, and returns those summands."""
-        ranks = list(zip(self.blocks("x"), self.blocks("w"), self.blocks("dy"), strict=True))
-        self.submit("y", [x @ w.T for x, w, _ in ranks])
-        self.submit("dx", [dy @ w for _, w, dy in ranks])
-        dw = [dy.T @ x for x, _, dy in ranks]
-        self.submit("dw", dw)
-        return dw
-
-    def check(self, *flags, status=0):
-        done = self.distop("check", "--against", "dump", *flags, "--json", "-", status=status)
-        return json.loads(done.stdout)["cases"][0]
-
-    def failure(self, tensor):
-        (check,) = [c for c in self.check(status=1)["checks"] if not c["passed"]]
-        self.assertEqual(check["tensor"], tensor)
-        return check
+from checking import LINEAR, ROWS, CheckTest
+from support import case, cut, placed
 
 
 class Verdicts(CheckTest):
@@ -131,65 +90,105 @@ class Verdicts(CheckTest):
         for _ in range(2):
             self.distop("check", "--against", "dump", "--json", "dump/report.json")
 
+    def test_a_case_folder_without_its_case_json_is_an_error(self):
+        self.run_cases([ROWS, LINEAR], "--dump", "dump")
+        self.case = self.folder / "dump/tanh"
+        self.submit_tanh()
+        (self.folder / "dump/linear/case.json").unlink()
+        done = self.distop("check", "--against", "dump", status=2)
+        self.assertRegex(done.stderr, "dump/linear.*no case.json")
+        self.assertIn("1 passed", done.stdout)
 
-class Diagnoses(CheckTest):
-    def test_errors_at_block_borders_point_to_the_halo(self):
-        self.dump({**BLUR, "backward": False})
-        blurred = [np.convolve(x[0, 0], [1 / 3] * 3, "same") for x in self.blocks("x")]
-        self.submit("y", [y[None, None] for y in blurred])
-        self.assertIn("halo", self.failure("y")["note"])
+    def test_missing_results_are_not_the_failure_that_a_case_expects(self):
+        self.run_cases({**ROWS, "expect": {"failed": ["allclose"]}}, "--dump", "dump", status=1)
+        self.case = self.folder / "dump/tanh"
+        self.assertIn("missing", self.check(status=1)["unmet"][0])
+        self.submit_own("y", "dx", factor=2)
+        self.check()
 
-    def test_a_result_p_times_too_large_or_too_small_is_recognised(self):
-        self.dump(ROWS)
-        for factor, words in [(4, "4 times"), (1 / 4, "1/4")]:
-            self.submit("y", [y * factor for y in self.submit_tanh()])
-            self.assertIn(words, self.failure("y")["note"])
+    def test_the_fuzzer_refuses_a_folder_of_results(self):
+        done = self.distop("fuzz", "--cases", 1, "--against", "dump", status=2)
+        self.assertIn("distop check --against dump", done.stderr)
 
-    def test_summands_that_were_never_summed_are_recognised(self):
-        self.dump(LINEAR)
-        self.submit_linear()
-        self.assertIn("never summed", self.failure("dw")["note"])
 
-    def test_replicas_that_disagree_are_recognised(self):
-        self.dump(LINEAR)
-        total = sum(self.submit_linear())
-        self.submit("dw", [total, total + 1])
-        self.assertRegex(self.failure("dw")["note"], "Replicas disagree.*rank 1")
+class SixteenBits(CheckTest):
+    def test_zeros_fail_however_long_the_sums(self):
+        for source, names in [
+            (case("softmax", cut([2, 40000], [1, 2])), ["y", "dx"]),
+            (case("l1_loss", cut([40000], [4])), ["y", "dx"]),
+            (case("layer_norm", cut([5000, 6], [2, 1])), ["y", "dx", "dw", "db"]),
+        ]:
+            self.dump({**source, "dtype": "bfloat16"})
+            self.submit_own(*names)
+            self.assertEqual(self.check("--case", source["name"])["inconclusive"], [])
+            for factor in (0, 1.15):
+                self.submit_own(*names, factor=factor)
+                checks = self.check("--case", source["name"], status=1)["checks"]
+                self.assertEqual([c["tensor"] for c in checks if not c["passed"]], names)
 
-    def test_the_replica_that_is_blamed_is_the_wrong_one(self):
-        self.dump(case("tanh", placed([4], [3], "R")))
-        self.submit("y", [self.submit_tanh()[0] + 1])
-        self.assertRegex(self.failure("y")["note"], "Replicas disagree.*rank 0")
+    def test_a_bias_that_no_element_shows_fails_the_whole_tensor(self):
+        x = cut([64, 512], [1, 8])
+        params = {"out_features": 64, "bias": False}
+        self.dump(case("linear", x, params, dtype="bfloat16", backward=False))
+        self.submit_own("y", factor=1.015)
+        check = self.failure("y")
+        self.assertEqual(check["mismatches"], 0)
+        self.assertAlmostEqual(check["whole"]["bias"]["value"], 0.015, delta=0.001)
 
-    def test_blocks_in_the_wrong_rank_order_are_recognised(self):
-        for source in (ROWS, case("tanh", cut([10], [4]))):
-            self.dump(source)
-            self.submit("y", self.submit_tanh()[::-1])
-            self.assertIn("wrong rank order", self.failure("y")["note"])
+    def test_an_error_of_any_shape_fails_above_the_resolution_and_passes_far_below(self):
+        random = np.random.default_rng(0)
+        for dtype in ("float32", "float16", "bfloat16"):
+            self.dump(case("layer_norm", cut([32, 64], [1, 4]), dtype=dtype, backward=False))
+            self.submit_own("y")
+            resolution = self.check()["checks"][0]["resolution"]
+            y = self.whole("y")
+            for error in (y, random.normal(size=y.shape), np.ones_like(y)):
+                unit = error * np.linalg.norm(y) / np.linalg.norm(error)
+                self.submit("y", np.split(y + 1.2 * resolution * unit, 4, axis=1))
+                self.assertNotIn("order", str(self.check(status=1)["diagnosis"]))
+            self.submit("y", np.split(y * (1 + resolution / 20), 4, axis=1))
+            self.check()
 
-    def test_a_chunk_cut_in_place_of_a_balanced_one_is_recognised(self):
-        self.dump(case("tanh", cut([10], [4])))
-        self.submit("y", np.split(np.concatenate(self.submit_tanh()), [3, 6, 9]))
-        self.assertIn("chunk", self.failure("y")["note"])
 
-    def test_a_result_of_zeros_gets_no_false_diagnosis(self):
-        self.dump({**BLUR, "backward": False})
-        self.submit("y", [0 * x for x in self.blocks("x")])
-        self.assertFalse(self.failure("y").get("note"))
+class Chains(CheckTest):
+    def attention(self, dtype):
+        np.save(self.folder / "mask.npy", np.triu(np.full((12, 12), -np.inf, "f4"), 1))
+        steps = [
+            {"op": "matmul", "params": {"transpose_b": True}, "in": ["q", "k"], "out": ["s"]},
+            {"op": "add", "in": ["s", "mask"], "out": ["t"]},
+            {"op": "softmax", "in": ["t"], "out": ["p"]},
+            {"op": "matmul", "in": ["p", "v"], "out": ["y"]},
+        ]
+        inputs = {name: cut([12, 4], [2, 1]) for name in "qkv"}
+        inputs["mask"] = {"shape": [12, 12], "file": "mask.npy", "requires_grad": False}
+        return {"name": "attention", "steps": steps, "inputs": inputs, "dtype": dtype}
 
-    def test_a_gradient_whose_halo_was_not_sent_back_points_to_the_halo(self):
-        self.dump(BLUR)
-        self.submit("y", self.blocks("y"))
-        blurred = [np.convolve(dy[0, 0], [1 / 3] * 3, "same") for dy in self.blocks("dy")]
-        self.submit("dx", [dx[None, None] for dx in blurred])
-        self.assertIn("halo", self.failure("dx")["note"])
+    def test_a_causal_mask_raises_no_false_alarm_and_hides_no_fault(self):
+        for dtype in ("float32", "bfloat16"):
+            self.dump(self.attention(dtype))
+            self.submit_own("y", "dq", "dk", "dv")
+            self.assertEqual(self.check()["inconclusive"], [])
+            self.submit_own("dq", factor=0.5)
+            self.failure("dq")
 
-    def test_a_chunk_cut_that_leaves_the_last_rank_without_a_file_is_recognised(self):
-        self.dump(case("tanh", cut([5], [4]), backward=False))
-        self.submit("y", np.split(np.tanh(np.concatenate(self.blocks("x"))), [2, 4]))
-        self.assertIn("chunk", self.failure("y")["note"])
+    def test_a_mask_leaves_the_adjoint_test_on(self):
+        only = self.one(self.attention("float32"), "--strict")
+        tested = {c["tensor"] for c in only["checks"] if "residual" in c and c["elements"] > 0}
+        self.assertEqual(tested, set("qkvstp"))
 
-    def test_a_sum_that_was_stated_as_partial_is_p_times_too_large(self):
-        self.dump(case("sum", placed([8], [2], "S0"), backward=False))
-        self.submit("y", [np.concatenate(self.blocks("x")).sum()] * 2)
-        self.assertIn("2 times", self.failure("y")["note"])
+    def test_a_step_is_blamed_only_if_its_operands_were_written(self):
+        self.dump(self.attention("bfloat16"))
+        self.submit_own("dq", "dk", "dv")
+        self.submit_own("y", factor=2)
+        hidden = self.check(status=1)
+        self.assertNotIn("first_failed_step", hidden)
+        self.submit_own("s", "t", "p")
+        written = self.check(status=1)
+        self.assertEqual(written["first_failed_step"], 3)
+        coarse, fine = (
+            next(c["resolution"] for c in report["checks"] if c["tensor"] == "y")
+            for report in (hidden, written)
+        )
+        self.assertLess(fine, coarse / 2)
+        self.submit_own("p", factor=2)
+        self.assertEqual(self.check(status=1)["first_failed_step"], 2)

@@ -14,17 +14,34 @@ static const struct distop_op op = {"refuse", 0, "x", "y", LOOPS, 0, 0, forward,
 static const struct distop_plugin plugin = {VERSION, 1, &op};
 const struct distop_plugin* distop_plugin_entry(void) { return &plugin; }
 """
+NOT_A_NUMBER = """
+#include <distop/plugin.h>
+#include <math.h>
+typedef const struct distop_block* blocks;
+static const char* scale(double factor, blocks from, blocks to) {
+  for (int64_t i = 0; i < to->shape[0]; ++i) to->data[i] = from->data[i] * factor;
+  return 0;
+}
+static const char* keep(blocks x, blocks y) { return scale(1, x, y); }
+static const char* spoil(blocks x, blocks y) { return scale(NAN, x, y); }
+static const char* keep_back(blocks x, blocks dy, blocks dx) { return keep(dy, dx); }
+static const char* spoil_back(blocks x, blocks dy, blocks dx) { return spoil(dy, dx); }
+static const struct distop_op ops[] = {{"y", 0, "x", "y", LOOPS, 0, 0, spoil, keep_back},
+                                       {"dx", 0, "x", "y", LOOPS, 0, 0, keep, spoil_back}};
+static const struct distop_plugin plugin = {VERSION, 2, ops};
+const struct distop_plugin* distop_plugin_entry(void) { return &plugin; }
+"""
 
 
 class Plugins(InFolder):
-    def build(self, version=1, loops="i->i"):
+    def build(self, version=1, loops="i->i", source=REFUSING):
         flags = [
             f"-I{ROOT}/lib/ops/include",
             f"-DVERSION={version}",
             f'-DLOOPS="{loops}"',
             "-shared",
         ]
-        self.call(os.environ["CC"], *flags, "-fPIC", "-xc", "-", "-o", "p.so", input=REFUSING)
+        self.call(os.environ["CC"], *flags, "-fPIC", "-xc", "-", "-o", "p.so", input=source)
         return ["--plugin", "p.so"]
 
     def test_the_samples_scenarios_meet_their_expectations(self):
@@ -56,6 +73,13 @@ class Plugins(InFolder):
         flags = [*self.build(loops="abcdefg->a"), "--op", "refuse", "--cases", "5", "--list"]
         cases = json.loads(self.call(DISTOP, "fuzz", *flags).stdout)
         self.assertEqual([len(case["inputs"]["x"]["shape"]) for case in cases], [7] * 5)
+
+    def test_nan_for_finite_input_fails(self):
+        flags = [*self.build(source=NOT_A_NUMBER), "--shape", "6", "--partition", "2"]
+        for tensor in ("y", "dx"):
+            done = self.call(DISTOP, *flags, "--op", tensor, "--json", "-", status=1)
+            (sentence,) = json.loads(done.stdout)["cases"][0]["diagnosis"]
+            self.assertRegex(sentence, f"^{tensor}: The plugin gives NaN")
 
     def test_a_scenario_alone_loads_nothing(self):
         self.assertIn("unknown op", self.call(DISTOP, *SCENARIO, status=2).stderr)

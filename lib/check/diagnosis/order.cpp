@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "check/diagnosis/symptoms.hpp"
 
 namespace distop {
@@ -131,12 +133,17 @@ std::string transposed(const WrongResult& wrong, const std::vector<double>& got,
 bool has_same_values(const WrongResult& wrong, std::vector<double> got) {
   std::vector<double> want = wrong.want().value.values;
   if (!all_finite(got) || !all_finite(want)) return false;
+  const auto squares_between = [&] {
+    const auto square = [](long double a, long double b) { return (a - b) * (a - b); };
+    return std::inner_product(got.begin(), got.end(), want.begin(), 0.0L, std::plus(), square);
+  };
+  const long double unsorted = squares_between();
   std::ranges::sort(got);
   std::ranges::sort(want);
   const double bound = wrong.want().bound.empty() ? 0 : std::ranges::max(wrong.want().bound);
   const auto is_near = [&](double a, double b) { return std::abs(a - b) <= bound; };
   return 100 * bound * std::sqrt(std::ssize(want)) < want.back() - want.front() &&
-         std::ranges::equal(got, want, is_near);
+         std::ranges::equal(got, want, is_near) && 100 * 100 * squares_between() < unsorted;
 }
 
 }  // namespace

@@ -33,6 +33,19 @@ TEST(Fills, ASeedAndANameAlwaysGiveTheSameValues) {
   EXPECT_EQ(values, (std::vector<double>{-112, 375, 25, -568, -385}));
 }
 
+TEST(Fills, AnyStretchOfAHardFillIsTheSameAndKnowsWhetherItIsFinite) {
+  for (const FillKind kind : hard_fills) {
+    const FillGenerator source({.kind = kind, .file = {}, .shape = {3, 5, 40}}, DType::float16, 7,
+                               "x");
+    std::vector<double> all(600);
+    source.make(0, 600, all.data());
+    std::vector<double> stretch(90);
+    source.make(233, 90, stretch.data());
+    EXPECT_TRUE(std::equal(stretch.begin(), stretch.end(), all.begin() + 233)) << name_of(kind);
+    EXPECT_EQ(source.is_finite(600), all_finite(all)) << name_of(kind);
+  }
+}
+
 TEST(Fills, AnyStretchOfNormalDataIsTheSameAndHasUnitVariance) {
   const FillGenerator source({}, DType::float64, 7, "x");
   std::vector<double> all(40000);
