@@ -70,12 +70,8 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
   const auto name_of_case = [&](Index number) {
     return fmt::format("fuzz {}:{}", settings.seed, number);
   };
-  const auto is_named = [&](Index number) {
-    const std::string name = name_of_case(number);
-    return is_chosen(settings, name, name);
-  };
   const auto is_taken = [&](Index number) {
-    return is_named(number) && is_in_shard(settings, name_of_case(number));
+    return is_chosen(settings, name_of_case(number)) && is_in_shard(settings, name_of_case(number));
   };
   const auto draw = [&](Index number) {
     Entry entry = draw_entry(name_of_case(number), settings.seed, number, op, settings.hard);
@@ -85,7 +81,7 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
   Index chosen = 0;
   Index taken = 0;
   for (Index number = 1; number <= settings.cases; ++number) {
-    chosen += is_named(number) ? 1 : 0;
+    chosen += is_chosen(settings, name_of_case(number)) ? 1 : 0;
     taken += is_taken(number) ? 1 : 0;
   }
   if (chosen == 0)

@@ -1,6 +1,7 @@
 #include "options.hpp"
 
 #include "core/files.hpp"
+#include "scenario/hard.hpp"
 
 namespace distop {
 namespace {
@@ -100,9 +101,10 @@ Overrides read_overrides(const Settings& settings) {
   return overrides;
 }
 
-bool is_chosen(const Settings& settings, const std::string& name, const std::string& plain_name) {
+bool is_chosen(const Settings& settings, const std::string& name) {
+  const std::string plain = plain_name(name);
   const auto matches = [&](const std::string& glob) {
-    return glob_matches(glob, name) || glob_matches(glob, plain_name);
+    return glob_matches(glob, name) || glob_matches(glob, plain);
   };
   const bool unrestricted = settings.filters.empty() && settings.names.empty();
   return (unrestricted || std::ranges::any_of(settings.filters, matches) ||

@@ -13,7 +13,7 @@ ReportedBatch start_batch(const Settings& settings, World& world, Backend* backe
 Overrides read_overrides(const Settings& settings);
 // Whether --filter, --exclude and --case take the name; and whether --shard does.
 // A pattern also matches a hard case by the name of the one that it was made from.
-bool is_chosen(const Settings& settings, const std::string& name, const std::string& plain_name);
+bool is_chosen(const Settings& settings, const std::string& name);
 bool is_in_shard(const Settings& settings, const std::string& name);
 
 }  // namespace distop

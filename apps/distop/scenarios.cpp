@@ -120,8 +120,8 @@ int run_scenarios(const Settings& settings, World& world, Backend* backend) {
   for (const Index index : catalogue.in_order()) {
     const std::string& name = catalogue.name(index);
     // A file that cannot be read may hold the very case that a filter asks for.
-    const bool taken = is_chosen(settings, name, catalogue.plain_name(index)) ||
-                       (settings.names.empty() && catalogue.is_unreadable(index));
+    const bool taken =
+        is_chosen(settings, name) || (settings.names.empty() && catalogue.is_unreadable(index));
     any |= taken;
     if (taken && is_in_shard(settings, name)) chosen.push_back(index);
   }

@@ -78,7 +78,7 @@ Closeness::Closeness(DType dtype, const Tolerance& stated)
       rtol_(stated.rtol.value_or(1e-5)) {}
 
 bool Closeness::accepts_special(double got, double want, double bound) const {
-  if (std::isnan(want)) return std::isnan(got);
+  if (std::isnan(want)) return std::isnan(got) && bound != reference::nothing_is_right;
   // Integer sums wrap, and a constant such as a pad's value is stored as the dtype can.
   if (got == rounded_to(dtype_, want)) return true;
   if (is_integer(dtype_)) return false;
@@ -88,7 +88,11 @@ bool Closeness::accepts_special(double got, double want, double bound) const {
 }
 
 void Comparison::expect(const reference::Estimate& want) {
-  check_.sensitivity.merge(sensitivity_of(want, closeness_));
+  // Summands hold more together than their dtype does.
+  const auto summands = static_cast<double>(map_->layout().summands());
+  const double largest =
+      std::min(summands * format_of(closeness_.dtype()).largest, format_of(DType::float64).largest);
+  check_.sensitivity.merge(sensitivity_of(want, closeness_, largest));
 }
 
 void Comparison::add_part(const Box& box, const CombinedBlock& block, const Box& tile,
@@ -107,9 +111,14 @@ void Comparison::add_part(const Box& box, const CombinedBlock& block, const Box&
       check_.share = std::max(check_.share, largest_share(closeness_, got, wanted, bounds, count));
     if (are_near) return;
     for (Index i = 0; i < count; ++i) {
-      if (closeness_.accepts(got[i], want, in_tile + i)) continue;
+      if (closeness_.accepts(got[i], wanted[i], want.bound_at(in_tile + i))) continue;
+      if (closeness_.accepts(got[i], want, in_tile + i)) {
+        ++check_.sensitivity.excused;
+        continue;
+      }
       record({map_->layout().mesh.rank_at(block.position), index_in(box, in_box + i), got[i],
-              wanted[i], closeness_.tolerance(wanted[i], want.bound_at(in_tile + i))});
+              wanted[i],
+              std::max(closeness_.tolerance(wanted[i], want.bound_at(in_tile + i)), 0.0)});
     }
   });
 }

@@ -10,6 +10,7 @@ void Sensitivity::merge(const Sensitivity& other) {
   squares += other.squares;
   tolerances += other.tolerances;
   finite += other.finite;
+  excused += other.excused;
   rejects_zeros |= other.rejects_zeros;
 }
 
@@ -38,7 +39,7 @@ Check adjoint_check(std::string tensor, long double difference, long double scal
 
 Check undefined_adjoint(std::string tensor) {
   Check check = adjoint_check(std::move(tensor), 0, 0, 0, {});
-  check.note = "not defined: the right results are not all finite in this dtype";
+  check.note = "not defined: the right results, or their bounds, are not all finite in this dtype";
   check.inconclusive = "the adjoint test could not be made, since its sums are not finite";
   return check;
 }

@@ -24,6 +24,7 @@ struct Sensitivity {
   long double squares = 0;     // of the right values
   long double tolerances = 0;  // the squares of theirs
   Index finite = 0;            // how many finite elements were compared
+  Index excused = 0;           // how many were let off, where the right value is finite
   bool rejects_zeros = false;
 
   void merge(const Sensitivity& other);

@@ -54,7 +54,7 @@ class Judge {
     for (const Checks& checks : by_result)
       findings_.checks.insert(findings_.checks.end(), checks.begin(), checks.end());
     finish_adjoint_tests();
-    assess(findings_.checks);
+    assess(findings_.checks, dtype());
     findings_.used_backend = reference_.uses_backend();
     return std::move(findings_);
   }

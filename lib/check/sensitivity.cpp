@@ -10,8 +10,8 @@ namespace {
 // Calls `add(value, tolerance, lane)`, with zeros for an element that the dtype cannot hold.
 template <typename Add>
 [[gnu::always_inline]] inline void for_each_held(const reference::Estimate& want,
-                                                 const Closeness& closeness, Add add) {
-  const double largest = format_of(closeness.dtype()).largest;
+                                                 const Closeness& closeness, double largest,
+                                                 Add add) {
   const double* values = want.value.values.data();
   const double* bounds = want.bound.empty() ? values : want.bound.data();
   in_lanes(want.value.size(), [&](Index i, Index lane) {
@@ -20,12 +20,12 @@ template <typename Add>
   });
 }
 
-DISTOP_VECTORIZED Sensitivity sums_of_squares(const reference::Estimate& want,
-                                              Closeness closeness) {
+DISTOP_VECTORIZED Sensitivity sums_of_squares(const reference::Estimate& want, Closeness closeness,
+                                              double largest) {
   Lanes squares{};
   Lanes tolerances{};
   Lanes beyond{};
-  for_each_held(want, closeness, [&](double value, double tolerance, Index lane) {
+  for_each_held(want, closeness, largest, [&](double value, double tolerance, Index lane) {
     squares[lane] += value * value;
     tolerances[lane] += tolerance * tolerance;
     beyond[lane] += std::abs(value) > tolerance ? 1 : 0;
@@ -38,56 +38,67 @@ DISTOP_VECTORIZED Sensitivity sums_of_squares(const reference::Estimate& want,
           .rejects_zeros = total(beyond) > 0};
 }
 
-long double mean_square(const Check& check) {
-  return check.sensitivity.squares / static_cast<long double>(std::max<Index>(check.elements, 1));
+long double per_element(long double sum, const Check& check) {
+  return sum / static_cast<long double>(std::max<Index>(check.elements, 1));
+}
+
+// Whether the right result is zero, and is held to that. Where terms cancel exactly the reference
+// leaves its own rounding, which lies far below `usual`, the mean square of the case's largest
+// result.
+bool is_zero(const Check& check, long double usual) {
+  constexpr long double lost_digits = 0x1p-36;
+  const Sensitivity& seen = check.sensitivity;
+  return seen.tolerances >= 16 * seen.squares && per_element(seen.tolerances, check) < usual &&
+         per_element(seen.squares, check) < usual * lost_digits * lost_digits;
+}
+
+std::string why_inconclusive(const Sensitivity& seen, bool is_zero) {
+  if (seen.finite == 0) return "nothing finite was compared";
+  if (!seen.rejects_zeros && !is_zero)
+    return "zeros would have passed too, since the tolerance is as large as the values";
+  if (!std::isfinite(seen.tolerances))
+    return "some elements may be anything, since rounding leaves none of their digits";
+  if (seen.excused > 0)
+    return "some elements are not finite, which an overflow on the way may explain";
+  return "";
 }
 
 }  // namespace
 
-Sensitivity sensitivity_of(const reference::Estimate& want, const Closeness& closeness) {
+Sensitivity sensitivity_of(const reference::Estimate& want, const Closeness& closeness,
+                           double largest) {
   // What must be exact adds no tolerance. To leave its squares out only understates what is seen.
   if (want.bound.empty() && !closeness.is_stated()) {
     const auto is_not_zero = [](double value) { return value != 0; };
     return {.rejects_zeros = std::ranges::any_of(want.value.values, is_not_zero)};
   }
-  Sensitivity found = sums_of_squares(want, closeness);
+  Sensitivity found = sums_of_squares(want, closeness, largest);
   const auto is_in_range = [](long double sum) { return sum > 1e-280 && sum < 1e300; };
   if (is_in_range(found.squares) && is_in_range(found.tolerances)) return found;
   found.squares = 0;
   found.tolerances = 0;
-  for_each_held(want, closeness, [&](long double value, long double tolerance, Index) {
+  for_each_held(want, closeness, largest, [&](long double value, long double tolerance, Index) {
     found.squares += value * value;
     found.tolerances += tolerance * tolerance;
   });
   return found;
 }
 
-void assess(std::vector<Check>& checks) {
-  // Where terms cancel exactly, the reference leaves its own rounding. That lies far below the
-  // case's other results.
-  long double largest = 1;
-  for (const Check& check : checks) largest = std::max(largest, mean_square(check));
-  constexpr long double lost_digits = 0x1p-36;
-
+void assess(std::vector<Check>& checks, DType dtype) {
+  long double usual = 1;
+  for (const Check& check : checks)
+    usual = std::max(usual, per_element(check.sensitivity.squares, check));
   for (Check& check : checks) {
     if (check.kind != Check::Kind::allclose) continue;
     const Sensitivity& seen = check.sensitivity;
-    const bool is_within_rounding =
-        std::isfinite(seen.tolerances) && seen.tolerances > 16 * seen.squares;
-    const bool is_zero =
-        seen.squares == 0 ||
-        (is_within_rounding && mean_square(check) < largest * lost_digits * lost_digits);
-    const auto resolution = static_cast<double>(std::sqrt(seen.tolerances / seen.squares));
-    check.resolution = is_zero ? 0 : resolution;
-    if (std::isnan(check.resolution) || (seen.finite == 0 && (check.elements > 0 || !check.passed)))
-      check.resolution = HUGE_VAL;
-    if (!check.passed || !check.aspect.empty() || check.elements == 0) continue;
-    if (seen.finite == 0) {
-      check.inconclusive = "nothing finite was compared";
-    } else if (!seen.rejects_zeros && !is_zero) {
-      check.inconclusive =
-          "zeros would have passed too, since the tolerance is as large as the values";
-    }
+    const bool zero = is_zero(check, usual);
+    check.resolution = zero ? 0 : static_cast<double>(std::sqrt(seen.tolerances / seen.squares));
+    // One rounding more lets it hold against a right result as it is stored, such as a dump's.
+    if (check.resolution > 0) check.resolution += format_of(dtype).unit;
+    const bool is_blind = seen.finite == 0 && (check.elements > 0 || !check.passed);
+    if (is_blind || seen.excused > 0 || std::isnan(check.resolution)) check.resolution = HUGE_VAL;
+    if (check.passed && check.aspect.empty() && check.elements > 0)
+      check.inconclusive = why_inconclusive(seen, zero);
   }
 }
 

@@ -119,9 +119,13 @@ double progress_of(Index offset, const Dims& shape) {
 
 // What stays is a diagonal band that wraps round:
 //
-//   x x . . . . . .     Along any dimension the progress makes one full turn, so each line meets
-//   the . . . . . . x x     band if that is a step wide. However a row is cut, some row has a part
-//   that . . . . x x . .     lies outside it. . . x x . . . .
+//   x x . . . . . .
+//   . . . . . . x x
+//   . . . . x x . .
+//   . . x x . . . .
+//
+// Along any dimension the progress makes one full turn, so each line meets the band if that is a
+// step wide. However a row is cut, some row has a part that lies outside it.
 void mask(const Dims& shape, Index first, Index count, double* values) {
   if (shape.empty() || shape.back() == 1) return;
   double width = 0.25;

@@ -61,7 +61,7 @@ std::string error_text(const std::vector<Check>& checks) {
   if (share > 1) return fmt::format("  error {:.2g} times its tolerance", share);
   if (finite == 0) return "  nothing compared";
   if (share == 0 && resolution == 0) return "  exact";
-  return fmt::format("  error {:.0f}% of tolerance  resolution {:.0e}", 100 * share, resolution);
+  return fmt::format("  error {:.0f}% of tolerance  resolution {:.1e}", 100 * share, resolution);
 }
 
 std::string adjoint_text(const std::vector<Check>& checks) {

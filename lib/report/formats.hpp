@@ -16,7 +16,7 @@ struct Totals {
   Words environment;  // what changes the arithmetic from outside, as NAME=VALUE
   int processes = 1;
   std::array<Index, 4> counts{};  // by status
-  Index inconclusive = 0;         // of any status
+  Index inconclusive = 0;         // among those whose checks all passed
   double seconds = 0;
   std::string incomplete;  // why, until the run has ended well
 

@@ -126,7 +126,7 @@ void Reporter::add(const Outcome& outcome) {
     std::fwrite(piece.data(), 1, piece.size(), file.pieces.get());  // save() finds a failure
   }
   ++totals_.counts[static_cast<int>(outcome.status)];
-  totals_.inconclusive += outcome.caveats().empty() ? 0 : 1;
+  totals_.inconclusive += outcome.failed_kinds().empty() && !outcome.caveats().empty() ? 1 : 0;
   totals_.seconds = now_in_seconds() - start_;
   exit_status_ = std::max(exit_status_, outcome.exit_status());
   current_ = nullptr;

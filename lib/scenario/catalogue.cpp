@@ -107,7 +107,7 @@ void Catalogue::add_hard_cases(Index plain) {
     const Case source = read_case(base.json, base.folder(), 0);
     for (const FillKind fill : hard_fills_for(make_plan(source))) {
       hard_.push_back({plain, fill});
-      names_.push_back(fmt::format("{} [hard={}]", base.name, name_of(fill)));
+      names_.push_back(hard_name(base.name, fill));
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch)
     // The case meets this same error when it is run.

@@ -40,8 +40,6 @@ class Catalogue {
 
   Index size() const { return std::ssize(names_); }
   const std::string& name(Index index) const { return names_[index]; }
-  // That of the case which a hard one was made from; its own for any other.
-  const std::string& plain_name(Index index) const { return names_[plain_of(index)]; }
   // Each hard case right after the one that it was made from.
   std::vector<Index> in_order() const;
   Entry entry(Index index) const;

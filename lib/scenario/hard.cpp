@@ -49,6 +49,14 @@ std::vector<FillKind> hard_fills_for(const Plan& plan) {
   return kinds;
 }
 
+std::string hard_name(const std::string& plain, FillKind kind) {
+  return fmt::format("{} [hard={}]", plain, name_of(kind));
+}
+
+std::string plain_name(const std::string& name) {
+  return name.ends_with(']') ? name.substr(0, name.rfind(" [hard=")) : name;
+}
+
 Json with_hard_fill(Json json, const Plan& plan, FillKind kind) {
   for (const int input : takers_of(plan, kind))
     json["inputs"][plan.tensors[input].name]["fill"] = name_of(kind);

@@ -9,6 +9,10 @@ namespace distop {
 // The hard fills that some input of the case can take and does not have.
 std::vector<FillKind> hard_fills_for(const Plan& plan);
 
+std::string hard_name(const std::string& plain, FillKind kind);
+// The name of the case that a hard one was made from; for any other, its own.
+std::string plain_name(const std::string& name);
+
 // `json` is the plan's case.
 Json with_hard_fill(Json json, const Plan& plan, FillKind kind);
 

@@ -106,6 +106,7 @@ class Causes(CheckTest):
         x = self.whole("x") - self.whole("x").mean(1, keepdims=True)
         self.assert_cause([x / np.sqrt(x.var(1, ddof=1, keepdims=True) + 0.1)], "unbiased")
         self.assert_cause([x / (x.std(1, keepdims=True) + 0.1)], "under the root")
+        self.assert_cause([x / x.std(1, keepdims=True)], "leaving out eps")
 
     def test_right_values_in_another_layout_or_order(self):
         self.dump_forward(case("tanh", cut([12, 12], [2, 1])))
@@ -157,5 +158,11 @@ class Causes(CheckTest):
         )
 
     def test_a_long_sum_that_was_added_in_16_bits(self):
-        self.dump_forward(case("sum", cut([2000, 32], [1, 1]), {"axis": 0}, dtype="float16"))
-        self.assert_cause([np.cumsum(self.blocks("x")[0], 0, dtype="f2")[-1]], "one by one")
+        self.dump(case("layer_norm", cut([3000, 32], [1, 1]), dtype="float16"))
+        self.submit_own("y", "dx", "dw")
+        total = np.cumsum(self.blocks("dy")[0], 0, dtype="f2")[-1]
+        self.assert_cause([total], "one by one", tensor="db")
+
+    def test_rows_that_were_never_normalised_blame_no_rank(self):
+        self.dump_forward(case("softmax", cut([4, 12], [1, 2])))
+        self.assert_cause([np.exp(x) for x in self.blocks("x")], "Each row along")

@@ -74,6 +74,11 @@ class Flag(DistopTest):
             [c["name"] for c in json.loads(again.stdout)["cases"]], [cases[-1]["name"]]
         )
 
+    def test_a_filter_finds_the_hard_cases_of_a_dump(self):
+        self.run_cases([relu(), SOFTMAX], "--hard", "--dump", "dump")
+        done = self.distop("check", "--against", "dump", "--filter", "softmax", "--list")
+        self.assertEqual(len(done.stdout.splitlines()), 8)
+
     def test_the_fuzzer_draws_them(self):
         def count(*flags):
             cases = json.loads(self.distop("fuzz", "--list", "--cases", 200, *flags).stdout)

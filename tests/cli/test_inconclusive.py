@@ -3,6 +3,7 @@
 import os
 from xml.etree import ElementTree
 
+import numpy as np
 from checking import ROWS, CheckTest
 from support import DistopTest, case, cut, relu
 
@@ -12,7 +13,7 @@ LOOSE = relu(tolerance={"atol": 100})
 class Runs(DistopTest):
     def test_a_sound_pass_is_conclusive_and_shows_its_resolution(self):
         done = self.run_cases(ROWS, "--strict")
-        self.assertRegex(done.stdout, r"error \d+% of tolerance  resolution \de-0[67]")
+        self.assertRegex(done.stdout, r"error \d+% of tolerance  resolution \d.\de-0[67]")
         self.assertNotIn("inconclusive", done.stdout)
 
     def test_a_tolerance_that_zeros_meet(self):
@@ -68,3 +69,22 @@ class Dumps(CheckTest):
         os.utime(self.case / "results/dx.rank1.npy", (0, 0))
         self.assertEqual(self.check()["inconclusive"], ["dx"])
         self.check("--strict", status=1)
+
+    def test_rows_that_may_be_anything_beside_sound_ones(self):
+        x = np.random.default_rng(0).normal(size=(4, 64))
+        x[2:] = 5
+        np.save(self.folder / "x.npy", x)
+        self.dump(
+            case("layer_norm", cut([4, 64], [1, 2], file="x.npy"), dtype="bfloat16", backward=False)
+        )
+        self.submit_own("y")
+        self.assertEqual(self.check()["inconclusive"], ["y"])
+
+    def test_a_nan_that_an_overflow_may_explain(self):
+        self.dump(case("sum", cut([4, 200], [1, 2], fill="wide"), {"axis": 1}, dtype="float16"))
+        np.save(self.case / "x.rank0.npy", 300 * self.blocks("x")[0])
+        self.submit("y", [x.sum(1, dtype="f4") for x in self.blocks("x")])
+        self.submit_own("dx")
+        self.assertEqual(self.check()["inconclusive"], [])
+        self.submit("y", [self.blocks("x")[0].sum(1, dtype="f4") * [1, 1, 1, np.nan]])
+        self.assertEqual(self.check()["inconclusive"], ["y"])

@@ -23,7 +23,7 @@ static const char* scale(double factor, blocks from, blocks to) {
   return 0;
 }
 static const char* keep(blocks x, blocks y) { return scale(1, x, y); }
-static const char* spoil(blocks x, blocks y) { return scale(NAN, x, y); }
+static const char* spoil(blocks x, blocks y) { return scale(x->shape[0] > 3 ? NAN : 1, x, y); }
 static const char* keep_back(blocks x, blocks dy, blocks dx) { return keep(dy, dx); }
 static const char* spoil_back(blocks x, blocks dy, blocks dx) { return spoil(dy, dx); }
 static const struct distop_op ops[] = {{"y", 0, "x", "y", LOOPS, 0, 0, spoil, keep_back},
@@ -75,9 +75,10 @@ class Plugins(InFolder):
         self.assertEqual([len(case["inputs"]["x"]["shape"]) for case in cases], [7] * 5)
 
     def test_nan_for_finite_input_fails(self):
-        flags = [*self.build(source=NOT_A_NUMBER), "--shape", "6", "--partition", "2"]
-        for tensor in ("y", "dx"):
-            done = self.call(DISTOP, *flags, "--op", tensor, "--json", "-", status=1)
+        flags = [*self.build(source=NOT_A_NUMBER), "--partition", "2", "--json", "-"]
+        # Blocks of 3 give numbers, and only the whole tensor does not.
+        for tensor, length in [("y", "6"), ("y", "8"), ("dx", "6"), ("dx", "8")]:
+            done = self.call(DISTOP, *flags, "--op", tensor, "--shape", length, status=1)
             (sentence,) = json.loads(done.stdout)["cases"][0]["diagnosis"]
             self.assertRegex(sentence, f"^{tensor}: The plugin gives NaN")
 

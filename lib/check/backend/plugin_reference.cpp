@@ -107,10 +107,9 @@ class PluginOp final : public reference::ReferenceOp {
     const bool is_finite = std::ranges::all_of(found.operands, all_finite, &Array::values);
     for (std::size_t j = 0; j < norms.size(); ++j) {
       const double value = result.value.values[j];
-      // The plugin would agree with its own NaN. What is right is unknown, but it is a number.
+      // The plugin would agree with its own NaN.
       if (std::isnan(value) && is_finite) {
-        result.value.values[j] = 0;
-        result.bound[j] = HUGE_VAL;
+        result.bound[j] = reference::nothing_is_right;
         continue;
       }
       const reference::ErrorBound error =

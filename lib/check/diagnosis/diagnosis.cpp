@@ -2,6 +2,7 @@
 
 #include "check/diagnosis/mistakes.hpp"
 #include "check/diagnosis/symptoms.hpp"
+#include "comm/launcher.hpp"
 
 namespace distop {
 namespace {
@@ -24,7 +25,7 @@ class Diagnosis {
     settle(nan_of_plugin);
     for (const auto symptom : {scaled_by_ranks, unsummed, in_other_ranks_order, in_other_layout})
       settle(symptom);
-    for (const Mistake& mistake : common_mistakes(reference_, options_)) try_mistake(mistake);
+    try_mistakes();
     for (const Mistake& mistake : masked_blocks(reference_)) try_masked_block(mistake);
     if (!is_forward_wrong_) try_ties();
     for (const auto symptom : {in_other_order, nan_of_empty_block, scaled, scaled_row_by_row,
@@ -48,7 +49,6 @@ class Diagnosis {
   // What the results that are still unexplained would be.
   Estimates results_of_mistake(const Mistake& mistake) const {
     Estimates results;
-    if (open_.empty()) return results;
     Subject& subject = reference_.subject();
     // The right result brings the bounds, and another program's take twice as long to compute.
     JudgeOptions options = options_;
@@ -66,14 +66,32 @@ class Diagnosis {
     return results;
   }
 
-  void try_mistake(const Mistake& mistake) {
-    const Estimates results = results_of_mistake(mistake);
-    settle([&](const WrongResult& wrong) {
-      return wrong.is_explained_by(results.at(wrong.result().value)) ? mistake.cause : "";
-    });
+  // A failure must not turn into a timeout for the sake of its cause.
+  bool may_rerun() const {
+    constexpr double most_seconds = 20;
+    return !open_.empty() && now_in_seconds() - start_ < most_seconds;
+  }
+
+  // Some lie close together, so the best fit counts.
+  void try_mistakes() {
+    std::map<ValueId, long double> misfits;
+    std::map<ValueId, std::string> causes;
+    for (const Mistake& mistake : common_mistakes(reference_, options_)) {
+      if (!may_rerun()) break;
+      const Estimates results = results_of_mistake(mistake);
+      for (const Open& open : open_) {
+        const ValueId value = open.wrong.result().value;
+        const std::optional<long double> misfit = open.wrong.misfit_of(results.at(value));
+        if (!misfit || (misfits.contains(value) && misfits.at(value) <= *misfit)) continue;
+        misfits[value] = *misfit;
+        causes[value] = mistake.cause;
+      }
+    }
+    settle([&](const WrongResult& wrong) { return causes[wrong.result().value]; });
   }
 
   void try_masked_block(const Mistake& mistake) {
+    if (!may_rerun()) return;
     const Estimates results = results_of_mistake(mistake);
     settle([&](const WrongResult& wrong) {
       const std::vector<double>& reached = results.at(wrong.result().value).value.values;
@@ -88,7 +106,7 @@ class Diagnosis {
   void try_ties() {
     constexpr int most_tries = 32;
     std::map<ValueId, std::vector<bool>> tied;
-    for (int n = 0; n < most_tries && !open_.empty(); ++n) {
+    for (int n = 0; n < most_tries && may_rerun(); ++n) {
       const std::optional<Mistake> mistake = broken_ties(reference_, n);
       if (!mistake) return;
       const Estimates results = results_of_mistake(*mistake);
@@ -113,13 +131,19 @@ class Diagnosis {
   const JudgeOptions& options_;
   std::vector<Open> open_;
   bool is_forward_wrong_ = false;
+  double start_ = now_in_seconds();
 };
 
 }  // namespace
 
 void diagnose(CaseReference& reference, Backend& backend, const JudgeOptions& options,
               const std::vector<Failure>& failures) {
-  if (!failures.empty()) Diagnosis(reference, backend, options, failures).run();
+  if (failures.empty()) return;
+  try {
+    Diagnosis(reference, backend, options, failures).run();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // It takes more memory than the verdict did, and that stands without it.
+  }
 }
 
 }  // namespace distop

@@ -170,8 +170,8 @@ Mistakes masked_blocks(CaseReference& reference) {
       };
       mistakes.push_back(
           {.cause = fmt::format(
-               "The NaNs follow from rows of {} in which one rank, such as rank {}, "
-               "holds only -inf. Its local maximum is then -inf, and -inf - -inf is NaN.",
+               "The NaNs follow from rows of {} in which one rank, such as rank {}, holds only "
+               "-inf. The likely cause is a local maximum of -inf, since -inf - -inf is NaN.",
                x.name, *rank),
            .alter = alter});
     }

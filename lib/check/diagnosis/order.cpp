@@ -37,7 +37,8 @@ std::string mapping_text(const Layout& layout, Split split) {
                      split_names[static_cast<int>(split)]);
 }
 
-// A cut that gives each part several runs, as the indices of all parts one after another.
+// A cut that does not keep to the order of a dimension, as the indices of all parts one after
+// another.
 struct Interleaving {
   std::string name;
   Permutation order;
@@ -56,6 +57,9 @@ std::vector<Interleaving> interleavings_of(Index length, Index parts) {
     extend(cuts[0].order, part_of(all, 2 * parts, part, Split::balanced));
     extend(cuts[0].order, part_of(all, 2 * parts, 2 * parts - 1 - part, Split::balanced));
   }
+  cuts.push_back({"reversed", {}});
+  for (Index part = parts - 1; part >= 0; --part)
+    extend(cuts[1].order, part_of(all, parts, part, Split::balanced));
   for (Index run = 1; run <= longest_run && run * parts < length; run *= 2) {
     Interleaving& cyclic = cuts.emplace_back();
     cyclic.name = run == 1 ? "cyclic" : fmt::format("cyclic({})", run);

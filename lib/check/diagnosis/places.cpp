@@ -1,5 +1,5 @@
+#include "check/diagnosis/blockwise.hpp"
 #include "check/diagnosis/symptoms.hpp"
-#include "plan/op_info.hpp"
 
 namespace distop {
 namespace {
@@ -90,13 +90,13 @@ std::string nan_of_empty_block(const WrongResult& wrong) {
   };
   if (std::ranges::none_of(wrong.combined(), is_all_nan)) return "";
   for (const Step& step : wrong.plan().steps) {
-    if (step.ranks_per_statistic == 1 && step.outputs[0].ranks_per_sum <= 1) continue;
+    if (!can_run_blockwise(step)) continue;
     const Tensor& x = wrong.plan().tensors[step.inputs[0].tensor];
     for (Index position = 0; position < x.layout->mesh.size(); ++position) {
       if (volume(x.layout->block(position).shape) > 0) continue;
       return fmt::format(
-          "Every wrong element is NaN, and rank {} adds to a sum from an empty block of {}: a mean "
-          "or a maximum of nothing is NaN.",
+          "Every wrong element is NaN, and rank {} has an empty block of {}. The likely cause is a "
+          "mean or a maximum of nothing.",
           x.layout->mesh.rank_at(position), x.name);
     }
   }
@@ -104,14 +104,11 @@ std::string nan_of_empty_block(const WrongResult& wrong) {
 }
 
 std::string nan_of_plugin(const WrongResult& wrong) {
-  // Such an element's bound is infinite: see plugin_reference().
   const auto is_own_nan = [&](const WrongElement& element) {
-    return is_nan(element) && std::isinf(wrong.want().bound_at(element.offset));
+    return wrong.want().bound_at(element.offset) == reference::nothing_is_right;
   };
-  if (!wrong.plan().steps[wrong.result().step].request->op->from_plugin ||
-      !wrong.has_only(is_own_nan))
-    return "";
-  return "The plugin gives NaN for finite operands, also undivided. If they lie outside its "
+  if (std::ranges::none_of(wrong.wrong_elements(), is_own_nan)) return "";
+  return "The plugin gives NaN for finite operands when it runs undivided. If they lie outside its "
          "domain, "
          "give them a \"fill\" within it.";
 }

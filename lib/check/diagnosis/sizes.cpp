@@ -1,4 +1,5 @@
 #include "check/diagnosis/symptoms.hpp"
+#include "plan/op_info.hpp"
 
 namespace distop {
 namespace {
@@ -38,15 +39,16 @@ bool has_factor(const WrongResult& wrong, double factor) {
   return wrong.is_explained_by(predicted);
 }
 
-// Each block's lines along `dim` are scaled by factors of their own.
-bool is_scaled_along(const WrongResult& wrong, const std::vector<double>& got, int dim) {
+// Each of these parts of each line along `dim` is scaled by a factor of its own.
+bool is_scaled_along(const WrongResult& wrong, const std::vector<double>& got, int dim,
+                     const Cut& parts) {
   const Layout& layout = wrong.layout();
   const Index stride = row_major_strides(layout.shape)[dim];
   Estimate predicted{wrong.want().value, wrong.want().bound};
   predicted.bound.resize(got.size());
   for (Index first = 0; first < std::ssize(got); ++first) {
     if (first / stride % layout.shape[dim] != 0) continue;
-    for (const Span& span : layout.cuts[dim].spans) {
+    for (const Span& span : parts.spans) {
       const Index start = first + span.start * stride;
       const Index stop = start + span.length * stride;
       FactorFit fit;
@@ -93,7 +95,13 @@ std::string scaled_row_by_row(const WrongResult& wrong) {
     return "";
   const std::vector<double> got = wrong.assembled();
   for (int d = 0; d < wrong.layout().shape.size(); ++d) {
-    if (wrong.layout().cuts[d].spans.size() == 1 || !is_scaled_along(wrong, got, d)) continue;
+    const Cut& cut = wrong.layout().cuts[d];
+    if (cut.spans.size() == 1 || !is_scaled_along(wrong, got, d, cut)) continue;
+    if (is_scaled_along(wrong, got, d, uncut(wrong.layout().shape[d]))) {
+      return fmt::format(
+          "Each row along dimension {} is right up to a factor: what it is divided by is wrong.",
+          d);
+    }
     return fmt::format(
         "Each rank's part of a row along dimension {} is right up to a factor of its own: a "
         "statistic of the row, such as its maximum, was taken from the local block alone.",
@@ -103,21 +111,22 @@ std::string scaled_row_by_row(const WrongResult& wrong) {
 }
 
 // Each addition then errs by 0.43 u of the running sum on average, and that has half of the terms.
+// The size of an error proves little, so this is only for the weights' gradients of an op other
+// than a product, where a library is known to add so.
 std::string added_in_16_bits(const WrongResult& wrong) {
   const Result& result = wrong.result();
   const Step& step = wrong.plan().steps[result.step];
-  const std::vector<Use>& uses = result.is_gradient() ? step.inputs : step.outputs;
-  const auto use = std::ranges::find(uses, result.tensor, &Use::tensor);
+  const auto use = std::ranges::find(step.inputs, result.tensor, &Use::tensor);
   const DType dtype = wrong.plan().source->dtype;
-  if (!is_16_bit(dtype) || use == uses.end() || use->longest_sum <= reference::most_passes)
+  if (!is_16_bit(dtype) || use == step.inputs.end() || step.request->op->multiplies ||
+      use->longest_sum <= reference::most_passes || wrong.want().value.size() < 8)
     return "";
   const double expected = 0.43 * format_of(dtype).unit * std::sqrt(use->longest_sum / 2);
   const double error = wrong.relative_error();
-  // A fault can have any size, so only a small error of just that size tells.
   if (!(error < 0.15 && error > expected / 2 && error < 2 * expected)) return "";
   return fmt::format(
-      "The error, {:.1f}% of the result, is as large as adding {} terms one by one in {} makes it. "
-      "If the program does that, as PyTorch's layer_norm does on a CPU, add in float32.",
+      "The error, {:.1f}% of the result, is as large as adding {} terms one by one in {} makes it, "
+      "as PyTorch's layer_norm does on a CPU. If it stays in float32, it is a fault.",
       100 * error, use->longest_sum, name_of(dtype));
 }
 

@@ -75,6 +75,7 @@ WrongResult::Distance WrongResult::distance_to(const Estimate& predicted, const 
             closeness_.accepts(got, value, bound) || (want_.is_excused(i) && !std::isfinite(got));
         distance.is_near &= is_near;
         if (std::isfinite(got) && std::isfinite(value)) {
+          distance.has_numbers = true;
           distance.squares += std::pow(static_cast<long double>(got) - value, 2);
         } else if (!is_near) {
           distance.squares = HUGE_VAL;
@@ -92,13 +93,14 @@ WrongResult::Distance WrongResult::distance_to(const Estimate& predicted, const 
 
 // A prediction that takes nine tenths of the error away is right even if a few elements stray.
 bool WrongResult::is_close(const Distance& distance) const {
-  if (10 * 10 * distance.squares >= own_squares_) return false;
+  if (!distance.has_numbers || 10 * 10 * distance.squares >= own_squares_) return false;
   if (std::isinf(error_squares_)) return distance.is_near;
   return distance.squares * (distance.is_near ? 3 * 3 : 10 * 10) < error_squares_;
 }
 
-bool WrongResult::is_explained_by(const Estimate& predicted) const {
-  return is_close(distance_to(predicted, nullptr, combined_));
+std::optional<long double> WrongResult::misfit_of(const Estimate& predicted) const {
+  const Distance distance = distance_to(predicted, nullptr, combined_);
+  return is_close(distance) ? std::optional(distance.squares) : std::nullopt;
 }
 
 bool WrongResult::is_explained_as(const Layout& other) const {

@@ -44,14 +44,19 @@ class WrongResult {
   }
 
   // The blocks hold `predicted`, which is flat. Its bounds, if any, add to the right result's.
-  bool is_explained_by(const reference::Estimate& predicted) const;
+  bool is_explained_by(const reference::Estimate& predicted) const {
+    return misfit_of(predicted).has_value();
+  }
+  // If so, the squares that are left of the error.
+  std::optional<long double> misfit_of(const reference::Estimate& predicted) const;
   // The blocks hold the right result, in another layout on the same mesh.
   bool is_explained_as(const Layout& other) const;
 
  private:
   struct Distance {
     bool is_near = true;
-    long double squares = 0;  // infinite if only one of two elements is finite
+    bool has_numbers = false;  // NaN for NaN proves nothing
+    long double squares = 0;   // infinite if only one of two elements is finite
   };
 
   Distance distance_to(const reference::Estimate& predicted, const Layout* other,

@@ -17,17 +17,21 @@ double limit_of_store(double value, Cost cost) {
 
 Number with_stores(Number result, const Number& a, double by_a, const Number& b, double by_b,
                    Cost cost) {
+  const Precision& precision = Computing::precision();
+  result.varies_in_row |= a.varies_in_row || b.varies_in_row;
+  result.may_overflow |= a.may_overflow || b.may_overflow;
+  if (result.varies_in_row && std::isfinite(result.value))
+    result.may_overflow |= std::abs(result.value) > precision.largest;
+  if (!precision.stores_intermediates()) return result;
+
   result.stored.own += a.stored.own.times(by_a);
   result.stored.own += b.stored.own.times(by_b);
   result.stored.shared += a.stored.shared.times(by_a);
   result.stored.shared += b.stored.shared.times(by_b);
   result.lean += times(by_a, a.lean) + times(by_b, b.lean);
-  result.varies_in_row |= a.varies_in_row || b.varies_in_row;
-  result.may_overflow |= a.may_overflow || b.may_overflow;
   const double limit = limit_of_store(result.value, cost);
   if (result.varies_in_row) {
     result.stored.own += Stores::one(limit);
-    result.may_overflow |= limit > 0 && std::abs(result.value) > Computing::precision().largest;
   } else {
     result.stored.shared += Stores::one(limit);
     result.lean += limit;
@@ -38,7 +42,7 @@ Number with_stores(Number result, const Number& a, double by_a, const Number& b,
 void add_roundings(Number& x, double norm) {
   if (!Computing::precision().foreign || !std::isnormal(norm)) return;
   x.rounding.error += 4 * norm;
-  x.stored.own += {most_deviations * norm, 2 * norm * norm};
+  (x.varies_in_row ? x.stored.own : x.stored.shared) += {most_deviations * norm, 2 * norm * norm};
 }
 
 Number magnified(Number x, double factor) {

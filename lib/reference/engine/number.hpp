@@ -91,8 +91,7 @@ inline double times(double x, double y) { return x == 0 || y == 0 ? 0 : x * y; }
                           times(cost.roundings, std::abs(value));
   result.rounding.spread =
       times(std::abs(by_a), a.rounding.spread) + times(std::abs(by_b), b.rounding.spread);
-  if (Computing::precision().stores_intermediates())
-    return with_stores(result, a, by_a, b, by_b, cost);
+  if (Computing::precision().foreign) return with_stores(result, a, by_a, b, by_b, cost);
   return result;
 }
 
@@ -165,6 +164,9 @@ inline Number erf(const Number& x) {
                     2 * std::numbers::inv_sqrtpi * std::exp(-x.value * x.value));
 }
 
-inline Number sigmoid(const Number& x) { return 1 / (1 + exp(-x)); }
+// In the form that cannot overflow.
+inline Number sigmoid(const Number& x) {
+  return x.value < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x));
+}
 
 }  // namespace distop::reference

@@ -59,6 +59,9 @@ struct Patch {
   Box box;
 };
 
+// The bound of a NaN that a result must not match either.
+constexpr double nothing_is_right = -HUGE_VAL;
+
 // What an element should be, and how far rounding may take a correct result from it.
 struct Estimate {
   Array value;

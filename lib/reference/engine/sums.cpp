@@ -132,6 +132,8 @@ void Sums::rescale() {
 void Sums::expect(const Factor& first, const Factor* second, bool main) {
   facts_.largest =
       std::max(facts_.largest, first.largest * (second == nullptr ? 1 : second->largest));
+  if (second != nullptr)
+    facts_.largest_factor = std::max({facts_.largest_factor, first.largest, second->largest});
   facts_.whole_numbers &= first.whole_numbers && (second == nullptr || second->whole_numbers);
   rescale();
   if (!main) return;
@@ -187,6 +189,7 @@ void Sums::add(const Box& box, const double* sums, const double* squares, double
 void Sums::combine(const Team& team) {
   team.combine(std::span(&facts_, 1), [](Facts& own, const Facts& other) {
     own.largest = std::max(own.largest, other.largest);
+    own.largest_factor = std::max(own.largest_factor, other.largest_factor);
     own.whole_numbers &= other.whole_numbers;
     own.has_one_sign &= other.has_one_sign;
     own.longest_piece = std::max(own.longest_piece, other.longest_piece);
@@ -231,6 +234,9 @@ Estimate Sums::finish(const Summing& summing) && {
   // The reference's own pieces were a library's chains too.
   own.precision.longest_chain = std::max(own.precision.longest_chain, facts_.longest_piece);
   own.slack = summing.slack == 0 ? 0 : summing.slack * facts_.largest;
+  // Units for bfloat16 and TF32 take a subnormal factor for zero.
+  if (summing.precision.accumulation == Accumulation::truncated)
+    own.slack += std::numeric_limits<float>::min() * facts_.largest_factor;
   const DataPattern pattern = std::max(facts_.samplers[0].pattern(), facts_.samplers[1].pattern());
   const Precision& precision = own.precision;
   const double most_terms = size > 0 ? std::ranges::max(counts_) : 0;

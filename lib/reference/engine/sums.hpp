@@ -53,7 +53,8 @@ class Sums {
 
  private:
   struct Facts {
-    double largest = 0;
+    double largest = 0;  // of the terms
+    double largest_factor = 0;
     bool whole_numbers = true;
     bool has_one_sign = true;  // each factor of the main product
     double longest_piece = 0;  // the most terms that came as one sum

@@ -54,8 +54,7 @@ Definition approximate_gelu() {
     return dy * 0.5 * (1 + t + x * (1 - t * t) * inner);
   };
   return activation(
-      "It is what the tanh approximation of gelu gives, and the op is the erf form.",
-      [](Arg x) { return 0.5 * x * (1 + tanh_of_cubic(x)); }, gradient);
+      "gelu_tanh", [](Arg x) { return 0.5 * x * (1 + tanh_of_cubic(x)); }, gradient);
 }
 
 }  // namespace
@@ -71,7 +70,8 @@ Family elementwise_ops() {
       activation("gelu",
                  [](Arg x) { return x * normal_cdf(x); },
                  [](Arg x, Arg dy) { return dy * (normal_cdf(x) + x_times_density(x)); })
-          .mistaken_for(approximate_gelu()),
+          .mistaken_for(approximate_gelu(),
+                        "It is what gelu's tanh approximation gives. The op is the erf form."),
       activation("tanh",
                  [](Arg x) { return tanh(x); },
                  [](Arg x, Arg dy) { return dy * (1 - tanh(x) * tanh(x)); }),

@@ -2,6 +2,7 @@
 
 #include "reference/engine/multilinear.hpp"
 #include "reference/engine/row_formula.hpp"
+#include "reference/ops/registry.hpp"
 
 // Each op's reference, in a file named as its family's in lib/ops. Its parameters are known to be
 // valid.
@@ -9,12 +10,11 @@ namespace distop::reference {
 
 struct Definition {
   std::string name;
-  std::function<std::unique_ptr<ReferenceOp>(const Problem&)> make;
-  // What programs compute by mistake in its place. Each one's name is a sentence that says so.
-  std::vector<Definition> lookalikes = {};
+  MakeOp make;
+  std::vector<Lookalike> lookalikes = {};
 
-  Definition mistaken_for(Definition other) && {
-    lookalikes.push_back(std::move(other));
+  Definition mistaken_for(const Definition& other, std::string cause) && {
+    lookalikes.push_back({std::move(cause), other.make});
     return std::move(*this);
   }
 };

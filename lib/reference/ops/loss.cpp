@@ -26,9 +26,11 @@ Number bce(const Number& x, double t) {
   return loss;
 }
 
-// One element's loss and its derivative by x, for a constant target t.
+// One element's loss and its derivative by x, for a constant target t. `gain` is what autograd
+// multiplies by after it has stored dy over the count, which float16 may hold with few digits.
 Definition loss(std::string name, Number (*value)(Arg x, double t),
-                Number (*slope)(Arg x, double t), Slope kind = Slope::continuous) {
+                Number (*slope)(Arg x, double t), Slope kind = Slope::continuous,
+                double (*gain)(double x) = nullptr) {
   return define(std::move(name), [=](const Problem& problem) {
     const Dims& shape = problem.inputs[0];
     const std::string& reduction = problem.params["reduction"].word;
@@ -43,7 +45,10 @@ Definition loss(std::string name, Number (*value)(Arg x, double t),
       const Numbers& x = inputs[0];
       const Numbers& target = inputs[1];
       return tabulate(x.size(), [&](std::size_t i) {
-        return slope(x[i], target[i].value) * (dy[0][i] / divisor);
+        Number dx = slope(x[i], target[i].value) * (dy[0][i] / divisor);
+        if (gain != nullptr)
+          add_roundings(dx, gain(x[i].value) * Computing::precision().least_normal);
+        return dx;
       });
     };
     const RowFormula::Tensor x = RowFormula::like(shape);
@@ -79,7 +84,8 @@ Family loss_ops() {
       loss("poisson_nll_loss",
            [](Arg x, double t) { return exp(x) - t * x; },
            [](Arg x, double t) { return by_terms(exp(x) - t, std::exp(x.value), t); }),
-      loss("bce_loss", bce, bce_slope),
+      loss("bce_loss", bce, bce_slope, Slope::continuous,
+           [](double x) { return std::hypot(1 / x, 1 / (1 - x)); }),
       loss("bce_with_logits_loss", bce_with_logits,
            [](Arg x, double t) { return by_terms(sigmoid(x) - t, 1, t); }),
       loss("kl_div_loss",

@@ -6,7 +6,15 @@ namespace distop::reference {
 namespace {
 
 Numbers softmax_of(const Numbers& x, double largest, Row& row) {
-  Numbers weights = weights_of(x, largest, row);
+  const LogSumExp parts = logsumexp(x, largest, row);
+  Number normalizer = parts.total();
+  // A program may store its logsumexp, but from 16 on that costs too many digits to be sound.
+  constexpr double largest_stored = 16;
+  if (std::abs(normalizer.value) >= largest_stored) {
+    normalizer.stored = parts.rest.stored;
+    normalizer.stored.shared += Stores::one(largest_stored / 2);
+  }
+  Numbers weights = weights_of(x, normalizer, row);
   if (largest == HUGE_VAL) weights.assign(weights.size(), NAN);
   return weights;
 }
@@ -26,6 +34,11 @@ Numbers softmax_gradient(const Numbers& x, const Numbers& dy, Row& row) {
     add_roundings(dot, usual * norm_of(y));
     // Autograd through x - max(x) gives the maximum the sum of dx, which is all rounding.
     residue = std::hypot(norm_of(terms), dot.value);
+    // Autograd through exp(x) / sum divides the terms by that sum again, and float16 may lose them.
+    const Precision& precision = Computing::precision();
+    const double coarsest = precision.least_normal / largest_of(y, row) * std::sqrt(row.length());
+    if (precision.stores_intermediates())
+      add_roundings(dot, std::min(coarsest, residue / precision.storage));
   }
   return tabulate(y.size(), [&](std::size_t i) {
     Number dx = y[i] * (dy[i] - dot);
@@ -74,8 +87,8 @@ Number variance_of(const Numbers& centered, const Number& mean, Row& row) {
   return variance;
 }
 
-// Two common mistakes in the divisor, beside the right one.
-enum class Divisor { right, unbiased, eps_outside };
+// Common mistakes in the divisor, beside the right one.
+enum class Divisor { right, unbiased, eps_outside, no_eps };
 
 // The inputs are x, then w and b if `affine`, then the mean and the variance if `frozen`.
 struct Normalization {
@@ -101,6 +114,7 @@ struct Normalization {
     switch (divisor) {
       case Divisor::right: return sqrt(variance + eps);
       case Divisor::unbiased: return sqrt(variance * n / (n - 1) + eps);
+      case Divisor::no_eps: return sqrt(variance);
       case Divisor::eps_outside: return sqrt(variance) + eps;
     }
     DISTOP_UNREACHABLE();
@@ -203,15 +217,16 @@ RowFormula batch_norm(const Problem& problem, Divisor divisor) {
   return formula;
 }
 
-Definition define_norm(std::string name, RowFormula (*write)(const Problem&, Divisor)) {
+Definition define_norm(const std::string& name, RowFormula (*write)(const Problem&, Divisor)) {
   const auto with = [write](Divisor divisor) {
     return [=](const Problem& problem) { return write(problem, divisor); };
   };
-  return define(std::move(name), with(Divisor::right))
-      .mistaken_for(define("It is what an unbiased variance gives. Divide by n, not by n - 1.",
-                           with(Divisor::unbiased)))
-      .mistaken_for(define("It is what sqrt(variance) + eps gives. eps belongs under the root.",
-                           with(Divisor::eps_outside)));
+  return define(name, with(Divisor::right))
+      .mistaken_for(define(name, with(Divisor::unbiased)),
+                    "It is what an unbiased variance gives. Divide by n, not by n - 1.")
+      .mistaken_for(define(name, with(Divisor::eps_outside)),
+                    "It is what sqrt(variance) + eps gives. eps belongs under the root.")
+      .mistaken_for(define(name, with(Divisor::no_eps)), "It is what leaving out eps gives.");
 }
 
 }  // namespace

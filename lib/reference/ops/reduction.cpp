@@ -77,14 +77,15 @@ RowFormula logsumexp_of_rows(const Problem& problem) {
   RowFormula formula = reducing_rows(problem);
   formula.forward = [](int, const Inputs& inputs, Row& row) {
     const Numbers& x = inputs[0];
-    Number y = logsumexp(x, largest_of(x, row), row);
+    Number y = logsumexp(x, largest_of(x, row), row).total();
     // The parts that matter lie within log(count) of the whole.
     y.rounding.spread = std::abs(y.value) + std::log1p(row.length());
     return Numbers{y};
   };
   formula.backward = [](int, const Inputs& inputs, const Inputs& dy, Row& row) {
     const Numbers& x = inputs[0];
-    return products(weights_of(x, largest_of(x, row), row), dy[0]);
+    const Number y = logsumexp(x, largest_of(x, row), row).total();
+    return products(weights_of(x, y, row), dy[0]);
   };
   return formula;
 }

@@ -33,11 +33,7 @@ std::unique_ptr<ReferenceOp> make_reference(const std::string& op, const Problem
 }
 
 std::vector<Lookalike> lookalikes_of(const std::string& op) {
-  std::vector<Lookalike> found;
-  if (!has_reference(op)) return found;
-  for (const Definition& other : definitions().at(op).lookalikes)
-    found.push_back({other.name, other.make});
-  return found;
+  return has_reference(op) ? definitions().at(op).lookalikes : std::vector<Lookalike>();
 }
 
 }  // namespace distop::reference

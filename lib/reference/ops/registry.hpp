@@ -4,6 +4,8 @@
 
 namespace distop::reference {
 
+using MakeOp = std::function<std::unique_ptr<ReferenceOp>(const Problem&)>;
+
 bool has_reference(const std::string& op);
 // The op must have one.
 std::unique_ptr<ReferenceOp> make_reference(const std::string& op, const Problem& problem);
@@ -11,7 +13,7 @@ std::unique_ptr<ReferenceOp> make_reference(const std::string& op, const Problem
 // Another op that is easily taken for one.
 struct Lookalike {
   std::string cause;  // a sentence
-  std::function<std::unique_ptr<ReferenceOp>(const Problem&)> make;
+  MakeOp make;
 };
 std::vector<Lookalike> lookalikes_of(const std::string& op);
 

@@ -7,15 +7,23 @@ namespace distop::reference {
 
 inline double largest_of(const Numbers& x, Row& row) { return row.extreme(x, 1).value(1).value; }
 
-inline Number logsumexp(const Numbers& x, double largest, Row& row) {
+// log(sum(exp(x))), as the sum of these two.
+struct LogSumExp {
+  Number rest;
+  double shift = 0;
+
+  Number total() const { return rest + shift; }
+};
+
+inline LogSumExp logsumexp(const Numbers& x, double largest, Row& row) {
   if (row.is_swept()) return {};
   const double shift = std::isfinite(largest) ? largest : 0;
-  return log(row.sum(tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - shift); }))) + shift;
+  return {log(row.sum(tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - shift); }))),
+          shift};
 }
 
-// exp(x) over its sum.
-inline Numbers weights_of(const Numbers& x, double largest, Row& row) {
-  const Number normalizer = logsumexp(x, largest, row);
+// exp(x) over its sum, of which `normalizer` is the logarithm.
+inline Numbers weights_of(const Numbers& x, const Number& normalizer, const Row& row) {
   if (row.is_swept()) return Numbers(x.size());
   return tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - normalizer); });
 }
