@@ -91,7 +91,8 @@ def is_below_resolution(report: Json, target: Written) -> bool:
     (check,) = (c for c in report["checks"] if c["tensor"] == target.tensor and "subject" not in c)
     resolution = float(check["resolution"])
     is_zero = resolution == 0 and check["max_abs_error"] > 0
-    return check["passed"] and (is_zero or _SPOILED_BY / target.elements**0.5 < resolution)
+    size = _SPOILED_BY / target.elements**0.5
+    return bool(check["passed"] and (is_zero or size < resolution))
 
 
 def located(report: Json, target: Written, index: list[int]) -> bool:

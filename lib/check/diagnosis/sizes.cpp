@@ -123,7 +123,8 @@ std::string added_in_16_bits(const WrongResult& wrong) {
     return "";
   const double expected = 0.43 * format_of(dtype).unit * std::sqrt(use->longest_sum / 2);
   const double error = wrong.relative_error();
-  if (!(error < 0.15 && error > expected / 2 && error < 2 * expected)) return "";
+  const bool fits = error < 0.15 && error > expected / 2 && error < 2 * expected;
+  if (!fits) return "";
   return fmt::format(
       "The error, {:.1f}% of the result, is as large as adding {} terms one by one in {} makes it, "
       "as PyTorch's layer_norm does on a CPU. If it stays in float32, it is a fault.",
