@@ -60,6 +60,11 @@ class Runs(DistopTest):
                 cases.append(case(op, cut([7, 11], [2, 3], fill=fill), dtype=dtype))
         self.assertEqual(set(self.statuses(cases)), {"passed"})
 
+    def test_the_distance_between_two_infinities_is_nan(self):
+        source = case("l1_loss", cut([6], [2], fill="inf"))
+        source["inputs"]["target"] = {"fill": "inf"}
+        self.assertEqual(self.one(source)["inconclusive"], ["y", "x"])
+
 
 class Dumps(CheckTest):
     def test_results_older_than_their_dump(self):

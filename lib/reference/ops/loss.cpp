@@ -62,7 +62,7 @@ Definition loss(std::string name, Number (*value)(Arg x, double t),
 }
 
 Number distance(Arg x, double t) {
-  if (x.value == t) return 0;
+  if (x.value - t == 0) return 0;  // Not `==`: two infinities are NaN apart.
   return x.value < t ? t - x : x - t;
 }
 
