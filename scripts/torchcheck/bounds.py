@@ -115,6 +115,7 @@ def _smooth(op: str, p: Json, x: Tensor, dy: Tensor) -> Magnitudes:
     axes = [p.get("axis", -1)] if op == "softmax" else ops.reduced_axes(p, x.ndim) or [0]
     total = x.logsumexp(axes, True)
     share = (x - total).exp()
+    x = x.nan_to_num(neginf=0)  # A masked element has no share, and so no error.
     if op == "softmax":
         y = share * (1 + (x - total).abs())
         return [y], [y * (dy + (y * dy).sum(axes, True))]

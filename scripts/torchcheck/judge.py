@@ -20,7 +20,7 @@ class Estimate:
 
 
 def _largest(t: Tensor) -> float:
-    return float(t.abs().max()) if t.numel() else 0.0
+    return float(t.nan_to_num(neginf=0).abs().max()) if t.numel() else 0.0
 
 
 class Judge:
@@ -73,11 +73,12 @@ class Judge:
         if reduce in ("max", "min"):
             return Estimate(value, torch.zeros_like(value))
         if reduce == "logsumexp":
-            size = (1 + value.abs()).nan_to_num(0, 0, 0)
+            size = 1 + value.abs()
         elif reduce == "avg":
             size = stack.abs().mean(0)
         else:
             size = stack.abs().sum(0) * ((stack != 0).sum(0) > 1)
+        size = size.nan_to_num(0, 0, 0)  # A mask stays one.
         return Estimate(value, len(stack) * (self.unit * size + (size > 0) * self._floor()))
 
     def _floor(self) -> Tensor:
