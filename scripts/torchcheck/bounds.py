@@ -106,7 +106,7 @@ def _loss(op: str, p: Json, x: Tensor, target: Tensor, dy: Tensor) -> Magnitudes
     return [y], [slope * dy / count, torch.zeros_like(target)]
 
 
-def _smooth(op: str, p: Json, x: Tensor, dy: Tensor) -> Magnitudes:
+def _smooth(op: str, p: Json, x: Tensor, dy: Tensor, dtype: torch.dtype) -> Magnitudes:
     if op == "gelu":
         return [x.abs()], [dy]
     if op == "tanh":
@@ -117,7 +117,9 @@ def _smooth(op: str, p: Json, x: Tensor, dy: Tensor) -> Magnitudes:
     share = (x - total).exp()
     x = x.nan_to_num(neginf=0)  # A masked element has no share, and so no error.
     if op == "softmax":
-        y = share * (1 + (x - total).abs())
+        # The ranks share a row's logsumexp as a float64, so its rounding is in every exponent.
+        shared = total.abs() * unit(torch.float64) / unit(dtype)
+        y = share * (1 + (x - total).abs() + shared)
         return [y], [y * (dy + (y * dy).sum(axes, True))]
     size = 1 + total.abs() + (share * x.abs()).sum(axes, True)
     return [size.reshape(dy.shape)], [share * (size + x.abs()) * dy.reshape(total.shape)]
@@ -133,7 +135,7 @@ def _activation(op: str, p: Json, operands: list[Tensor], dy: Tensor) -> Magnitu
 
 
 def magnitudes(
-    step: Step, keys: list[Key], operands: list[Tensor], incoming: list[Tensor]
+    step: Step, keys: list[Key], operands: list[Tensor], incoming: list[Tensor], dtype: torch.dtype
 ) -> Magnitudes:
     op, p = step.op, step.params
     sizes = [dy.abs() for dy in incoming]
@@ -142,7 +144,7 @@ def magnitudes(
     if op in ops.LOSSES:
         return _loss(op, p, operands[0], operands[1], sizes[0])
     if op in ("gelu", "tanh", "softmax", "logsumexp"):
-        return _smooth(op, p, operands[0], sizes[0])
+        return _smooth(op, p, operands[0], sizes[0], dtype)
     if op not in _COPIES | _SELECTIONS | _POSITIVE_SUMS:
         return _activation(op, p, operands, sizes[0])
     leaves = [(t.clone() if exact_forward(step) else t.abs()).requires_grad_() for t in operands]

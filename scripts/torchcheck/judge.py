@@ -159,7 +159,7 @@ class Judge:
             return
         inherited = self._inherited(step, operands, results)
         incoming = [self._incoming(key, y) for key, y in zip(made, results, strict=False)]
-        forward, backward = bounds.magnitudes(step, keys, values, incoming)
+        forward, backward = bounds.magnitudes(step, keys, values, incoming, dump.dtype)
         terms = max(t.numel() for t in results)
         relative = bounds.relative(step, dump.dtype, dump.report["world_size"], terms)
         floor = self._floor() * (1 + dump.report["world_size"])
