@@ -109,7 +109,11 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
     for (const std::string& plugin : settings.plugins) load_plugin(plugin);
   });
   // The build runs `distop schema`, so an op without a reference stops that too.
-  for (const OpInfo& op : all_ops()) require_reference(op);
+  for (const OpInfo& op : all_ops()) {
+    require_reference(op);
+    if (op.shadows_built_in && world.is_root())
+      log_warning(fmt::format("warning: the plugin's op {} takes the place of distop's.", op.name));
+  }
   if (settings.command == "schema") return say(to_text(scenario_schema(), 1) + "\n");
   if (settings.command == "ops") {
     return say(settings.topic.empty() ? ops_overview()

@@ -7,12 +7,12 @@ using reference::Patch;
 using reference::Query;
 using reference::Reader;
 
-void FarthestReplica::include(const Box& box, const CombinedBlock& block) {
+void FarthestReplica::include(const Block& part, const CombinedBlock& block) {
   const double* values = block.values.values.data();
-  if (is_alone_) return copy_shared(box, values, tile_, got_.values.data());
-  for_each_shared_run(box, tile_, [&](Index in_box, Index in_tile, Index count) {
+  if (is_alone_) return spread_out(part, values, tile_, got_.values.data());
+  for_each_shared_run(part, tile_, [&](Index in_part, Index in_tile, Index count) {
     for (Index i = 0; i < count; ++i) {
-      const double value = values[in_box + i];
+      const double value = values[in_part + i];
       const double want = want_->values[in_tile + i];
       double& got = got_.values[in_tile + i];
       if (std::isnan(value) || std::abs(value - want) > std::abs(got - want)) got = value;
@@ -32,8 +32,11 @@ AdjointTest::AdjointTest(CaseReference& reference, int tensor)
 void AdjointTest::add_gradient(const Patch& tile, const Array& got, const Estimate& want) {
   Array v = Array::zeros(tile.box.shape);
   dx_->map().make(noise_, tile, v.values.data());
-  turn_towards(want.value, v, reference_->plan().source->dtype);
-  sums_.add_gradient(v, got, want, reference_->plan().source->dtype);
+  turn_towards(want.value, v);
+  // It stands in x's place, and may be kept in that of dx.
+  for (const DType dtype : {tensor().dtype, tensor().gradient_dtype})
+    round_to(dtype, v.values.data(), v.size());
+  sums_.add_gradient(v, got, want, gradient_limits(tensor()).range);
   if (tensor().incoming != no_value) {  // the tensor is an output itself
     const Array dy =
         read_patch(reference_->operands().reader_of(tensor(), tensor().incoming), tile);
@@ -93,14 +96,14 @@ void AdjointTest::give_inputs(LiveSubject& subject, const WholeTensors& loaded,
     const NamedValue& input = givens[i];
     if (i == index_) {
       // A fill that is known to be whole numbers would be split as such, and v is none.
-      const FillGenerator splitter({}, plan.source->dtype, plan.source->seed, input.name);
+      const FillGenerator splitter({}, input.tensor->dtype, plan.source->seed, input.name);
       give_totals(subject, input, direction(), splitter);
       inputs[i] = InputState::direction;
     } else if (is_cofactor(i) && inputs[i] != InputState::as_given) {
       give(subject, input, loaded);
       inputs[i] = InputState::as_given;
     } else if (!is_cofactor(i) && inputs[i] != InputState::zeros) {
-      const FillGenerator zeros({FillKind::exact_zeros, 0, {}}, plan.source->dtype, 0, "");
+      const FillGenerator zeros({FillKind::exact_zeros, 0, {}}, input.tensor->dtype, 0, "");
       give_fill(subject, input.value, input.map(plan), zeros);
       inputs[i] = InputState::zeros;
     }
@@ -132,12 +135,12 @@ void AdjointTest::use_forward_pass(const WholeTensors& loaded, std::vector<Input
   const Reader dy = reference_->operands().reader_of(y, y.gradient);
   reference_->for_each_tile(held, evaluators, [&](const Patch& tile, std::vector<Estimate> wanted) {
     FarthestReplica farthest(held.map(), tile.box, wanted[0].value);
-    held.for_each_replica(
-        tile, [&](const Box& box, const CombinedBlock& block) { farthest.include(box, block); });
+    held.for_each_replica(tile, [&](const Block& part, const CombinedBlock& block) {
+      farthest.include(part, block);
+    });
     Array got = std::move(farthest).take();
     const Array* offset = wanted.size() > 1 ? &wanted[1].value : nullptr;
-    sums_.add_forward_pass(std::move(got), std::move(wanted[0]), offset, read_patch(dy, tile), y,
-                           plan.source->dtype);
+    sums_.add_forward_pass(std::move(got), std::move(wanted[0]), offset, read_patch(dy, tile), y);
   });
 }
 

@@ -12,7 +12,7 @@ class FarthestReplica {
   FarthestReplica(const BlockMap& map, const Box& tile, const Array& want)
       : is_alone_(map.replicas() == 1), tile_(tile), want_(&want), got_(want) {}
 
-  void include(const Box& box, const CombinedBlock& block);
+  void include(const Block& part, const CombinedBlock& block);
   Array take() && { return std::move(got_); }
 
  private:

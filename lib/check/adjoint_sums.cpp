@@ -113,7 +113,8 @@ void AdjointSums::add_output(const reference::Estimate& jv, const Array& dy, boo
 }
 
 void AdjointSums::add_forward_pass(Array got, reference::Estimate want, const Array* offset,
-                                   const Array& dy, const Tensor& y, DType dtype) {
+                                   const Array& dy, const Tensor& y) {
+  const DType dtype = y.dtype;
   reference::Estimate jv{std::move(got), {}};
   for (Index i = 0; offset != nullptr && i < offset->size(); ++i) {
     const double constant = rounded_to(dtype, offset->values[i]);
@@ -140,18 +141,17 @@ void AdjointSums::merge(const AdjointSums& other) {
 }
 
 Check AdjointSums::check(const Plan& plan, int tensor, bool by_derivative) const {
-  const DType dtype = plan.source->dtype;
   const long double scale = std::max(forward_.scale(), backward_.scale());
   long double allowance =
       allowance_ +
       (random_squares_ > 0 ? std::min(random_sum_, 8 * std::sqrt(random_squares_)) : random_sum_);
   // In float64 the derivative rounds as much as the gradient does.
-  if (by_derivative && dtype == DType::float64) allowance *= 2;
+  if (by_derivative && plan.tensors[tensor].dtype == DType::float64) allowance *= 2;
   // The summands of an average or a logsumexp give back their total only up to rounding.
   for (const Tensor& each : plan.tensors) {
     const auto summands = static_cast<double>(each.layout->summands());
     if (!by_derivative && summands > 1 && each.layout->reduce != Reduce::sum)
-      allowance += 16 * (1 + std::log2(summands)) * format_of(dtype).unit * scale;
+      allowance += 16 * (1 + std::log2(summands)) * format_of(each.dtype).unit * scale;
   }
   // With a derivative, that side is the reference's own.
   const bool is_undefined = undefined_ || !std::isfinite(allowance_ + random_sum_) ||
@@ -169,12 +169,11 @@ FillGenerator noise_for(const Plan& plan, const Tensor& tensor) {
   return {{}, DType::float64, plan.source->seed, "direction of " + tensor.name};
 }
 
-void turn_towards(const Array& gradient, Array& noise, DType dtype) {
+void turn_towards(const Array& gradient, Array& noise) {
   const auto factor = static_cast<double>(
       std::sqrt(noise.size() / sum_of_squares(gradient.values.data(), gradient.size())));
   if (std::isnormal(factor))
     add_scaled(gradient.values.data(), factor, noise.values.data(), noise.size());
-  round_to(dtype, noise.values.data(), noise.size());
 }
 
 }  // namespace distop

@@ -29,7 +29,7 @@ class AdjointSums {
   // The same where J v is what the distributed forward pass made of v, less what it makes of zeros,
   // which may be null. `want` is the reference's result of that pass.
   void add_forward_pass(Array got, reference::Estimate want, const Array* offset, const Array& dy,
-                        const Tensor& y, DType dtype);
+                        const Tensor& y);
   void merge(const AdjointSums& other);
 
   // `by_derivative` says that J v came from the reference, and not from the distributed pass.
@@ -49,6 +49,6 @@ FillGenerator noise_for(const Plan& plan, const Tensor& tensor);
 
 // Makes `noise` a direction that is half noise and half the true gradient. Noise alone is nearly
 // orthogonal to a large dx, and the test would then pass with dx missing.
-void turn_towards(const Array& gradient, Array& noise, DType dtype);
+void turn_towards(const Array& gradient, Array& noise);
 
 }  // namespace distop

@@ -95,11 +95,11 @@ void Comparison::expect(const reference::Estimate& want) {
   check_.sensitivity.merge(sensitivity_of(want, closeness_, largest));
 }
 
-void Comparison::add_part(const Box& box, const CombinedBlock& block, const Box& tile,
+void Comparison::add_part(const Block& part, const CombinedBlock& block, const Box& tile,
                           const reference::Estimate& want) {
-  for_each_shared_run(box, tile, [&](Index in_box, Index in_tile, Index count) {
+  for_each_shared_run(part, tile, [&](Index in_part, Index in_tile, Index count) {
     check_.elements += count;
-    const double* got = &block.values.values[in_box];
+    const double* got = &block.values.values[in_part];
     const double* wanted = &want.value.values[in_tile];
     const bool is_bounded = !want.bound.empty();
     // A stated tolerance reads no bounds, so anything may stand in for them.
@@ -116,7 +116,7 @@ void Comparison::add_part(const Box& box, const CombinedBlock& block, const Box&
         ++check_.sensitivity.excused;
         continue;
       }
-      record({map_->layout().mesh.rank_at(block.position), index_in(box, in_box + i), got[i],
+      record({map_->layout().mesh.rank_at(block.position), index_in(tile, in_tile + i), got[i],
               wanted[i],
               std::max(closeness_.tolerance(wanted[i], want.bound_at(in_tile + i)), 0.0)});
     }

@@ -44,8 +44,8 @@ class Comparison {
 
   // Once for each tile, before its parts.
   void expect(const reference::Estimate& want);
-  // What a block holds of `box`, against a tile around it.
-  void add_part(const Box& box, const CombinedBlock& block, const Box& tile,
+  // What a block holds of a tile, against that.
+  void add_part(const Block& part, const CombinedBlock& block, const Box& tile,
                 const reference::Estimate& want);
   Check& check() { return check_; }
 

@@ -10,12 +10,12 @@ using reference::Precision;
 
 namespace {
 
-Precision foreign_precision(const Plan& plan, const Step& step, const Use& use) {
+Precision foreign_precision(const Plan& plan, const Step& step, const Use& use, DType dtype) {
   const Tensor& tensor = plan.tensors[use.tensor];
   Index ranks = use.ranks_per_sum == 0 ? plan.world_size : use.ranks_per_sum;
   ranks = std::max(ranks, tensor.layout->summands());
   if (tensor.gradient_layout) ranks = std::max(ranks, tensor.gradient_layout->summands());
-  Precision precision = Precision::of(plan.source->dtype, 1, ranks);
+  Precision precision = Precision::of(dtype, 1, ranks);
   precision.early = 0;
   precision.foreign = true;
   precision.accumulation = Accumulation::chained;
@@ -28,25 +28,57 @@ Precision foreign_precision(const Plan& plan, const Step& step, const Use& use) 
   return precision;
 }
 
+Precision precision_in(DType dtype, int conversions, const Plan& plan, bool foreign,
+                       const Step& step, const Use& use) {
+  if (foreign) return foreign_precision(plan, step, use, dtype);
+  return Precision::of(dtype, use.early_roundings + conversions, plan.world_size);
+}
+
+Precision precision_of_converted(const Plan& plan, bool foreign, const Step& step, const Use& use) {
+  const Tensor& tensor = plan.tensors[use.tensor];
+  const Limits limits = gradient_limits(tensor);
+  const bool widens = holds_all_of(tensor.gradient_dtype, tensor.dtype);
+  Precision precision = precision_in(limits.digits, widens ? 0 : 1, plan, foreign, step, use);
+  const Precision by_range = precision_in(limits.range, 1, plan, foreign, step, use);
+  precision.largest = by_range.largest;
+  precision.floor = std::max(precision.floor, by_range.floor);
+  precision.least_normal = std::max(precision.least_normal, by_range.least_normal);
+  // Each rank's part may be rounded, but no running sum between the ranks. However many the parts
+  // are, that loses as much as two do.
+  if (widens) precision.ranks_per_sum = std::min(precision.ranks_per_sum, 2.0);
+  return precision;
+}
+
 }  // namespace
 
-Precision precision_of(const Plan& plan, const Arithmetic& arithmetic, int step, const Use& use) {
-  Precision precision =
-      arithmetic.foreign ? foreign_precision(plan, plan.steps[step], use)
-                         : Precision::of(plan.source->dtype, use.early_roundings, plan.world_size);
-  if (!plan.steps[step].request->op->multiplies) return precision;
+Limits gradient_limits(const Tensor& tensor) {
+  const FloatFormat made = format_of(tensor.dtype);
+  const FloatFormat held = format_of(tensor.gradient_dtype);
+  return {.digits = held.unit > made.unit ? tensor.gradient_dtype : tensor.dtype,
+          .range = held.largest < made.largest ? tensor.gradient_dtype : tensor.dtype};
+}
 
-  const bool tf32 = arithmetic.tf32 && plan.source->dtype == DType::float32;
+Precision precision_of(const Plan& plan, const Arithmetic& arithmetic, int step, const Use& use,
+                       bool is_gradient) {
+  const Step& planned = plan.steps[step];
+  const Tensor& tensor = plan.tensors[use.tensor];
+  Precision precision =
+      is_gradient && tensor.gradient_dtype != tensor.dtype
+          ? precision_of_converted(plan, arithmetic.foreign, planned, use)
+          : precision_in(planned.dtype, 0, plan, arithmetic.foreign, planned, use);
+  if (!planned.request->op->multiplies) return precision;
+
+  const bool tf32 = arithmetic.tf32 && planned.dtype == DType::float32;
   const bool on_tensor_cores =
-      tf32 || (is_16_bit(plan.source->dtype) && (arithmetic.on_gpu || arithmetic.foreign));
+      tf32 || (is_16_bit(planned.dtype) && (arithmetic.on_gpu || arithmetic.foreign));
   precision.accumulation = on_tensor_cores ? Accumulation::truncated : Accumulation::chained;
   if (!arithmetic.foreign) precision.longest_chain = use.longest_sum;
   if (tf32) precision.product = 2 * 0x1p-10;  // both factors are cut to 10 bits
   return precision;
 }
 
-Precision precision_of_backend(const Plan& plan) {
-  Precision precision = Precision::of(accumulator_of(plan.source->dtype));
+Precision precision_of_backend(DType dtype) {
+  Precision precision = Precision::of(accumulator_of(dtype));
   precision.accumulation = Accumulation::chained;
   return precision;
 }
@@ -71,6 +103,16 @@ void widen(Estimate& estimate, const std::vector<double>& extra) {
   }
 }
 
+void allow_for_rounding(Estimate& estimate, DType dtype) {
+  const Precision precision = Precision::of(dtype);
+  std::vector<double> extra(estimate.value.size());
+  for (Index i = 0; i < estimate.value.size(); ++i) {
+    const double size = std::abs(estimate.value.values[i]) + estimate.bound_at(i);
+    if (std::isfinite(size) && size > 0) extra[i] = precision.store_of(size) + precision.floor;
+  }
+  widen(estimate, extra);
+}
+
 void allow_for_average(Estimate& estimate, const Layout& layout, DType dtype) {
   if (layout.summands() == 1 || layout.reduce != Reduce::avg) return;
   const FloatFormat format = format_of(dtype);
@@ -79,9 +121,9 @@ void allow_for_average(Estimate& estimate, const Layout& layout, DType dtype) {
   widen(estimate, extra);
 }
 
-Estimate sum_of(std::vector<Estimate> parts, DType dtype) {
+Estimate sum_of(std::vector<Estimate> parts, const Limits& limits) {
   if (parts.size() == 1) return std::move(parts[0]);
-  const double unit = format_of(dtype).unit;
+  const double unit = format_of(limits.digits).unit;
   const auto count = static_cast<double>(parts.size());
   Estimate sum{Array::zeros(parts[0].value.shape), std::vector<double>(parts[0].value.size())};
   if (std::ranges::any_of(parts, [](const Estimate& part) { return !part.noise.empty(); }))
@@ -101,7 +143,7 @@ Estimate sum_of(std::vector<Estimate> parts, DType dtype) {
       sum.noise[i] = {.random = std::hypot(sum.noise[i].random, noise.random, stores / 2),
                       .alike = sum.noise[i].alike + noise.alike + unit * size / 2};
     }
-    if (magnitude > format_of(dtype).largest) sum.excuse(i);
+    if (magnitude > format_of(limits.range).largest) sum.excuse(i);
   }
   return sum;
 }

@@ -48,7 +48,8 @@ struct Check {
 
   Kind kind = Kind::allclose;
   std::string tensor;
-  std::string aspect;  // what of the tensor, where it is not simply its values
+  std::string aspect;            // what of the tensor, where it is not simply its values
+  DType dtype = DType::float64;  // in which the tensor is held
   int step = 0;
   bool is_step_known = true;  // false where the fault may lie in a step whose values are hidden
   bool passed = true;

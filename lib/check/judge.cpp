@@ -4,6 +4,7 @@
 #include "check/allclose.hpp"
 #include "check/diagnosis/diagnosis.hpp"
 #include "check/sensitivity.hpp"
+#include "check/sum_dtype.hpp"
 #include "check/whole_tensor.hpp"
 
 namespace distop {
@@ -54,14 +55,12 @@ class Judge {
     for (const Checks& checks : by_result)
       findings_.checks.insert(findings_.checks.end(), checks.begin(), checks.end());
     finish_adjoint_tests();
-    assess(findings_.checks, dtype());
+    assess(findings_.checks);
     findings_.used_backend = reference_.uses_backend();
     return std::move(findings_);
   }
 
  private:
-  DType dtype() const { return plan_.source->dtype; }
-
   // What all judges have found.
   Check report(const Check& own, const std::string& name, std::string_view aspect, int step) const {
     Check check = gathered(subject_.judges(), own);
@@ -96,14 +95,14 @@ class Judge {
     if (FillGenerator::can_make(tensor.fill) || !is_given_exactly(tensor, given.value)) return;
     const BlockReader& held = reference_.operands().blocks(tensor, given.value);
     const BlockMap& map = held.map();
-    Comparison comparison(map, Closeness(dtype(), {}));
+    Comparison comparison(map, Closeness(map.dtype(), {}));
     const Index own_arrays = subject_.judges().is_root() ? map.arrays() : 0;
     for (Index array = 0; array < own_arrays; ++array) {
       for_each_slab(map.box_of(array), reference_.light_tile(), [&](const Box& slab, Range) {
         Estimate want{Array::zeros(slab.shape), {}};
         map.copy_out(loaded_.at(given.value).values, {array, slab}, want.value.values.data());
-        held.for_each_replica({array, slab}, [&](const Box& box, const CombinedBlock& block) {
-          comparison.add_part(box, block, slab, want);
+        held.for_each_replica({array, slab}, [&](const Block& part, const CombinedBlock& block) {
+          comparison.add_part(part, block, slab, want);
         });
       });
     }
@@ -120,15 +119,16 @@ class Judge {
       if (received == nullptr) continue;
       const Tensor& tensor = plan_.tensors[use.tensor];
       const BlockReader& summands = reference_.operands().blocks(tensor, tensor.value);
-      Comparison comparison(received->map(), Closeness(dtype(), plan_.source->tolerance));
+      Comparison comparison(received->map(), Closeness(tensor.dtype, plan_.source->tolerance));
       reference_.for_each_tile(summands, {}, [&](const Patch& tile, const std::vector<Estimate>&) {
         const Estimate want = summands.read_with_bounds(tile);
         comparison.expect(want);
-        received->for_each_replica(tile, [&](const Box& box, const CombinedBlock& block) {
-          comparison.add_part(box, block, tile.box, want);
+        received->for_each_replica(tile, [&](const Block& part, const CombinedBlock& block) {
+          comparison.add_part(part, block, tile.box, want);
         });
       });
       checks.push_back(report(comparison.check(), tensor.name, "its summands, combined", step));
+      checks.back().dtype = tensor.dtype;
     }
   }
 
@@ -158,8 +158,9 @@ class Judge {
   std::optional<WholeTensorTest> whole_tensor_test(const Result& result,
                                                    const Closeness& closeness) {
     const Allowance* hidden = allowance_of(result);
-    const bool is_noisy = options_.arithmetic.foreign && is_16_bit(dtype());
-    if (closeness.is_stated() || is_integer(dtype()) || (!is_noisy && hidden == nullptr))
+    const DType dtype = limits_of(plan_, result).digits;
+    const bool is_noisy = options_.arithmetic.foreign && is_16_bit(dtype);
+    if (closeness.is_stated() || is_integer(dtype) || (!is_noisy && hidden == nullptr))
       return std::nullopt;
     DISTOP_ASSERT(!options_.tile, "another program's results are judged as whole tensors");
     return WholeTensorTest(reference_.blocks_of(result).map(), hidden,
@@ -174,26 +175,31 @@ class Judge {
     if (options_.keep_references)
       kept = &(findings_.references[result.value] = Array::zeros(map.whole_shape()));
 
-    const Closeness closeness(dtype(), plan_.source->tolerance);
+    const Limits limits = limits_of(plan_, result);
+    const Closeness closeness(limits.range, plan_.source->tolerance);
     Comparison comparison(map, closeness);
     std::optional<WholeTensorTest> whole = whole_tensor_test(result, closeness);
     reference_.for_each_expected(result, [&](const Patch& tile, Estimate want) {
-      if (whole) whole->expect(tile, want, dtype());
+      if (whole) whole->expect(tile, want, limits.digits);
       if (const Allowance* hidden = allowance_of(result)) widen(want, *hidden, map, tile);
       comparison.expect(want);
       if (kept != nullptr) map.copy_in(want.value.values.data(), tile, kept->values);
       std::optional<FarthestReplica> got;
       if (adjoint != nullptr) got.emplace(map, tile.box, want.value);
-      held.for_each_replica(tile, [&](const Box& box, const CombinedBlock& block) {
-        comparison.add_part(box, block, tile.box, want);
-        if (whole) whole->add_part(tile, box, block, want);
-        if (got) got->include(box, block);
+      held.for_each_replica(tile, [&](const Block& part, const CombinedBlock& block) {
+        comparison.add_part(part, block, tile.box, want);
+        if (whole) whole->add_part(tile, part, block, want);
+        if (got) got->include(part, block);
       });
       if (got) adjoint->add_gradient(tile, std::move(*got).take(), want);
     });
 
     report_spots(result, checks);
+    if (options_.arithmetic.foreign) {
+      if (const auto of_sum = test_dtype_of_sum(reference_, result)) checks.push_back(*of_sum);
+    }
     Check& check = checks.emplace_back(report(comparison.check(), result.name, "", result.step));
+    check.dtype = map.dtype();
     check.is_step_known = shows_operands(subject_, result);
     if (whole) whole->finish(check);
   }

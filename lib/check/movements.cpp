@@ -22,6 +22,13 @@ struct MovedProduct {
   }
 };
 
+// A gradient may travel in another dtype than its tensor.
+DType coarser_dtype(const Plan& plan, const Movement& movement) {
+  const DType forward = plan.values[movement.forward.from].dtype;
+  const DType backward = plan.values[movement.backward.from].dtype;
+  return format_of(backward).unit > format_of(forward).unit ? backward : forward;
+}
+
 class Trial {
  public:
   Trial(InPlaceSubject& subject, const Movement& movement)
@@ -29,7 +36,7 @@ class Trial {
         executor_(subject.executor()),
         plan_(subject.plan()),
         movement_(movement),
-        v_(generator("v")) {}
+        v_(generator("v", movement.forward.from)) {}
 
   // <M v, u> and <v, M* u>.
   std::array<MovedProduct, 2> run() {
@@ -45,10 +52,10 @@ class Trial {
 
  private:
   BlockMap map_of(ValueId value) const { return {plan_, value, false}; }
-  FillGenerator generator(const std::string& name) const {
-    const DType dtype = plan_.source->dtype;
-    return {{is_16_bit(dtype) ? FillKind::integer : FillKind::wide_integer, 0, {}},
-            dtype,
+  FillGenerator generator(const std::string& name, ValueId value) const {
+    const bool is_coarse = is_16_bit(coarser_dtype(plan_, movement_));
+    return {{is_coarse ? FillKind::integer : FillKind::wide_integer, 0, {}},
+            plan_.values[value].dtype,
             plan_.source->seed,
             name};
   }
@@ -64,8 +71,8 @@ class Trial {
     MovedProduct side;
     std::vector<double> got;
     for (const LocalBlock& block : executor_.storage().blocks(movement_.backward.from)) {
-      const FillGenerator u =
-          generator("u" + std::to_string(where.layout().summand_at(block.position)));
+      const FillGenerator u = generator(
+          "u" + std::to_string(where.layout().summand_at(block.position)), movement_.backward.from);
       const View& moved = executor_.storage().find(movement_.forward.to, block.rank)->view;
       const auto add_slab = [&](const Box& slab, Range within) {
         make(u, where, block.position, within);
@@ -112,9 +119,10 @@ std::array<double, 2> repeats(const Plan& plan, const Movement& movement) {
 
 // Sums of many ranks' numbers can outgrow the whole numbers that the dtype holds.
 double rounding_of(const Plan& plan, const Movement& movement) {
-  const double unit = format_of(plan.source->dtype).unit;
+  const DType dtype = coarser_dtype(plan, movement);
+  const double unit = format_of(dtype).unit;
   const auto ranks = static_cast<double>(plan.values[movement.backward.from].layout->mesh.size());
-  const double largest = is_16_bit(plan.source->dtype) ? 4 : 1000;
+  const double largest = is_16_bit(dtype) ? 4 : 1000;
   return ranks * largest * unit <= 1 ? 0 : unit * std::log2(ranks);
 }
 

@@ -84,7 +84,7 @@ Sensitivity sensitivity_of(const reference::Estimate& want, const Closeness& clo
   return found;
 }
 
-void assess(std::vector<Check>& checks, DType dtype) {
+void assess(std::vector<Check>& checks) {
   long double usual = 1;
   for (const Check& check : checks)
     usual = std::max(usual, per_element(check.sensitivity.squares, check));
@@ -94,7 +94,7 @@ void assess(std::vector<Check>& checks, DType dtype) {
     const bool zero = is_zero(check, usual);
     check.resolution = zero ? 0 : static_cast<double>(std::sqrt(seen.tolerances / seen.squares));
     // One rounding more lets it hold against a right result as it is stored, such as a dump's.
-    if (check.resolution > 0) check.resolution += format_of(dtype).unit;
+    if (check.resolution > 0) check.resolution += format_of(check.dtype).unit;
     const bool is_blind = seen.finite == 0 && (check.elements > 0 || !check.passed);
     if (is_blind || seen.excused > 0 || std::isnan(check.resolution)) check.resolution = HUGE_VAL;
     if (check.passed && check.aspect.empty() && check.elements > 0)

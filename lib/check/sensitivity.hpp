@@ -11,6 +11,6 @@ Sensitivity sensitivity_of(const reference::Estimate& want, const Closeness& clo
                            double largest);
 
 // Gives each allclose of a case its resolution, and says which passes are inconclusive.
-void assess(std::vector<Check>& checks, DType dtype);
+void assess(std::vector<Check>& checks);
 
 }  // namespace distop

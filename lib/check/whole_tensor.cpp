@@ -59,7 +59,7 @@ void WholeTensorTest::expect(const reference::Patch& tile, const reference::Esti
   }
 }
 
-void WholeTensorTest::add_part(const reference::Patch& tile, const Box& box,
+void WholeTensorTest::add_part(const reference::Patch& tile, const Block& part,
                                const CombinedBlock& block, const reference::Estimate& want) {
   const Layout& layout = map_->layout();
   const Index replica =
@@ -67,9 +67,9 @@ void WholeTensorTest::add_part(const reference::Patch& tile, const Box& box,
           ? 0
           : layout.mesh.place(layout.replica_axes(), layout.mesh.coordinates(block.position));
   Found& sums = found_[{tile.array, replica}];
-  for_each_shared_run(box, tile.box, [&](Index in_box, Index in_tile, Index count) {
+  for_each_shared_run(part, tile.box, [&](Index in_part, Index in_tile, Index count) {
     for (Index i = 0; i < count; ++i) {
-      const double got = block.values.values[in_box + i];
+      const double got = block.values.values[in_part + i];
       const double value = want.value.values[in_tile + i];
       if (!counts_[in_tile + i] || !std::isfinite(got) || got == value) continue;
       const long double error = static_cast<long double>(got) - value;
@@ -77,7 +77,7 @@ void WholeTensorTest::add_part(const reference::Patch& tile, const Box& box,
       sums.error_along += error * value;
       const double bound = want.bound_at(in_tile + i);
       if (farthest_ && !(std::abs(got - value) > share_of(*farthest_) * bound)) continue;
-      farthest_ = {layout.mesh.rank_at(block.position), index_in(box, in_box + i), got, value,
+      farthest_ = {layout.mesh.rank_at(block.position), index_in(tile.box, in_tile + i), got, value,
                    bound};
     }
   });
@@ -85,12 +85,12 @@ void WholeTensorTest::add_part(const reference::Patch& tile, const Box& box,
 
 // Independent errors are about orthogonal to all else, and the norm exceeds its mean by no more
 // than the largest of them strays.
-WholeTensorTest::Limits WholeTensorTest::limits_of(Index array) const {
+WholeTensorTest::Allowed WholeTensorTest::allowed_in(Index array) const {
   const Expected& sums = arrays_[array];
-  Limits limits{.size = std::hypot(std::sqrt(sums.alike_squares),
-                                   size_margin * std::sqrt(sums.random_squares)) +
-                        most_chance * sums.largest_random,
-                .along = sums.alike_along + most_chance * std::sqrt(sums.random_along_squares)};
+  Allowed limits{.size = std::hypot(std::sqrt(sums.alike_squares),
+                                    size_margin * std::sqrt(sums.random_squares)) +
+                         most_chance * sums.largest_random,
+                 .along = sums.alike_along + most_chance * std::sqrt(sums.random_along_squares)};
   if (hidden_ != nullptr) {
     limits.size += hidden_->sizes[array];
     limits.along += hidden_->alongs[array];
@@ -104,7 +104,7 @@ void WholeTensorTest::finish(Check& check) const {
   for (const auto& [key, found] : found_) {
     const long double squares = arrays_[key.first].value_squares;
     if (squares == 0) continue;
-    const Limits limits = limits_of(key.first);
+    const Allowed limits = allowed_in(key.first);
     const auto over = [](long double value, long double tolerance, long double scale) {
       return Measure{static_cast<double>(value / scale), static_cast<double>(tolerance / scale)};
     };
@@ -125,7 +125,7 @@ void WholeTensorTest::finish(Check& check) const {
 
   long double tolerances = 0;
   for (Index array = 0; array < map_->arrays(); ++array) {
-    const Limits limits = limits_of(array);
+    const Allowed limits = allowed_in(array);
     const long double squares = arrays_[array].value_squares;
     tolerances += limits.size * limits.size;
     check.sensitivity.rejects_zeros |= std::sqrt(squares) > limits.size || squares > limits.along;

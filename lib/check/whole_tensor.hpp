@@ -20,7 +20,7 @@ class WholeTensorTest {
 
   // Once for each tile, before its parts. `want` has the bounds of its own step alone.
   void expect(const reference::Patch& tile, const reference::Estimate& want, DType dtype);
-  void add_part(const reference::Patch& tile, const Box& box, const CombinedBlock& block,
+  void add_part(const reference::Patch& tile, const Block& part, const CombinedBlock& block,
                 const reference::Estimate& want);
   // Adds its verdict, and what it could see, to that of the elements.
   void finish(Check& check) const;
@@ -39,12 +39,12 @@ class WholeTensorTest {
     long double error_squares = 0;
     long double error_along = 0;
   };
-  struct Limits {
+  struct Allowed {
     long double size;
     long double along;  // of the inner product with the right result
   };
 
-  Limits limits_of(Index array) const;
+  Allowed allowed_in(Index array) const;
 
   const BlockMap* map_;
   const Allowance* hidden_;

@@ -21,9 +21,18 @@ FloatFormat format_of(DType dtype) {
     case DType::float16: return {0x1p-11, 0x1p-24, 65504.0};
     case DType::bfloat16: return {0x1p-8, 0x1p-133, 0x1.fep127};
     case DType::int32:
-    case DType::int64: return {0, 0, std::numeric_limits<double>::infinity()};
+    case DType::int64:
+    case DType::boolean: return {0, 0, std::numeric_limits<double>::infinity()};
   }
   DISTOP_UNREACHABLE();
+}
+
+bool holds_all_of(DType dtype, DType other) {
+  if (other == DType::boolean) return true;
+  if (is_integer(other)) return dtype == DType::float64;  // int64 is used only up to 2^53
+  const FloatFormat own = format_of(dtype);
+  const FloatFormat theirs = format_of(other);
+  return own.unit <= theirs.unit && own.largest >= theirs.largest;
 }
 
 void round_to(DType dtype, double* values, Index count) {

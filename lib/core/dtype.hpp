@@ -12,17 +12,21 @@
 
 namespace distop {
 
-enum class DType { float32, float64, float16, bfloat16, int32, int64 };
+enum class DType { float32, float64, float16, bfloat16, int32, int64, boolean };
 
-constexpr std::array<std::string_view, 6> dtype_names = {"float32",  "float64", "float16",
-                                                         "bfloat16", "int32",   "int64"};
+constexpr std::array<std::string_view, 7> dtype_names = {
+    "float32", "float64", "float16", "bfloat16", "int32", "int64", "bool"};
 
 constexpr std::string_view name_of(DType dtype) { return dtype_names[static_cast<int>(dtype)]; }
-constexpr bool is_integer(DType dtype) { return dtype == DType::int32 || dtype == DType::int64; }
+// bool counts as one: it is exact, and has no gradient.
+constexpr bool is_integer(DType dtype) {
+  return dtype == DType::int32 || dtype == DType::int64 || dtype == DType::boolean;
+}
 constexpr bool is_16_bit(DType dtype) {
   return dtype == DType::float16 || dtype == DType::bfloat16;
 }
 constexpr Index size_of(DType dtype) {
+  if (dtype == DType::boolean) return 1;
   if (is_16_bit(dtype)) return 2;
   return dtype == DType::float32 || dtype == DType::int32 ? 4 : 8;
 }
@@ -35,6 +39,8 @@ struct FloatFormat {
   double largest;
 };
 FloatFormat format_of(DType dtype);
+// Whether every number of `other` is one of the floating-point type `dtype`.
+bool holds_all_of(DType dtype, DType other);
 
 template <typename To, typename From>
 DISTOP_SHARED To same_bits(From from) {
@@ -82,6 +88,9 @@ struct Float16 {
   }
 };
 
+// How bool is stored: 0 or 1. A NaN becomes neither, so that a block which is never written fails.
+using Flag = std::uint8_t;
+
 template <typename T>
 constexpr bool is_16_bit_type = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
@@ -93,6 +102,9 @@ DISTOP_SHARED To convert(From value) {
     return convert<To>(value.widened());
   } else if constexpr (is_16_bit_type<To>) {
     return To::nearest(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, Flag>) {
+    if (std::isnan(static_cast<double>(value))) return UINT8_MAX;
+    return value == 0 ? 0 : 1;
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     // Casting a number out of range is undefined. Infinities, the neutral elements of max and
     // min, become the type's ends; other numbers wrap, as integer sums do.
@@ -116,6 +128,7 @@ DISTOP_SHARED auto with_type(DType dtype, Visit visit) {
     case DType::bfloat16: return visit(BFloat16{});
     case DType::int32: return visit(std::int32_t{});
     case DType::int64: return visit(std::int64_t{});
+    case DType::boolean: return visit(Flag{});
   }
   DISTOP_UNREACHABLE();
 }

@@ -131,8 +131,10 @@ void write_npy(const std::string& path, const Array& array, DType dtype) {
   std::string shape;
   for (const Index extent : array.shape) shape += fmt::format("{}, ", extent);
   const DType stored = dtype == DType::bfloat16 ? DType::float32 : dtype;
-  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   is_integer(stored) ? 'i' : 'f', size_of(stored), shape);
+  const char* number = is_integer(stored) ? "<i" : "<f";
+  std::string header =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                  stored == DType::boolean ? "|b" : number, size_of(stored), shape);
   header.append(63 - (10 + header.size()) % 64, ' ').append("\n");  // data is 64-byte aligned
 
   OutputFile file(path);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -15,6 +16,7 @@ struct Param {
   std::vector<double> numbers;  // one per entry; a flag is 0 or 1
   std::vector<double> after;    // for widths, each entry's far side
   std::string word;
+  std::vector<std::string> words;  // for a list of them; of mesh axes, those given by name
   bool list = false;
 
   Index integer(Index entry = 0) const { return static_cast<Index>(real(entry)); }
@@ -22,7 +24,8 @@ struct Param {
   double real(Index entry = 0) const { return numbers.at(list ? entry : 0); }
   Index integer_after(Index entry) const { return static_cast<Index>(after.at(list ? entry : 0)); }
   bool flag() const { return real() != 0; }
-  int count() const { return static_cast<int>(numbers.size()); }
+  const std::string& word_at(Index entry) const { return list ? words.at(entry) : word; }
+  int count() const { return static_cast<int>(std::max(numbers.size(), words.size())); }
 };
 
 // The parameters of one op. Defaults are filled in, so only one without a default can be absent.

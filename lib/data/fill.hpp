@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string>
 #include <string_view>
 
-#include "core/dims.hpp"
+#include "core/array.hpp"
+#include "data/domain.hpp"
 
 namespace distop {
 
@@ -22,10 +24,13 @@ enum class FillKind {
   masked,
   number,
   file,
+  values,
   // Defaults that suit an op's domain.
   probability,
   positive,
   wide_integer,
+  indices,
+  bits,
   // Zeros that the summands of any partial tensor give back exactly.
   exact_zeros,
 };
@@ -44,8 +49,10 @@ inline constexpr std::array hard_fills = {FillKind::wide,     FillKind::offset, 
 struct Fill {
   FillKind kind = FillKind::normal;
   double number = 0;
-  std::string file;
+  std::string file = {};
+  std::shared_ptr<const Array> values = nullptr;
   Dims shape = {};  // of the tensor, which `drift` and `masked` follow
+  Domain domain = {};
 };
 
 }  // namespace distop

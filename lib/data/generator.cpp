@@ -158,6 +158,7 @@ FillGenerator::FillGenerator(const Fill& fill, DType dtype, std::uint64_t seed,
     : kind_(fill.kind),
       number_(fill.number),
       shape_(fill.shape),
+      domain_(fill.domain),
       dtype_(dtype),
       key_(stable_hash(std::to_string(seed) + ':' + name)) {}
 
@@ -192,12 +193,33 @@ void FillGenerator::make(Index first, Index count, double* values) const {
     case FillKind::index:
       for (Index i = 0; i < count; ++i) values[i] = static_cast<double>(first + i);
       break;
+    case FillKind::indices:
+      for (Index i = 0; i < count; ++i) values[i] = index_at(first + i);
+      break;
+    case FillKind::bits: from_normal([](double x, Index) { return x > 0 ? 1.0 : 0.0; }); break;
     case FillKind::number: std::fill_n(values, count, number_); break;
     case FillKind::exact_zeros: std::fill_n(values, count, 0); break;
     case FillKind::rank:
-    case FillKind::file: DISTOP_UNREACHABLE();
+    case FillKind::file:
+    case FillKind::values: DISTOP_UNREACHABLE();
   }
   round_to(dtype_, values, count);
+}
+
+// However large the range is, every third element repeats an earlier one. Ever more are ignored
+// towards the far end of each dimension, so no cut gives its ranks equal shares of them.
+double FillGenerator::index_at(Index offset) const {
+  const auto wide = [](const std::array<std::uint32_t, 4>& words) {
+    return std::uint64_t{words[0]} << 32 | words[1];
+  };
+  auto words = random_words(key_, offset, 0);
+  if (domain_.ignored && offset > 0) {
+    const double share = 0.6 * progress_of(offset, shape_) / shape_.size();
+    if (offset + 1 == volume(shape_) || unit_interval(words[2]) < share)
+      return static_cast<double>(*domain_.ignored);
+  }
+  if (offset % 3 == 2) words = random_words(key_, wide(words) % (offset / 3 + 1) * 3, 0);
+  return static_cast<double>(wide(words) % static_cast<std::uint64_t>(domain_.limit));
 }
 
 // Random fills are bounded, a mask hides the end of the first row, and the others are largest at

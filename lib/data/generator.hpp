@@ -15,9 +15,10 @@ class FillGenerator {
  public:
   FillGenerator(const Fill& fill, DType dtype, std::uint64_t seed, const std::string& name);
 
-  // `rank` and `file` depend on more than the index. They go through the root.
+  // These depend on more than the index. They go through the root.
   static bool can_make(const Fill& fill) {
-    return fill.kind != FillKind::rank && fill.kind != FillKind::file;
+    return fill.kind != FillKind::rank && fill.kind != FillKind::file &&
+           fill.kind != FillKind::values;
   }
 
   void make(Index first, Index count, double* values) const;
@@ -30,11 +31,13 @@ class FillGenerator {
   void split(const Layout& layout, Index summand, Index first, Index count, double* values) const;
 
  private:
+  double index_at(Index offset) const;
   double summand_of(double total, Index summands, Index summand, Index index) const;
 
   FillKind kind_;
   double number_;
   Dims shape_;
+  Domain domain_;
   DType dtype_;
   std::uint64_t key_;
 };

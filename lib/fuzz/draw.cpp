@@ -1,8 +1,6 @@
 #include "fuzz/draw.hpp"
 
-#include <numeric>
-#include <random>
-
+#include "fuzz/draw_layout.hpp"
 #include "ops/registry.hpp"
 #include "scenario/hard.hpp"
 #include "scenario/read.hpp"
@@ -12,7 +10,7 @@
 namespace distop {
 namespace {
 
-Json json_of(const Dims& dims) { return std::vector<Index>(dims.begin(), dims.end()); }
+const Words float_names = {"float32", "float64", "float16", "bfloat16"};
 
 struct Planned {
   Case source;
@@ -34,9 +32,9 @@ std::unique_ptr<Planned> try_plan(const Json& json, Index most_elements) {
   }
 }
 
-class Drawer {
+class Drawer : public Dice {
  public:
-  explicit Drawer(std::uint64_t seed) : random_(seed) {}
+  using Dice::Dice;
 
   std::optional<Json> draw(const OpInfo& op, bool chain, bool hard) {
     // A few cases are large enough for the libraries' kernels and the vectorised loops.
@@ -48,10 +46,7 @@ class Drawer {
       const OpInfo& next = pick(all_ops());
       if (next.is_collective() == op.is_collective() && add_step(next, true)) --more;
     }
-    const bool integers = !chain && op.takes_integers && chance(12);
-    json_["dtype"] = integers ? pick(Words{"int32", "int64"})
-                              : pick(Words{"float32", "float32", "float32", "float32", "float64",
-                                           "float16", "bfloat16"});
+    draw_dtypes(op, chain);
     json_["seed"] = between(0, 1 << 20);
     if (!op.is_collective()) add_layouts();
     const std::unique_ptr<Planned> planned = plan();
@@ -61,25 +56,8 @@ class Drawer {
     return is_hard && !fills.empty() ? with_hard_fill(json_, planned->plan, pick(fills)) : json_;
   }
 
-  bool chance(int percent) { return between(0, 99) < percent; }
-  template <typename List>
-  typename List::const_reference pick(const List& list) {
-    return list[between(0, std::ssize(list) - 1)];
-  }
-
  private:
-  // Not the standard distributions, which differ between standard libraries.
-  Index between(Index least, Index most) {
-    return least + static_cast<Index>(random_() % (most - least + 1));
-  }
   std::unique_ptr<Planned> plan() const { return try_plan(json_, large_ ? 200000 : 1500); }
-
-  std::vector<Index> shuffled(Index count) {
-    std::vector<Index> values(count);
-    std::iota(values.begin(), values.end(), 0);
-    for (Index i = count - 1; i > 0; --i) std::swap(values[i], values[between(0, i)]);
-    return values;
-  }
 
   Dims draw_shape() {
     Dims shape;
@@ -110,7 +88,9 @@ class Drawer {
       case ParamKind::reals:
         return pick(std::array{0.4, 0.75, 1.0, 1.1, 1.3, 1.5, 2.0, 2.0, 2.1, 3.0});
       case ParamKind::axis:
+      case ParamKind::mesh_axes:
       case ParamKind::axes: return between(-ndim, std::max(ndim - 1, 0));
+      case ParamKind::choices:
       case ParamKind::choice: return pick(param.choices);
       case ParamKind::widths: return {small(), small()};
       case ParamKind::padding: return chance(30) ? Json{small(), small()} : Json(small());
@@ -121,13 +101,13 @@ class Drawer {
 
   Json draw_param(const ParamInfo& param, int ndim) {
     if (param.kind == ParamKind::padding && chance(12)) return pick(param.choices);
-    if (param.kind == ParamKind::axes && chance(60)) {
+    if ((param.kind == ParamKind::axes || param.kind == ParamKind::mesh_axes) && chance(60)) {
       std::vector<Index> axes = shuffled(ndim);
       if (chance(60)) axes.resize(between(std::min(ndim, 1), ndim));
       return axes;
     }
     const bool per_dim = param.kind == ParamKind::integers || param.kind == ParamKind::reals ||
-                         param.kind == ParamKind::padding;
+                         param.kind == ParamKind::padding || param.kind == ParamKind::choices;
     if (param.kind != ParamKind::widths && !(per_dim && chance(50))) {
       const Json entry = draw_element(param, ndim);
       return entry.is_array() ? entry[0] : entry;
@@ -146,32 +126,6 @@ class Drawer {
     if (chance(30)) shape = shape.from(static_cast<int>(between(0, shape.size())));
     for (int d = 0; d < shape.size(); ++d) shape[d] = chance(12) ? 1 : shape[d];
     return shape;
-  }
-
-  Json draw_grid(Index axes) {
-    Dims shape;
-    while (shape.size() < axes)
-      shape.push_back(between(1, std::clamp<Index>(12 / volume(shape), 1, chance(45) ? 1 : 4)));
-    const std::vector<Index> order = shuffled(axes);
-    Dims mixed;
-    for (const Index axis : order) mixed.push_back(shape[axis]);
-    return json_of(mixed);
-  }
-
-  void maybe_move_ranks(Json& layout, const Json& grid) {
-    Index size = 1;
-    for (const Json& extent : grid) size *= extent.get<Index>();
-    if (chance(70)) return;
-    std::vector<Index> ranks =
-        shuffled(std::min<Index>(size + between(0, 3), std::max<Index>(size, 12)));
-    ranks.resize(size);
-    layout["ranks"] = ranks;
-  }
-
-  Json draw_rank_grid() {
-    Json grid{{"partition", draw_grid(between(1, 3))}};
-    maybe_move_ranks(grid, grid["partition"]);
-    return grid;
   }
 
   // Adds the step if it gives a valid case. A chain's step reads the newest result.
@@ -202,20 +156,20 @@ class Drawer {
         continue;
       }
       name += suffix;
-      Json input = op.is_collective() ? draw_rank_grid() : Json::object();
+      Json input = op.is_collective() ? draw_rank_grid(*this) : Json::object();
       const char* key = op.is_collective() ? "local_shape" : "shape";
       if (!own_shapes.empty()) {
-        input[key] = json_of(own_shapes.at(i));
+        input[key] = list_of(own_shapes.at(i));
       } else if (i == 0) {
-        input[key] = json_of(shape);
+        input[key] = list_of(shape);
       } else if (chance(50)) {
-        input[key] = json_of(related(shape));
+        input[key] = list_of(related(shape));
       }
       json_["inputs"][name] = input;
     }
     for (std::string& name : names.outputs) name += suffix;
     if (op.is_collective() && chance(30))
-      json_[chain ? "tensors" : "outputs"][names.outputs[0]] = draw_rank_grid();
+      json_[chain ? "tensors" : "outputs"][names.outputs[0]] = draw_rank_grid(*this);
     step["in"] = names.inputs;
     step["out"] = names.outputs;
     if (chain) {
@@ -229,42 +183,25 @@ class Drawer {
     return false;
   }
 
-  Json draw_partition(const Dims& shape) {
-    Json layout{{"partition", draw_grid(shape.size())}, {"allow_empty", true}};
-    maybe_move_ranks(layout, layout["partition"]);
-    if (chance(20)) layout["split"] = "chunk";
-    if (chance(80)) return layout;
-    layout["sizes"] = Json::array();
-    for (int d = 0; d < shape.size(); ++d) {
-      std::vector<Index> sizes(layout["partition"][d].get<Index>());
-      Index left = shape[d];
-      for (std::size_t part = 0; part + 1 < sizes.size(); ++part) {
-        sizes[part] = between(0, left);
-        left -= sizes[part];
-      }
-      sizes.back() = left;
-      layout["sizes"].push_back(sizes);
-    }
-    return layout;
+  Json draw_values(const Dims& shape) {
+    if (shape.empty()) return static_cast<double>(between(-300, 300)) / 100;
+    Json list = Json::array();
+    while (std::ssize(list) < shape[0]) list.push_back(draw_values(shape.from(1)));
+    return list;
   }
 
-  Json draw_layout(const Dims& shape, const Words& reductions) {
-    if (chance(45)) return draw_partition(shape);
-    Json layout = Json::object();
-    if (chance(20)) {
-      layout["mesh"] = draw_grid(between(1, 3));
-      maybe_move_ranks(layout, layout["mesh"]);
+  void draw_dtypes(const OpInfo& op, bool chain) {
+    // A cast has fixed the dtypes of what follows it, so another one may not fit.
+    const Json before = json_;
+    std::string dtype = chance(45) ? "float32" : pick(float_names);
+    if (!chain && op.takes != Takes::floats && chance(15))
+      dtype = pick(Words{"int32", "int64", "bool"});
+    json_["dtype"] = dtype;
+    if (chance(15)) {
+      for (Json& input : json_["inputs"]) input["dtype"] = dtype;
+      json_["dtype"] = pick(float_names);
     }
-    const std::size_t axes = (layout.contains("mesh") ? layout : json_)["mesh"].size();
-    for (std::size_t axis = 0; axis < axes; ++axis) {
-      const bool partial = !reductions.empty() && chance(20);
-      const bool cuts = !shape.empty() && chance(70);
-      std::string placement = partial ? "P" : "R";
-      if (cuts && !partial) placement = "S" + std::to_string(between(0, shape.size() - 1));
-      layout["placements"].push_back(placement);
-      if (partial) layout["reduce"] = chance(70) ? "sum" : pick(reductions);
-    }
-    return layout;
+    if (!plan()) json_ = before;
   }
 
   // Each addition stays only if the case is still valid with it.
@@ -278,35 +215,39 @@ class Drawer {
   void add_layouts() {
     const std::unique_ptr<Planned> planned = plan();
     if (!planned) return;
-    json_["mesh"] = draw_grid(between(1, 3));
+    json_["mesh"] = draw_mesh(*this);
     const bool backwards = chance(8);
     for (const Tensor& tensor : planned->plan.tensors) {
       const Dims& shape = tensor.layout->shape;
       const bool is_input = tensor.role == Tensor::Role::input;
       const bool is_first = &tensor == planned->plan.tensors.data();
       // A loss's inputs keep to its domain; other reductions' summands would leave it by rounding.
-      const Words reductions =
-          tensor.fill.kind == FillKind::normal ? words_of(reduce_names) : Words{"sum"};
+      const bool is_real = tensor.fill.kind == FillKind::normal;
+      const Words reductions = is_real ? words_of(reduce_names) : Words{"sum"};
       Json addition = Json::object();
       if (is_input ? !backwards && (is_first || chance(45)) : backwards || chance(35))
-        addition = draw_layout(shape, reductions);
-      if (is_input && chance(6)) addition["grad"] = draw_layout(shape, {"sum", "avg"});
+        addition = draw_layout(*this, shape, json_["mesh"], reductions);
+      if (is_input && chance(6))
+        addition["grad"] = draw_layout(*this, shape, json_["mesh"], {"sum", "avg"});
+      if (is_input && chance(8)) addition["grad"]["dtype"] = pick(float_names);
       if (is_input && !is_first && chance(5)) addition["requires_grad"] = false;
-      if (tensor.role != Tensor::Role::intermediate && tensor.fill.kind == FillKind::normal &&
-          !planned->source.chain && chance(15)) {
-        addition["fill"] = pick(Json{"integer", "integer", "uniform", "rank", 1, 0.1});
+      if (tensor.role != Tensor::Role::intermediate && is_real && !planned->source.chain) {
+        if (chance(15)) {
+          addition["fill"] = pick(Json{"integer", "integer", "uniform", "rank", 1, 0.1});
+        } else if (volume(shape) <= 24 && chance(8)) {
+          addition["values"] = draw_values(shape);
+        }
       }
       const char* results = planned->source.chain ? "tensors." : "outputs.";
       if (!addition.empty()) offer((is_input ? "inputs." : results) + tensor.name, addition);
     }
     if (!planned->source.chain && chance(30)) {
-      Json work = draw_partition(joined(planned->plan.tensors[0].layout->shape, {1}));
+      Json work = draw_partition(*this, joined(planned->plan.tensors[0].layout->shape, {1}));
       work.erase("sizes");
       offer("work", work);
     }
   }
 
-  std::mt19937_64 random_;
   Json json_;
   bool large_ = false;
 };

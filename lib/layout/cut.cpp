@@ -1,43 +1,48 @@
 #include "layout/cut.hpp"
 
 namespace distop {
+namespace {
 
-std::vector<Stretch> stretches(const Span& span, Index extent) {
-  std::vector<Stretch> found;
-  if (span.length == 0) return found;
-  for (Index repeat = 0; repeat < span.repeats; ++repeat) {
-    const Index start = span.start + repeat * span.period;
-    const Index inside = std::min(span.length, extent - start);
-    found.push_back({{start, start + inside}, repeat * span.length});
-    if (inside < span.length) {
-      found.push_back({{0, span.length - inside}, repeat * span.length + inside});
-    }
+// Patterns come only from a split, from groups, or from halos round those, so they leave no gap.
+// Their count then tells whether they overlap.
+Coverage coverage_of_patterns(const Cut& cut, Index extent) {
+  Index left = extent;
+  for (const Span& span : cut.spans) {
+    left -= span.held();
+    if (left < 0) return {.overlaps = true};
   }
-  return found;
+  DISTOP_ASSERT(left == 0, "a cut with patterns leaves a gap");
+  return {};
 }
 
-Range part_of(Range whole, Index parts, Index part, Split split) {
-  const Index n = whole.length();
-  const auto border = [&](Index i) {
-    if (split == Split::chunk) return std::min(n, i * ceil_div(n, parts));
-    return i * (n / parts) + std::min(i, n % parts);
-  };
-  return {whole.start + border(part), whole.start + border(part + 1)};
-}
+}  // namespace
 
 Cut cut_further(Cut cut, const Mesh& mesh, const Dims& axes, Split split) {
   for (const Index axis : axes) {
     const Index parts = mesh.shape()[axis];
     std::vector<Span> finer;
     finer.reserve(cut.spans.size() * parts);
+    Index listed = 0;
     for (const Span& span : cut.spans) {
-      for (Index part = 0; part < parts; ++part) {
-        finer.push_back(Span::of(part_of(span.range(), parts, part, split)));
-      }
+      // A pattern is cut by another one run by run.
+      if (!span.is_range() && !split.is_plain())
+        listed += parts * std::min({split.count, span.held(), Index{1} << 40});
+      require_few_ranges(listed);
+      for (Index part = 0; part < parts; ++part) finer.push_back(part_of(span, parts, part, split));
     }
     cut.axes.push_back(axis);
     cut.spans = std::move(finer);
+    split = split.next();
   }
+  return cut;
+}
+
+Cut cut_anew(Index extent, const Mesh& mesh, const Dims& axes, const std::vector<Split>& own,
+             Split otherwise) {
+  if (own.empty()) return cut_further(uncut(extent), mesh, axes, otherwise);
+  Cut cut = uncut(extent);
+  for (int i = 0; i < axes.size(); ++i) cut = cut_further(std::move(cut), mesh, {axes[i]}, own[i]);
+  cut.splits = own;
   return cut;
 }
 
@@ -45,7 +50,7 @@ Cut cut_by_sizes(const Dims& axes, const std::vector<Index>& sizes) {
   Cut cut{axes, {}};
   Index start = 0;
   for (const Index size : sizes) {
-    cut.spans.push_back({start, size});
+    cut.spans.emplace_back(Range{start, start + size});
     start += size;
   }
   return cut;
@@ -54,10 +59,31 @@ Cut cut_by_sizes(const Dims& axes, const std::vector<Index>& sizes) {
 bool is_tiling(const Cut& cut, Index extent) {
   Index next = 0;
   for (const Span& span : cut.spans) {
-    if (span.start != next || span.repeats != 1) return false;
-    next += span.length;
+    if (span.first() != next || !span.is_range()) return false;
+    next += span.held();
   }
   return next == extent;
+}
+
+Coverage coverage_of(const Cut& cut, Index extent) {
+  if (is_tiling(cut, extent)) return {};
+  std::vector<Range> ranges;
+  for (const Span& span : cut.spans) {
+    for (const Pattern& pattern : span.patterns()) {
+      if (pattern.repeats > 1) return coverage_of_patterns(cut, extent);
+      ranges.push_back(pattern.hull());
+    }
+  }
+  std::ranges::sort(ranges, {}, &Range::start);
+  Coverage coverage;
+  Index reach = 0;
+  for (const Range& range : ranges) {
+    coverage.overlaps |= range.start < reach;
+    coverage.gaps |= range.start > reach;
+    reach = std::max(reach, range.stop);
+  }
+  coverage.gaps |= reach < extent;
+  return coverage;
 }
 
 }  // namespace distop

@@ -1,57 +1,42 @@
 #pragma once
 
-#include <array>
-#include <string_view>
 #include <vector>
 
-#include "core/box.hpp"
 #include "layout/mesh.hpp"
+#include "layout/split.hpp"
 
 namespace distop {
-
-enum class Split { balanced, chunk };
-
-constexpr std::array<std::string_view, 2> split_names = {"balanced", "chunk"};
-
-// What a block holds of one dimension. It is nearly always one range. A grouped convolution takes
-// the same range of several groups (`repeats`), and a periodic halo wraps past the dimension's end.
-struct Span {
-  Index start = 0;
-  Index length = 0;
-  Index repeats = 1;
-  Index period = 0;
-
-  static Span of(Range range) { return {range.start, range.length()}; }
-  Range range() const { return {start, start + length}; }
-  Index held() const { return length * repeats; }
-  bool is_plain(Index extent) const { return repeats == 1 && start + length <= extent; }
-  friend bool operator==(const Span&, const Span&) = default;
-};
-
-// A stretch of a dimension, and where it starts within the block that holds it.
-struct Stretch {
-  Range range;
-  Index offset = 0;
-};
-
-std::vector<Stretch> stretches(const Span& span, Index extent);
 
 // How one dimension is shared out: one span for each place along the mesh axes that cut it.
 struct Cut {
   Dims axes;
   std::vector<Span> spans;
+  // By axis, if the dimension has splits of its own and does not follow its layout's.
+  std::vector<Split> splits = {};
 
-  friend bool operator==(const Cut&, const Cut&) = default;
+  // Whether any block holds several ranges of it.
+  bool has_pieces() const { return !std::ranges::all_of(spans, &Span::is_range); }
+  Index longest() const { return std::ranges::max_element(spans, {}, &Span::held)->held(); }
 };
 
-Range part_of(Range whole, Index parts, Index part, Split split);
-
-inline Cut uncut(Index extent) { return {{}, {{0, extent}}}; }
+inline Cut uncut(Index extent) { return {{}, {Span(Range{0, extent})}}; }
 // Cuts each span of `cut` further, along each of `axes` in turn.
 Cut cut_further(Cut cut, const Mesh& mesh, const Dims& axes, Split split);
+// A dimension that each of `axes` cuts by its entry of `own`, or with none by `otherwise`.
+Cut cut_anew(Index extent, const Mesh& mesh, const Dims& axes, const std::vector<Split>& own,
+             Split otherwise);
 Cut cut_by_sizes(const Dims& axes, const std::vector<Index>& sizes);
 
-// Whether the spans follow each other from 0 to `extent` with no gap and no overlap.
+// Whether the spans are ranges that follow each other from 0 to `extent`.
 bool is_tiling(const Cut& cut, Index extent);
+
+struct Coverage {
+  bool overlaps = false;  // an index lies in several spans
+  bool gaps = false;      // or in none
+
+  bool is_exact() const { return !overlaps && !gaps; }
+};
+
+Coverage coverage_of(const Cut& cut, Index extent);
 
 }  // namespace distop

@@ -1,5 +1,7 @@
 #include "layout/mesh.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -12,6 +14,11 @@ Mesh::Mesh(const Dims& shape, std::vector<Index> ranks) : shape_(shape), first_(
   std::iota(by_rank.begin(), by_rank.end(), 0);
   std::ranges::sort(by_rank, {}, [&](Index position) { return ranks[position]; });
   listed_ = std::make_shared<Listed>(Listed{std::move(ranks), std::move(by_rank)});
+}
+
+const Words& Mesh::names() const {
+  static const Words none;
+  return names_ ? *names_ : none;
 }
 
 std::optional<Index> Mesh::position_of(Index rank) const {
@@ -56,6 +63,21 @@ std::vector<Index> Mesh::offsets_along(const Dims& axes) const {
 bool operator==(const Mesh& a, const Mesh& b) {
   if (a.shape_ != b.shape_ || a.first_ != b.first_) return false;
   return a.listed_ == b.listed_ || (a.listed_ && b.listed_ && a.listed_->ranks == b.listed_->ranks);
+}
+
+std::string to_text(const Mesh& mesh) {
+  if (mesh.names().empty()) return to_text(mesh.shape());
+  Words axes;
+  for (const std::string& name : mesh.names())
+    axes.push_back(fmt::format("{}: {}", name, mesh.shape()[std::ssize(axes)]));
+  return "{" + join(axes) + "}";
+}
+
+std::string axes_text(const Mesh& mesh, const Dims& axes) {
+  Words words;
+  for (const Index axis : axes)
+    words.push_back(mesh.names().empty() ? std::to_string(axis) : mesh.names()[axis]);
+  return axes.size() == 1 ? "axis " + words[0] : "axes [" + join(words) + "]";
 }
 
 Mesh thinned(const Mesh& mesh, int axis, Index step) {

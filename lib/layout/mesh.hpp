@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/dims.hpp"
+#include "core/text.hpp"
 
 namespace distop {
 
@@ -18,6 +18,9 @@ class Mesh {
   Mesh(const Dims& shape, std::vector<Index> ranks);
 
   const Dims& shape() const { return shape_; }
+  // Of the axes; empty if the scenario gives none. They take no part in comparisons.
+  const Words& names() const;
+  void set_names(Words names) { names_ = std::make_shared<const Words>(std::move(names)); }
   Index size() const { return volume(shape_); }
   Index rank_at(Index position) const {
     return listed_ ? listed_->ranks[position] : first_ + position;
@@ -46,7 +49,12 @@ class Mesh {
   Dims shape_;
   Index first_ = 0;
   std::shared_ptr<const Listed> listed_;  // null where the ranks are consecutive
+  std::shared_ptr<const Words> names_;
 };
+
+// By name where the axes have names: "[2, 4]" or "{dp: 2, tp: 4}"; "axis 1" or "axes [dp, tp]".
+std::string to_text(const Mesh& mesh);
+std::string axes_text(const Mesh& mesh, const Dims& axes);
 
 // Every `step`th rank along `axis`.
 Mesh thinned(const Mesh& mesh, int axis, Index step);

@@ -5,27 +5,18 @@
 namespace distop {
 namespace {
 
-struct Held {
-  Stretch stretch;
-  Index part;
-  Index reach;  // the furthest stop of this stretch and of those before it
-};
-
-std::vector<Held> sorted_stretches(const Cut& cut, Index extent) {
-  std::vector<Held> all;
-  all.reserve(cut.spans.size());
-  for (Index part = 0; part < std::ssize(cut.spans); ++part) {
-    for (const Stretch& stretch : stretches(cut.spans[part], extent)) {
-      all.push_back({stretch, part, 0});
-    }
+// A view has room for only so many dimensions, so any further repeats are listed one by one.
+void visit_within_capacity(const Transfer& transfer, const Move::Visit& visit) {
+  if (transfer.shape.size() + std::ssize(transfer.repeats) <= Dims::capacity)
+    return visit(transfer);
+  Transfer one = transfer;
+  const Transfer::Repeat repeat = one.repeats.front();
+  one.repeats.erase(one.repeats.begin());
+  for (Index n = 0; n < repeat.count; ++n) {
+    visit_within_capacity(one, visit);
+    one.from_offset[repeat.dim] += repeat.from_step;
+    one.to_offset[repeat.dim] += repeat.to_step;
   }
-  std::ranges::stable_sort(all, {}, [](const Held& held) { return held.stretch.range.start; });
-  Index reach = 0;
-  for (Held& held : all) {
-    reach = std::max(reach, held.stretch.range.stop);
-    held.reach = reach;
-  }
-  return all;
 }
 
 // What the `part`th place along `axes` adds to a mesh position.
@@ -51,38 +42,18 @@ Move::Move(LayoutPtr from, LayoutPtr to, Fan fan)
     if (!keeps_summands(static_cast<int>(axis))) summands_ *= from_->mesh.shape()[axis];
     if (axis == fan_.axis) summands_ *= fan_.step;
   }
-  incoming_.reserve(from_->shape.size());
-  outgoing_.reserve(from_->shape.size());
+  pieces_.reserve(from_->shape.size());
   for (int d = 0; d < from_->shape.size(); ++d) intersect(d);
 }
 
 void Move::intersect(int dim) {
-  const Index extent = from_->shape[dim];
-  const std::vector<Held> held = sorted_stretches(from_->cuts[dim], extent);
-  Index reach = 0;
-  for (const Held& next : held) {
-    overlaps_ |= next.stretch.range.start < reach;
-    gaps_ |= next.stretch.range.start > reach;
-    reach = next.reach;
-  }
-  gaps_ |= reach < extent;
-
-  const std::vector<Span>& wanted = to_->cuts[dim].spans;
-  Pieces& incoming = incoming_.emplace_back(wanted.size());
-  Pieces& outgoing = outgoing_.emplace_back(from_->cuts[dim].spans.size());
-  for (Index part = 0; part < std::ssize(wanted); ++part) {
-    for (const Stretch& want : stretches(wanted[part], extent)) {
-      for (auto have = std::ranges::upper_bound(held, want.range.start, {}, &Held::reach);
-           have != held.end() && have->stretch.range.start < want.range.stop; ++have) {
-        const Range common = clip(have->stretch.range, want.range);
-        if (common.empty()) continue;
-        const Index from_offset = have->stretch.offset + common.start - have->stretch.range.start;
-        const Index to_offset = want.offset + common.start - want.range.start;
-        incoming[part].push_back({have->part, from_offset, to_offset, common.length()});
-        outgoing[have->part].push_back({part, from_offset, to_offset, common.length()});
-      }
-    }
-  }
+  const Cut& from = from_->cuts[dim];
+  const Cut& to = to_->cuts[dim];
+  const Coverage coverage = coverage_of(from, from_->shape[dim]);
+  overlaps_ |= coverage.overlaps;
+  gaps_ |= coverage.gaps;
+  const bool stays = !coverage.overlaps && from.spans == to.spans;
+  pieces_.push_back(stays ? pieces_in_place(to) : pieces_between(from, to));
 }
 
 bool Move::keeps_summands(int axis) const {
@@ -146,25 +117,29 @@ Box Move::sources(Index to_position, const Dims& to_coordinates) const {
 // add to the partner's mesh position.
 template <typename Reach>
 void Move::for_each_box(const Layout& own, const Dims& coordinates, const Layout& other,
-                        const std::vector<Pieces>& pieces, Transfer& transfer, Reach reach) const {
+                        Pieces::Links Pieces::*links, Transfer& transfer, Reach reach) const {
   const int ndim = own.shape.size();
   const Dims strides = row_major_strides(other.mesh.shape());
-  std::array<const Piece*, Dims::capacity> lists{};
+  std::array<const Pieces::Link*, Dims::capacity> lists{};
   Dims counts;
   for (int d = 0; d < ndim; ++d) {
-    const std::vector<Piece>& list = pieces[d][own.mesh.place(own.cuts[d].axes, coordinates)];
+    const auto& list = (pieces_[d].*links)[own.mesh.place(own.cuts[d].axes, coordinates)];
     lists[d] = list.data();
     counts.push_back(std::ssize(list));
   }
   for (Dims* dims : {&transfer.from_offset, &transfer.to_offset, &transfer.shape}) *dims = counts;
   for_each_index(counts, [&](const Dims& choice) {
     Index share = 0;
+    transfer.repeats.clear();
     for (int d = 0; d < ndim; ++d) {
-      const Piece& piece = lists[d][choice[d]];
-      transfer.from_offset[d] = piece.from_offset;
-      transfer.to_offset[d] = piece.to_offset;
+      const Pieces::Link& link = lists[d][choice[d]];
+      const Piece& piece = pieces_[d].all[link.piece];
+      transfer.from_offset[d] = piece.from.offset;
+      transfer.to_offset[d] = piece.to.offset;
       transfer.shape[d] = piece.length;
-      share += position_share(other.mesh, strides, other.cuts[d].axes, piece.partner);
+      if (piece.repeats > 1)
+        transfer.repeats.push_back({d, piece.repeats, piece.from.step, piece.to.step});
+      share += position_share(other.mesh, strides, other.cuts[d].axes, link.partner);
     }
     reach(share);
   });
@@ -179,9 +154,9 @@ void Move::for_each_incoming(Index to_position, const Visit& visit) const {
   transfer.to_rank = to_->mesh.rank_at(to_position);
   for_each_index(box.shape, [&](const Dims& summand) {
     const Index base = dot(box.start, strides) + dot(summand, strides);
-    for_each_box(*to_, coordinates, *from_, incoming_, transfer, [&](Index share) {
+    for_each_box(*to_, coordinates, *from_, &Pieces::incoming, transfer, [&](Index share) {
       transfer.from_rank = from_->mesh.rank_at(base + share);
-      visit(transfer);
+      visit_within_capacity(transfer, visit);
     });
     ++transfer.summand;
   });
@@ -208,7 +183,7 @@ void Move::for_each_outgoing(Index from_position, const Visit& visit) const {
   transfer.from_rank = from_->mesh.rank_at(from_position);
   for_each_index(rows.shape, [&](const Dims& row) {
     const Index base = dot(rows.start, strides) + dot(row, strides);
-    for_each_box(*from_, own, *to_, outgoing_, transfer, [&](Index share) {
+    for_each_box(*from_, own, *to_, &Pieces::outgoing, transfer, [&](Index share) {
       const Dims coordinates = to_->mesh.coordinates(base + share);
       if (!receives(coordinates)) return;
       const Box box = sources(base + share, coordinates);
@@ -219,7 +194,7 @@ void Move::for_each_outgoing(Index from_position, const Visit& visit) const {
       }
       transfer.summand = ravel(summand, box.shape);
       transfer.to_rank = to_->mesh.rank_at(base + share);
-      visit(transfer);
+      visit_within_capacity(transfer, visit);
     });
   });
 }
@@ -233,15 +208,15 @@ Traffic Move::traffic(Index element_size) const {
   };
   std::vector<std::vector<Share>> shares(ndim);
   for (int d = 0; d < ndim; ++d) {
-    for (std::vector<Piece> pieces : incoming_[d]) {
-      std::ranges::sort(pieces, {}, &Piece::partner);
+    for (std::vector<Pieces::Link> links : pieces_[d].incoming) {
+      std::ranges::sort(links, {}, &Pieces::Link::partner);
       Share& share = shares[d].emplace_back();
-      for (const Piece& piece : pieces) {
-        if (share.by_partner.empty() || share.by_partner.back().first != piece.partner) {
-          share.by_partner.emplace_back(piece.partner, 0);
-        }
-        share.by_partner.back().second += piece.length;
-        share.length += piece.length;
+      for (const auto& [partner, index] : links) {
+        if (share.by_partner.empty() || share.by_partner.back().first != partner)
+          share.by_partner.emplace_back(partner, 0);
+        const Piece& piece = pieces_[d].all[index];
+        share.by_partner.back().second += piece.length * piece.repeats;
+        share.length += piece.length * piece.repeats;
       }
     }
   }

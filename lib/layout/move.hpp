@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "layout/layout.hpp"
+#include "layout/pieces.hpp"
 
 namespace distop {
 
@@ -12,15 +13,31 @@ using LayoutPtr = std::shared_ptr<const Layout>;
 
 inline LayoutPtr share(Layout layout) { return std::make_shared<const Layout>(std::move(layout)); }
 
-// One box going from one rank's block to another's, or to its own. Offsets are within the blocks.
+// One box of a rank's local array going to another's, or to its own. Offsets are places in those.
 struct Transfer {
+  // The box recurs along a dimension.
+  struct Repeat {
+    int dim;
+    Index count;
+    Index from_step;
+    Index to_step;
+
+    friend bool operator==(const Repeat&, const Repeat&) = default;
+  };
+
   Index from_rank = 0;
   Index to_rank = 0;
   Index summand = 0;  // which of those that meet in the receiving block
   Dims from_offset;
   Dims to_offset;
   Dims shape;
+  std::vector<Repeat> repeats;  // by ascending dimension; one more of a view for each
 
+  Index elements() const {
+    Index count = volume(shape);
+    for (const Repeat& repeat : repeats) count *= repeat.count;
+    return count;
+  }
   friend bool operator==(const Transfer&, const Transfer&) = default;
 };
 
@@ -69,21 +86,13 @@ class Move {
   Traffic traffic(Index element_size) const;
 
  private:
-  struct Piece {
-    Index partner;  // the other side's part of this dimension
-    Index from_offset;
-    Index to_offset;
-    Index length;
-  };
-  using Pieces = std::vector<std::vector<Piece>>;  // by part
-
   void intersect(int dim);
   bool keeps_summands(int axis) const;
   bool receives(const Dims& to_coordinates) const;
   Box sources(Index to_position, const Dims& to_coordinates) const;
   template <typename Reach>
   void for_each_box(const Layout& own, const Dims& coordinates, const Layout& other,
-                    const std::vector<Pieces>& pieces, Transfer& transfer, Reach reach) const;
+                    Pieces::Links Pieces::*links, Transfer& transfer, Reach reach) const;
 
   LayoutPtr from_;
   LayoutPtr to_;
@@ -93,8 +102,7 @@ class Move {
   Index summands_ = 1;
   bool overlaps_ = false;
   bool gaps_ = false;
-  std::vector<Pieces> incoming_;  // by dimension
-  std::vector<Pieces> outgoing_;
+  std::vector<Pieces> pieces_;  // by dimension
 };
 
 }  // namespace distop

@@ -13,24 +13,60 @@ void require_one_per_dim(Index count, const std::string& path, const Dims& shape
        counted(shape.size(), "dimension"), to_text(shape));
 }
 
-std::vector<Dims> cutting_axes(const LayoutRequest& request, const Dims& shape,
-                               const std::string& name) {
+// One mesh axis that cuts a dimension.
+struct Cutter {
+  Index axis;
+  std::optional<Index> split_factor;
+};
+using Cutters = std::vector<Cutter>;
+
+std::vector<Cutters> cutters_by_dim(const LayoutRequest& request, const Dims& shape,
+                                    const std::string& name) {
   const std::string path = request.path + "." + request.key;
-  if (request.axes_by_dim) {
-    require_one_per_dim(std::ssize(*request.axes_by_dim), path, shape, name);
-    return *request.axes_by_dim;
-  }
-  std::vector<Dims> axes(shape.size());
-  for (Index axis = 0; axis < std::ssize(request.dim_by_axis); ++axis) {
-    const std::optional<Index>& dim = request.dim_by_axis[axis];
-    if (!dim) continue;
-    if (*dim < -shape.size() || *dim >= shape.size()) {
-      fail(Code::bad_value, fmt::format("{}[{}]", path, axis), "{} has no dimension {} (shape {}).",
-           name, *dim, to_text(shape));
+  std::vector<Cutters> cutters(shape.size());
+  if (const auto& by_dim = request.axes_by_dim) {
+    if (request.key != "spec" || std::ssize(*by_dim) > shape.size())
+      require_one_per_dim(std::ssize(*by_dim), path, shape, name);
+    for (std::size_t d = 0; d < by_dim->size(); ++d) {
+      for (const Index axis : (*by_dim)[d]) cutters[d].push_back({axis, std::nullopt});
     }
-    axes[*dim < 0 ? *dim + shape.size() : *dim].push_back(axis);
   }
-  return axes;
+  for (const auto& [axis, dim, split_factor] : request.shards) {
+    if (dim < -shape.size() || dim >= shape.size()) {
+      fail(Code::bad_value, fmt::format("{}[{}]", path, axis), "{} has no dimension {} (shape {}).",
+           name, dim, to_text(shape));
+    }
+    cutters[dim < 0 ? dim + shape.size() : dim].push_back({axis, split_factor});
+  }
+  return cutters;
+}
+
+bool is_strided(const Cutter& cutter) { return cutter.split_factor.has_value(); }
+
+// By axis; none where the dimension follows the layout's plain split.
+std::vector<Split> own_splits(const LayoutRequest& request, int d, const Cutters& cutters) {
+  const std::optional<Split> own =
+      request.split_by_dim ? (*request.split_by_dim)[d] : request.split;
+  std::vector<Split> splits;
+  if (!own && std::ranges::none_of(cutters, is_strided)) return splits;
+  Split split = own.value_or(request.plain_split);
+  for (const Cutter& cutter : cutters) {
+    if (cutter.split_factor) split = {Split::strided, *cutter.split_factor};
+    splits.push_back(split);
+    split = split.next();
+  }
+  return splits;
+}
+
+// Into how many parts balanced splits cut a dimension.
+Index balanced_parts(const LayoutRequest& request, const Dims& axes,
+                     const std::vector<Split>& splits) {
+  Index parts = 1;
+  for (int i = 0; i < axes.size(); ++i) {
+    const Split split = splits.empty() ? request.plain_split : splits[i];
+    if (split.kind == Split::balanced) parts *= request.mesh.shape()[axes[i]];
+  }
+  return parts;
 }
 
 Cut stated_sizes(const std::vector<Index>& sizes, const Dims& axes, Index parts, Index extent,
@@ -57,29 +93,34 @@ Cut stated_sizes(const std::vector<Index>& sizes, const Dims& axes, Index parts,
 }  // namespace
 
 Layout resolve(const LayoutRequest& request, const Dims& shape, const std::string& name) {
-  const std::vector<Dims> axes = cutting_axes(request, shape, name);
-  if (request.sizes) {
+  const std::vector<Cutters> cutters = cutters_by_dim(request, shape, name);
+  if (request.sizes)
     require_one_per_dim(std::ssize(*request.sizes), request.path + ".sizes", shape, name);
-  }
-  Layout layout{request.mesh, shape, {}, request.partial, request.reduce, request.split};
+  if (request.split_by_dim)
+    require_one_per_dim(std::ssize(*request.split_by_dim), request.path + ".split", shape, name);
+  Layout layout{request.mesh, shape, {}, request.partial, request.reduce, request.plain_split};
   for (int d = 0; d < shape.size(); ++d) {
-    const Index parts = request.mesh.extent(axes[d]);
-    const auto sizes = request.sizes ? (*request.sizes)[d] : std::nullopt;
-    if (sizes) {
-      layout.cuts.push_back(stated_sizes(*sizes, axes[d], parts, shape[d],
-                                         fmt::format("{}.sizes[{}]", request.path, d)));
+    Dims axes;
+    for (const Cutter& cutter : cutters[d]) axes.push_back(cutter.axis);
+    const std::vector<Split> splits = own_splits(request, d, cutters[d]);
+    if (const auto sizes = request.sizes ? (*request.sizes)[d] : std::nullopt) {
+      const std::string path = fmt::format("{}.sizes[{}]", request.path, d);
+      if (std::ranges::any_of(cutters[d], is_strided))
+        fail(Code::bad_layout, path, "a _StridedShard fixes the sizes itself. Write null here.");
+      layout.cuts.push_back(stated_sizes(*sizes, axes, request.mesh.extent(axes), shape[d], path));
+      layout.cuts.back().splits = splits;
       continue;
     }
-    if (request.split == Split::balanced && !request.allow_empty &&
-        parts > std::max<Index>(shape[d], 1)) {
-      const Index entry = request.axes_by_dim ? d : axes[d].back();
+    const Index parts = balanced_parts(request, axes, splits);
+    if (!request.allow_empty && parts > std::max<Index>(shape[d], 1)) {
+      const Index entry = request.axes_by_dim ? d : axes.back();
       fail(Code::empty_block, fmt::format("{}.{}[{}]", request.path, request.key, entry),
            "cannot cut dimension {} of {} (length {}, shape {}) into {} parts. Use {}{} there, or "
            "set \"allow_empty\": true.",
            d, name, shape[d], to_text(shape), parts, shape[d] > 1 ? "at most " : "",
            counted(std::max<Index>(shape[d], 1), "part"));
     }
-    layout.cuts.push_back(cut_further(uncut(shape[d]), request.mesh, axes[d], request.split));
+    layout.cuts.push_back(cut_anew(shape[d], request.mesh, axes, splits, request.plain_split));
   }
   return layout;
 }

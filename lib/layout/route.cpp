@@ -61,13 +61,16 @@ Layout scattered(Layout layout, const Dims& axes) {
   Index longest = 0;
   for (int d = 0; d < layout.shape.size(); ++d) {
     Cut& cut = layout.cuts[d];
-    if (!is_tiling(cut, layout.shape[d])) {
-      cut = cut_further(uncut(layout.shape[d]), layout.mesh, cut.axes, Split::balanced);
+    // A stated split keeps each sum among its own replicas. Halos and groups are cut plainly.
+    const bool is_split = !cut.splits.empty() && coverage_of(cut, layout.shape[d]).is_exact();
+    if (!is_split && !is_tiling(cut, layout.shape[d])) {
+      cut = cut_further(uncut(layout.shape[d]), layout.mesh, cut.axes, {Split::balanced});
     }
-    const Index length = std::min(cut.spans[0].length, 4 * pieces);
+    const Index length = std::min(cut.spans[0].held(), 4 * pieces);
     if (length > longest) std::tie(chosen, longest) = std::pair(d, length);
   }
-  layout.cuts[chosen] = cut_further(layout.cuts[chosen], layout.mesh, axes, Split::balanced);
+  layout.cuts[chosen] = cut_further(layout.cuts[chosen], layout.mesh, axes, {Split::balanced});
+  layout.cuts[chosen].splits.clear();
   return layout;
 }
 
@@ -77,7 +80,7 @@ std::vector<Move> route(const LayoutPtr& from, const LayoutPtr& to, Index elemen
   Move direct(from, to);
   const Dims spreading = spreading_axes(*from, *to);
   const bool all_reduce = direct.combines() && !spreading.empty();
-  const bool small = volume(to->block(0).shape) * element_size < small_bytes;
+  const bool small = volume(to->local_shape(0)) * element_size < small_bytes;
   const Index widest = all_reduce && small ? widest_direct_for_small_sums : widest_direct;
 
   LayoutPtr source = from;

@@ -43,7 +43,7 @@ struct Group {
   }
   Layout parts(const Dims& shape, int dim) const {
     Layout layout = replicas(shape);
-    layout.cuts[dim] = cut_further(layout.cuts[dim], layout.mesh, {0}, Split::balanced);
+    layout.cuts[dim] = cut_further(layout.cuts[dim], layout.mesh, {0}, {Split::balanced});
     return layout;
   }
 };
@@ -81,7 +81,8 @@ Exchange all_to_all(const Group& group) {
   // Along one axis, a member's part recurs once in each member's stretch of the joined tensor.
   Layout to = group.parts(common_shape(group.x, group.ranks), split);
   for (Span& span : to.cuts[split].spans) {
-    span = {span.start, span.length, std::ssize(group.ranks), to.shape[split]};
+    const Pattern recurring{span.first(), span.held(), std::ssize(group.ranks), to.shape[split]};
+    span = Span(std::vector{recurring}, span.first());
   }
   to.shape = from.shape;
   return {from, to};
@@ -98,10 +99,11 @@ Backward lower_within_groups(const StepContext& context, Exchange (*exchange)(co
   const Mesh grid = context.input().grid.value_or(Mesh());
   Dims over = counting(grid.shape().size());
   if (params.has("over")) over = distinct_axes(params, "over", grid.shape().size());
-  if (params.takes("reduce") && params["reduce"].word == "avg" &&
-      is_integer(context.builder.plan().source->dtype)) {
+  const std::string reduce = params.takes("reduce") ? params["reduce"].word : "";
+  if (reduce == "avg" && is_integer(context.step.dtype))
     fail(Code::unsupported, "params.reduce", "avg needs a floating-point dtype.");
-  }
+  if (reduce == "sum" && context.step.dtype == DType::boolean)
+    fail(Code::unsupported, "params.reduce", "bool has no sum. Use max or min, or int32.");
   std::vector<Exchange> exchanges;
   for (const std::vector<Index>& ranks : groups_of(grid, over)) {
     exchanges.push_back(exchange({context.input(), params, ranks}));
@@ -165,8 +167,10 @@ Backward lower_between_grids(const StepContext& context, Flow flow) {
 }
 
 OpInfo within_groups(std::string name, std::string summary, std::vector<ParamInfo> params,
-                     Exchange (*exchange)(const Group&), Words aliases = {}) {
-  params.push_back({"over", ParamKind::axes, "", "the grid axes within a group; by default all"});
+                     Exchange (*exchange)(const Group&), Words aliases = {},
+                     Takes takes = Takes::anything) {
+  params.push_back(
+      {"over", ParamKind::mesh_axes, "", "the grid axes within a group; by default all"});
   return {
       .name = std::move(name),
       .aliases = std::move(aliases),
@@ -176,7 +180,7 @@ OpInfo within_groups(std::string name, std::string summary, std::vector<ParamInf
       .lower =
           [exchange](const StepContext& context) { return lower_within_groups(context, exchange); },
       .example = R"("inputs": {"x": {"local_shape": [4, 5], "partition": [3]}})",
-      .takes_integers = true};
+      .takes = takes};
 }
 
 OpInfo between_grids(std::string name, std::string summary, Flow flow) {
@@ -192,7 +196,7 @@ OpInfo between_grids(std::string name, std::string summary, Flow flow) {
       .example = fmt::format(R"("inputs": {{"x": {{"local_shape": [4, 5], "partition": {}}}}},
                          "outputs": {{"y": {{"partition": {}}}}})",
                              sums ? "[2, 3]" : "[3]", sums ? "[3]" : "[2, 3]"),
-      .takes_integers = true};
+      .takes = sums ? Takes::numbers : Takes::anything};
 }
 
 }  // namespace
@@ -203,7 +207,7 @@ Family collective_ops() {
   return {within_groups("all_gather", "each member gets all tensors, joined", {axis}, all_gather),
           within_groups("gather", "the root gets all tensors, joined", {axis, root}, gather),
           within_groups("reduce_scatter", "each member gets its part of the sum", {axis},
-                        reduce_scatter, {"reducescattersum"}),
+                        reduce_scatter, {"reducescattersum"}, Takes::numbers),
           within_groups("scatter", "each member gets its part of the root's tensor", {axis, root},
                         scatter),
           within_groups("all_to_all", "each member gets its part of every tensor, joined",

@@ -15,7 +15,7 @@ struct Geometry {
   Index groups;
   Index out_channels;
   Windows windows;
-  PadMode mode;
+  PadModes modes;
 
   int group_loop() const { return first_space_loop + windows.size(); }
   Access channels(int loop) const {
@@ -40,7 +40,12 @@ Geometry read_geometry(const OpRequest& request, bool transposed) {
     request.mismatch(0, "{} input and {} output channels cannot be dealt into {}.", x[1],
                      out_channels, counted(groups, "group"));
   }
-  return {transposed, x, groups, out_channels, read_windows(params, kernel), pad_mode_of(params)};
+  return {transposed,
+          x,
+          groups,
+          out_channels,
+          read_windows(params, kernel),
+          pad_modes_of(params, x.size(), x.size() - 2)};
 }
 
 Dims transposed_lengths(const OpRequest& request, const Windows& windows) {
@@ -67,14 +72,14 @@ Dims transposed_lengths(const OpRequest& request, const Windows& windows) {
 // Runs one pass on this rank's blocks. A rim that is not zero is laid out in a copy of x first.
 void run_pass(const Geometry& geometry, const Call& call, ConvCall conv) {
   conv.windows = geometry.windows.along;
-  conv.groups = geometry.groups > 1 ? call.loops.shape[geometry.group_loop()] : 1;
+  conv.groups = geometry.groups > 1 ? call.loops.shape()[geometry.group_loop()] : 1;
   if (geometry.transposed) {
     std::swap(conv.x, conv.y);
     if (conv.pass != Pass::backward_weights) {
       conv.pass = conv.pass == Pass::forward ? Pass::backward_data : Pass::forward;
     }
   }
-  if (geometry.mode == PadMode::zeros || conv.x.size() == 0 || conv.y.size() == 0) {
+  if (has_only_zeros(geometry.modes) || conv.x.size() == 0 || conv.y.size() == 0) {
     return convolve(call.backend, conv);
   }
   const View block = conv.x;
@@ -82,7 +87,7 @@ void run_pass(const Geometry& geometry, const Call& call, ConvCall conv) {
   for (int i = 0; i < geometry.windows.size(); ++i) {
     rimmed.push_back(conv.windows[i].inputs_of(conv.y.range(i + 2)));
   }
-  const auto stencils = padding_stencils(rimmed, block, geometry.x_shape, geometry.mode);
+  const auto stencils = padding_stencils(rimmed, block, geometry.x_shape, geometry.modes);
   const Scratch padded(call.backend, block.dtype, rimmed.shape);
   conv.x = padded.view;
   conv.x.origin = rimmed.start;
@@ -148,7 +153,7 @@ void add_conv_kernels(Op& op, const Geometry& geometry, bool bias) {
 
 Op describe_conv(const OpRequest& request, bool transposed) {
   const Geometry geometry = read_geometry(request, transposed);
-  const auto& [unused, shape, groups, out_channels, windows, mode] = geometry;
+  const auto& [unused, shape, groups, out_channels, windows, modes] = geometry;
   const Dims space =
       transposed ? transposed_lengths(request, windows) : count_windows(request, windows);
   Op op;
@@ -158,8 +163,8 @@ Op describe_conv(const OpRequest& request, bool transposed) {
 
   Operand x = Operand::along(op.loops, {batch_loop, in_loop});
   x.dims[1] = geometry.channels(in_loop);
-  read_through(x, shape, windows, first_space_loop, mode);
-  x.rounds_twice = mode != PadMode::zeros;
+  read_through(x, shape, windows, first_space_loop, modes);
+  x.rounds_twice = !has_only_zeros(modes);
   Operand y = Operand::along(
       op.loops, joined({batch_loop, out_loop}, counting(op.work_loops).from(first_space_loop)));
   y.dims[1] = geometry.channels(out_loop);
@@ -171,7 +176,8 @@ Op describe_conv(const OpRequest& request, bool transposed) {
   w.dims.resize(shape.size());
   for (int i = 0; i < windows.size(); ++i) {
     const Window& window = windows.along[i];
-    require_padding_fits(mode, std::max(window.before, windows.after[i]), shape[i + 2], i + 2);
+    require_padding_fits(modes[i + 2], std::max(window.before, windows.after[i]), shape[i + 2],
+                         i + 2);
     if (transposed) x.dims[i + 2].reach = [=](Range range) { return window.outputs_of(range); };
   }
 

@@ -21,6 +21,32 @@ OpInfo activation_op(const std::string& name, std::string summary, int row) {
           .example = R"("inputs": {"x": {"shape": [5, 6], "partition": [2, 2]}})"};
 }
 
+Op describe_cast(const OpRequest& request) {
+  Op op;
+  op.loops = request.shape(0);
+  const int x = op.add(Operand::along_all(op.loops));
+  const int y = op.add(Operand::along_all(op.loops));
+  const auto* name = std::ranges::find(dtype_names, request.params["dtype"].word);
+  op.operands[y].dtype = static_cast<DType>(name - dtype_names.begin());
+  op.forward = {map_kernel("convert", Formula::identity, y, {x})};
+  op.backward = {map_kernel("convert dy back", Formula::identity, grad(x), {grad(y)})};
+  return op;
+}
+
+OpInfo cast_op() {
+  const Words floats = {"float32", "float64", "float16", "bfloat16"};
+  return {.name = "cast",
+          .summary = "x rounded to a floating-point dtype",
+          .params = {{"dtype", ParamKind::choice, "", "that of y", 0, floats}},
+          .signature = always({"x"}),
+          .describe = describe_cast,
+          .example = R"("params": {"dtype": "bfloat16"},
+              "inputs": {"x": {"shape": [5, 6], "partition": [2, 2]}})",
+          .takes = Takes::anything,
+          .masks = Masks::stay,
+          .yields_to_plugins = true};
+}
+
 // An op on two inputs that broadcast.
 struct Binary {
   static constexpr int a = 0;
@@ -32,7 +58,7 @@ struct Binary {
   Formula value;  // of a and b
   Kernel da;
   Kernel db;
-  bool takes_integers = false;
+  Takes takes = Takes::floats;
   Masks masks = Masks::spoil;
 };
 
@@ -57,7 +83,7 @@ OpInfo binary_op(const Binary& row) {
       .signature = always({"a", "b"}),
       .describe = describe,
       .example = R"("inputs": {"a": {"shape": [5, 6], "partition": [2, 2]}, "b": {"shape": [6]}})",
-      .takes_integers = row.takes_integers,
+      .takes = row.takes,
       .masks = row.masks};
 }
 
@@ -73,7 +99,7 @@ Family elementwise_ops() {
                  .value = Formula::add,
                  .da = map_kernel("pass dy on", Formula::identity, grad(a), {dy}),
                  .db = map_kernel("pass dy on", Formula::identity, grad(b), {dy}),
-                 .takes_integers = true,
+                 .takes = Takes::numbers,
                  .masks = Masks::stay}),
       binary_op({.name = "mul",
                  .summary = "y = a * b, broadcast",
@@ -85,6 +111,7 @@ Family elementwise_ops() {
     family.push_back(activation_op(name, summary, row));
     ++row;
   });
+  family.push_back(cast_op());
   return family;
 }
 

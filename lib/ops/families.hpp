@@ -27,7 +27,7 @@ constexpr int only_y = 1;
 
 inline ParamInfo padding_mode_param() {
   return {
-      "padding_mode",          ParamKind::choice, "\"zeros\"", "what lies outside the tensor", 0,
+      "padding_mode",          ParamKind::choices, "\"zeros\"", "what lies outside the tensor", 0,
       words_of(pad_mode_names)};
 }
 

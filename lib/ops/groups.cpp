@@ -7,35 +7,35 @@ namespace distop {
 namespace {
 
 LayoutPtr output_layout(const Mesh& grid, const std::vector<Exchange>& exchanges) {
-  std::vector<std::optional<Box>> by_position(grid.size());
+  std::vector<std::optional<Dims>> by_position(grid.size());
   for (const Exchange& exchange : exchanges) {
     for (Index member = 0; member < exchange.to.mesh.size(); ++member) {
       const Index position = grid.position_of(exchange.to.mesh.rank_at(member)).value_or(0);
-      by_position[position] = whole_box(exchange.to.block(member).shape);
+      by_position[position] = exchange.to.local_shape(member);
     }
   }
   std::vector<Index> holders;
-  std::vector<Box> boxes;
+  std::vector<Block> blocks;
   for (Index position = 0; position < grid.size(); ++position) {
-    if (const std::optional<Box>& box = by_position[position]) {
+    if (const std::optional<Dims>& shape = by_position[position]) {
       holders.push_back(grid.rank_at(position));
-      boxes.push_back(*box);
+      blocks.emplace_back(whole_box(*shape));
     }
   }
   return share(
-      rankwise_layout(std::ssize(holders) == grid.size() ? grid : mesh_of(holders), boxes));
+      rankwise_layout(std::ssize(holders) == grid.size() ? grid : mesh_of(holders), blocks));
 }
 
 void require_as_stated(const Tensor& y, const Mesh& grid) {
   if (y.request == nullptr) return;
   if (y.request->layout && !(y.request->layout->mesh == grid)) {
     fail(Code::bad_layout, y.path, "{} lies on its input's grid {}. Leave its layout out.", y.name,
-         to_text(grid.shape()));
+         to_text(grid));
   }
   const std::optional<Dims>& stated = y.request->local_shape;
   if (!stated) return;
   for (Index position = 0; position < y.layout->mesh.size(); ++position) {
-    if (const Dims shape = y.layout->block(position).shape; shape != *stated) {
+    if (const Dims shape = y.layout->local_shape(position); shape != *stated) {
       fail(Code::shape_mismatch, y.path + ".local_shape", "rank {} gets shape {}, not {}.",
            y.layout->mesh.rank_at(position), to_text(shape), to_text(*stated));
     }
@@ -81,7 +81,7 @@ Dims local_shape(const Tensor& tensor, Index rank) {
     fail(Code::shape_mismatch, tensor.path,
          "rank {} holds no block of {}: after a gather, only the roots do.", rank, tensor.name);
   }
-  return tensor.layout->block(*position).shape;
+  return tensor.layout->local_shape(*position);
 }
 
 Dims common_shape(const Tensor& tensor, const std::vector<Index>& ranks, int free_axis) {
@@ -107,9 +107,9 @@ Backward lower_exchanges(const StepContext& context, const Mesh& grid,
   }
   y.grid = grid;
   y.layout = output_layout(grid, exchanges);
-  require_fits(joined({grid.size()}, y.layout->shape), builder.plan().source->dtype, y.path);
+  require_fits(joined({grid.size()}, y.layout->shape), y.dtype, y.path);
   require_as_stated(y, grid);
-  y.value = builder.value(y.layout);
+  y.value = builder.value(y.layout, y.dtype);
 
   const std::string name = context.step.request->op->name;
   std::vector<Reshard> reshards;
@@ -123,12 +123,13 @@ Backward lower_exchanges(const StepContext& context, const Mesh& grid,
 
   return [context, reshards, name, senders, &x, &y] {
     Builder& back = context.builder;
-    const ValueId gradient = back.value(x.gradient_layout);
+    const ValueId gradient = back.value(x.gradient_layout, x.gradient_dtype);
+    const ValueId incoming = context.as_gradient_of(0, y.gradient);
     if (senders < x.layout->mesh.size()) back.zero("ranks that sent nothing get zero", gradient);
     for (const Reshard& forward : reshards) {
       const Layout from = *back.layout_of(forward.from);
       const ValueId dy =
-          back.view_of(y.gradient, gradient_layout(*back.layout_of(forward.to), from.reduce));
+          back.view_of(incoming, gradient_layout(*back.layout_of(forward.to), from.reduce));
       const ValueId dx = back.view_of(gradient, gradient_layout(from, from.reduce));
       if (!adds(from.reduce)) {
         share_among_ties(back, forward, dy, dx);

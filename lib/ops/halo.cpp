@@ -1,5 +1,6 @@
 #include "ops/windows.hpp"
 #include "plan/graph.hpp"
+#include "plan/halos.hpp"
 #include "plan/infer.hpp"
 
 // The two ops whose result is x with a rim: pad, and halo_exchange.
@@ -22,11 +23,12 @@ int covered_dims(const Params& params, const Words& names, int ndim) {
 Op describe_pad(const OpRequest& request) {
   const Params& params = request.params;
   const Dims& shape = request.shape(0);
-  const PadMode mode = pad_mode_of(params);
   const Param& widths = params["padding"];
-  const int first = shape.size() - covered_dims(params, {"padding"}, shape.size());
+  const int first = shape.size() - covered_dims(params, {"padding", "padding_mode"}, shape.size());
+  const PadModes modes = pad_modes_of(params, shape.size(), shape.size() - first);
   const double value = params["value"].real();
-  if (value != 0 && mode != PadMode::zeros) {
+  const Param& mode = params["padding_mode"];
+  if (value != 0 && mode.word != "zeros" && std::ranges::count(mode.words, "zeros") == 0) {
     fail(Code::bad_value, "params.value", "a value needs constant padding.");
   }
   Op op;
@@ -36,8 +38,8 @@ Op describe_pad(const OpRequest& request) {
   for (int d = first; d < shape.size(); ++d) {
     before[d] = widths.integer(d - first);
     const Index after = widths.integer_after(d - first);
-    require_padding_fits(mode, std::max(before[d], after), shape[d], d);
-    if (std::min(before[d], after) < 0 && mode != PadMode::zeros) {
+    require_padding_fits(modes[d], std::max(before[d], after), shape[d], d);
+    if (std::min(before[d], after) < 0 && modes[d] != PadMode::zeros) {
       fail(Code::unsupported, "params.padding", "negative padding needs the constant mode.");
     }
     if (shape[d] + std::min<Index>(before[d], 0) + std::min<Index>(after, 0) < 0) {
@@ -48,12 +50,12 @@ Op describe_pad(const OpRequest& request) {
     shifts.after.push_back(after);
   }
   op.operands.assign(2, Operand::along_all(op.loops));
-  read_through(op.operands[0], shape, shifts, first, mode);
+  read_through(op.operands[0], shape, shifts, first, modes);
 
   const auto stencils = [=](const Call& call, const View& x) {
-    Box box = call.loops;
+    Box box{call.loops.origin(), call.loops.shape()};
     for (int d = 0; d < shape.size(); ++d) box.start[d] -= before[d];
-    return padding_stencils(box, x, shape, mode);
+    return padding_stencils(box, x, shape, modes);
   };
   const auto forward = [=](const Call& call) {
     const View& x = call.reads[0];
@@ -81,7 +83,8 @@ Op describe_halo(const OpRequest& request) {
          "give either \"halo\" or \"kernel_size\".");
   }
   const int count =
-      covered_dims(params, {"halo", "kernel_size", "stride", "padding", "dilation"}, shape.size());
+      covered_dims(params, {"halo", "kernel_size", "stride", "padding", "dilation", "padding_mode"},
+                   shape.size());
   const int first = shape.size() - count;
   Op op;
   op.loops = shape;
@@ -103,25 +106,84 @@ Op describe_halo(const OpRequest& request) {
     op.loops = joined(shape.slice(0, first), count_windows(request, windows));
   }
   op.operands.assign(1, Operand::along_all(op.loops));
-  read_through(op.operands[0], shape, windows, first, pad_mode_of(params));
+  read_through(op.operands[0], shape, windows, first, pad_modes_of(params, shape.size(), count));
   op.operands.push_back(op.operands[0]);
   return op;
 }
 
-// Each block together with what it needs. Stated widths grow an empty block too.
-Layout grown_blocks(const StepContext& context, Layout blocks, const Layout& needs) {
+Range hull_of(Range a, Range b) { return {std::min(a.start, b.start), std::max(a.stop, b.stop)}; }
+
+// What a rank holds of a dimension, together with what the windows of its `outputs` read.
+//
+//   x        . . a b . . . . c d . .
+//   y          < a b >     < c d >      where the outputs keep x's pieces, each has its own halo
+//
+// Pieces that are cut anew don't correspond to x's, so there y has each element once.
+Span grown_span(const Span& held, const Span& outputs, const Access& access, bool keeps_length) {
+  if (outputs.empty()) return held;
+  if (held.is_range() && outputs.is_range()) {
+    const Range need = access.reach(outputs.range());
+    return need.empty() ? held : Span(hull_of(held.range(), need));
+  }
+  if (keeps_length) {
+    std::vector<Pattern> grown;
+    held.for_each_range([&](Range piece) {
+      const Range with_halo = hull_of(piece, access.reach(piece));
+      grown.push_back({with_halo.start, with_halo.length()});
+    });
+    return Span(grown);
+  }
+  std::vector<Range> ranges;
+  held.for_each_range([&](Range piece) { ranges.push_back(piece); });
+  outputs.for_each_range([&](Range piece) { ranges.push_back(access.reach(piece)); });
+  return union_of(std::move(ranges));
+}
+
+Layout grown_blocks(const StepContext& context, Layout blocks) {
+  const Operand& x = context.op->operands[0];
   for (int d = 0; d < blocks.shape.size(); ++d) {
-    const auto& reach = context.op->operands[0].dims[d].reach;
-    if (!reach) continue;
-    for (std::size_t part = 0; part < blocks.cuts[d].spans.size(); ++part) {
-      Span& span = blocks.cuts[d].spans[part];
-      const Range need =
-          context.params().has("halo") ? reach(span.range()) : needs.cuts[d].spans[part].range();
-      if (need.empty()) continue;
-      span = Span::of({std::min(span.start, need.start), std::max(span.range().stop, need.stop)});
+    const Access& access = x.dims[d];
+    if (!slides(x, d, context.work->shape)) continue;
+    const Cut& outputs = context.work->cuts[access.loop];
+    std::vector<Span>& spans = blocks.cuts[d].spans;
+    Index listed = 0;
+    for (std::size_t part = 0; part < spans.size(); ++part)
+      listed += spans[part].count_ranges() + outputs.spans[part].count_ranges();
+    require_few_ranges(listed);
+    for (std::size_t part = 0; part < spans.size(); ++part) {
+      Span& span = spans[part];
+      // Stated widths grow an empty block too.
+      if (span.empty() && context.params().has("halo")) {
+        span = Span(access.reach(span.range()));
+      } else {
+        span = grown_span(span, outputs.spans[part], access,
+                          context.work->shape[access.loop] == x.shape[d]);
+      }
     }
   }
   return blocks;
+}
+
+Layout fetched_for(Layout grown, const Operand& x, const Dims& loops) {
+  for (int d = 0; d < grown.shape.size(); ++d) {
+    if (!slides(x, d, loops)) continue;
+    for (Span& span : grown.cuts[d].spans) {
+      if (!span.empty()) span = fetched_span(span, grown.shape[d], x.dims[d].padding);
+    }
+  }
+  return grown;
+}
+
+void record_halos(const StepContext& context, const Layout& grown, const LayoutPtr& fetched) {
+  Tensor& x = context.input();
+  const Operand& operand = context.op->operands[0];
+  const Layout& work = *context.work;
+  x.halo_widths = widths_of_windows(*x.layout, operand);
+  if (slides_along_pieces(*x.layout, work, operand)) return;
+  const bool stated = context.params().has("halo");
+  x.reach = {stated ? grown : reached_layout(work, operand), stated ? grown : work,
+             Move(x.layout, fetched)};
+  x.halo_widths = widths_of_halos(*x.layout, x.reach->needs);
 }
 
 Backward lower_halo(const StepContext& context) {
@@ -134,52 +196,52 @@ Backward lower_halo(const StepContext& context) {
   }
   const Layout& work = *context.work;
   const Layout blocks = completed(*x.layout);
-  const Layout needs = reached_layout(work, context.op->operands[0]);
-  const Layout grown = grown_blocks(context, blocks, needs);
+  const Layout grown = grown_blocks(context, blocks);
   const bool stated = context.params().has("halo");
-  std::vector<Box> boxes;
+  std::vector<Block> members;
   for (Index position = 0; position < work.mesh.size(); ++position) {
-    const bool idle = !stated && volume(work.block(position).shape) == 0;
-    boxes.push_back((idle ? blocks : grown).block(position));
-    require_fits(boxes.back().shape, builder.plan().source->dtype, y.path);
+    const bool idle = !stated && volume(work.local_shape(position)) == 0;
+    members.push_back((idle ? blocks : grown).held_at(position));
+    require_fits(members.back().shape(), y.dtype, y.path);
   }
-  const PadMode mode = pad_mode_of(context.params());
-  Layout fetched = grown;
-  for (int d = 0; d < grown.shape.size(); ++d) {
-    for (Span& span : fetched.cuts[d].spans) {
-      if (span.length > 0) span = fetched_span(span.range(), grown.shape[d], mode);
-    }
-  }
+  Layout fetched = fetched_for(grown, context.op->operands[0], work.shape);
 
   const LayoutPtr with_halos = share(fetched);
   const Reshard forward = builder.move(x.value, with_halos, x.name + ": halo exchange");
   context.step.inputs[0].local = forward.to;
-  x.reach = {stated ? grown : needs, stated ? grown : work, Move(x.layout, with_halos)};
+  record_halos(context, grown, with_halos);
   y.grid = work.mesh;
   y.shape.reset();
   y.in_op.reset();
-  y.layout = share(rankwise_layout(work.mesh, boxes));
-  y.value = builder.value(y.layout);
-  const auto stencils = [mode, shape = grown.shape](const View& rimmed, const View& block) {
-    return padding_stencils({rimmed.origin, rimmed.shape}, block, shape, mode);
+  y.layout = share(rankwise_layout(work.mesh, members));
+  y.value = builder.value(y.layout, y.dtype);
+  const auto stencils = [op = context.op, rimmed = y.layout, with_halos](Index position) {
+    const Dims at = rimmed->mesh.coordinates(position);
+    std::vector<Stencil> all;
+    for (int d = 0; d < with_halos->shape.size(); ++d) {
+      all.push_back(padding_stencil(rimmed->span(d, at), with_halos->span(d, at),
+                                    with_halos->shape[d], op->operands[0].dims[d].padding));
+    }
+    return all;
   };
   const auto fill_rim = [stencils](const Blocks& on) {
-    take(on.backend, on.reads[0], on.writes[0], stencils(on.writes[0], on.reads[0]), 0);
+    take(on.backend, on.reads[0], on.writes[0], stencils(on.position), 0);
   };
   const auto fold_rim = [stencils](const Blocks& on) {
     const View& dx = on.writes[0];
-    resample(on.backend, on.reads[0], dx, transposed(stencils(on.reads[0], dx), dx));
+    resample(on.backend, on.reads[0], dx, transposed(stencils(on.position), dx));
   };
   builder.kernel("fill the rim", {.reads = {forward.to}, .writes = {y.value}, .run = fill_rim});
 
   // Each replica's y is a variable of its own, so their gradients add up.
   fetched.partial = fetched.replica_axes();
   return [context, forward, fold_rim, fetched, &x, &y] {
-    const ValueId folded = context.builder.value(share(fetched));
+    const ValueId folded = context.builder.value(share(fetched), x.dtype);
     context.builder.kernel("fold the rim back",
                            {.reads = {y.gradient}, .writes = {folded}, .run = fold_rim});
-    const Reshard backward = context.builder.move(
-        folded, x.gradient_layout, x.gradient_name() + ": halos back to their owners");
+    const Reshard backward =
+        context.builder.move(context.as_gradient_of(0, folded), x.gradient_layout,
+                             x.gradient_name() + ": halos back to their owners");
     context.builder.pair(x.name, forward, backward);
     context.step.inputs[0].early_roundings = context.builder.roundings(backward);
     return std::vector{backward.to};
@@ -205,7 +267,7 @@ Family halo_ops() {
            .lower = lower_halo,
            .example = R"("params": {"halo": [[1, 1], [0, 2]]},
           "inputs": {"x": {"shape": [6, 8], "partition": [2, 2]}})",
-           .takes_integers = true,
+           .takes = Takes::anything,
            .masks = Masks::stay,
            .extra_draws = 1},
           {.name = "pad",
@@ -218,7 +280,7 @@ Family halo_ops() {
            .describe = describe_pad,
            .example = R"("params": {"padding": [[2, 1]], "padding_mode": "reflect"},
           "inputs": {"x": {"shape": [3, 8], "partition": [1, 3]}})",
-           .takes_integers = true,
+           .takes = Takes::anything,
            .masks = Masks::stay}};
 }
 

@@ -8,8 +8,8 @@ struct Loss {
   const char* summary;
   Formula value;
   Formula gradient;
-  FillKind x_fill = FillKind::normal;
-  FillKind target_fill = FillKind::normal;
+  Domain::Kind x_domain = Domain::real;
+  Domain::Kind target_domain = Domain::real;
   Words reductions = {"mean", "sum", "none"};
 };
 
@@ -26,8 +26,8 @@ Op describe_loss(const OpRequest& request, const Loss& loss) {
   const int x = op.add(Operand::along_all(op.loops));
   const int target = op.add(Operand::along_all(op.loops));
   const int y = op.add(reduction == "none" ? Operand::along_all(op.loops) : Operand());
-  op.operands[x].fill = loss.x_fill;
-  op.operands[target].fill = loss.target_fill;
+  op.operands[x].domain.kind = loss.x_domain;
+  op.operands[target].domain.kind = loss.target_domain;
   op.operands[target].differentiable = false;
   op.forward = {map_kernel("loss", loss.value, y, {x, target}, {factor})};
   op.backward = {
@@ -50,23 +50,23 @@ Family loss_ops() {
                                      .summary = "exp(x) - target x",
                                      .value = Formula::poisson,
                                      .gradient = Formula::poisson_grad,
-                                     .target_fill = FillKind::positive},
+                                     .target_domain = Domain::positive},
                                     {.name = "bce_loss",
                                      .summary = "binary cross-entropy of probabilities",
                                      .value = Formula::bce,
                                      .gradient = Formula::bce_grad,
-                                     .x_fill = FillKind::probability,
-                                     .target_fill = FillKind::probability},
+                                     .x_domain = Domain::probability,
+                                     .target_domain = Domain::probability},
                                     {.name = "bce_with_logits_loss",
                                      .summary = "binary cross-entropy of logits",
                                      .value = Formula::bce_logits,
                                      .gradient = Formula::bce_logits_grad,
-                                     .target_fill = FillKind::probability},
+                                     .target_domain = Domain::probability},
                                     {.name = "kl_div_loss",
                                      .summary = "target (log(target) - x)",
                                      .value = Formula::kl_div,
                                      .gradient = Formula::kl_div_grad,
-                                     .target_fill = FillKind::probability,
+                                     .target_domain = Domain::probability,
                                      .reductions = {"mean", "sum", "none", "batchmean"}}};
   Family family;
   for (const Loss& loss : losses) {

@@ -104,7 +104,7 @@ Op describe_batch_norm(const OpRequest& request) {
 
   if (!params["training"].flag()) {
     norm.mean = op.add(frozen);
-    frozen.fill = FillKind::positive;
+    frozen.domain.kind = Domain::positive;
     norm.variance = op.add(frozen);
     norm.y = op.add(op.operands[Norm::x]);
     op.backward = {norm.with_w("data gradient", Formula::rescale, grad(Norm::x),

@@ -120,7 +120,7 @@ void run_plugin(const distop_op& op, const Loops& loops, const Call& call, Direc
     // on.
     for (Index output = 0; output < std::ssize(loops.unrelated); ++output) {
       for (const Index loop : loops.indices_of(loops.unrelated[output])) {
-        const Range share = call.loops.range(static_cast<int>(loop));
+        const Range share = call.loops.box().range(static_cast<int>(loop));
         if (share.start > 0 || share.empty()) reads.clear(loops.inputs + output);
       }
     }
@@ -162,6 +162,7 @@ Op describe_plugin_op(const distop_op& plugin_op, const Loops& loops, const OpRe
   Kernel backward = kernel(forward.name + " backward", Direction::backward);
   Op op;
   op.loops = extents_of(loops, request);
+  op.needs_boxes = true;
   for (const std::string& letters : loops.operands) {
     const int index = op.add(Operand::along(op.loops, loops.indices_of(letters)));
     Operand& operand = op.operands[index];

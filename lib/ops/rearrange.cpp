@@ -122,7 +122,7 @@ Family rearranging_ops() {
        .describe = describe_permute,
        .example =
            R"("params": {"perm": [1, 0]}, "inputs": {"x": {"shape": [4, 6], "partition": [2, 1]}})",
-       .takes_integers = true,
+       .takes = Takes::anything,
        .masks = Masks::stay},
       {.name = "concat",
        .aliases = {"cat"},
@@ -132,7 +132,7 @@ Family rearranging_ops() {
        .describe = describe_concat,
        .example =
            R"("inputs": {"x0": {"shape": [5, 3], "partition": [2, 1]}, "x1": {"shape": [2, 3]}})",
-       .takes_integers = true,
+       .takes = Takes::anything,
        .masks = Masks::stay,
        .only_shifts = true},
       {.name = "slice",
@@ -144,7 +144,7 @@ Family rearranging_ops() {
        .describe = describe_slice,
        .example = R"("params": {"start": 2, "stop": -1},
               "inputs": {"x": {"shape": [9, 3], "partition": [3, 1]}})",
-       .takes_integers = true,
+       .takes = Takes::anything,
        .masks = Masks::stay,
        .only_shifts = true}};
 }

@@ -65,7 +65,7 @@ OpInfo reduction(std::string name, std::string summary, Reduce reduce, Words ali
           [reduce](const OpRequest& request) { return describe_reduction(request, reduce); },
       .example =
           R"("params": {"axis": 1}, "inputs": {"x": {"shape": [4, 7], "partition": [1, 3]}})",
-      .takes_integers = reduce == Reduce::sum,
+      .takes = reduce == Reduce::sum ? Takes::numbers : Takes::floats,
       .masks = reduce == Reduce::max || reduce == Reduce::logsumexp ? Masks::vanish : Masks::spoil};
 }
 

@@ -28,11 +28,16 @@ const OpInfo* find_op(std::string_view name) {
 }
 
 void register_plugin_op(OpInfo op) {
-  if (find_op(op.name) != nullptr) {
-    fail(Code::bad_value, "", "there is already an op named \"{}\".", op.name);
-  }
   op.from_plugin = true;
-  table().push_back(std::move(op));
+  const auto namesake = std::ranges::find(table(), op.name, &OpInfo::name);
+  if (namesake == table().end()) {
+    table().push_back(std::move(op));
+    return;
+  }
+  if (!namesake->yields_to_plugins)
+    fail(Code::bad_value, "", "there is already an op named \"{}\".", op.name);
+  op.shadows_built_in = true;
+  *namesake = std::move(op);
 }
 
 }  // namespace distop

@@ -61,12 +61,13 @@ Dims count_windows(const OpRequest& request, const Windows& windows, bool ceil_m
 }
 
 void read_through(Operand& operand, const Dims& shape, const Windows& windows, int first_loop,
-                  PadMode mode) {
+                  const PadModes& modes) {
   operand.shape = shape;
   operand.dims.resize(shape.size());
   for (int i = 0; i < windows.size(); ++i) {
     const auto reach = [window = windows.along[i]](Range range) { return window.inputs_of(range); };
-    operand.dims[shape.size() - windows.size() + i] = {first_loop + i, -1, reach, mode};
+    const int d = shape.size() - windows.size() + i;
+    operand.dims[d] = {first_loop + i, -1, reach, modes.empty() ? PadMode::zeros : modes[d]};
   }
 }
 

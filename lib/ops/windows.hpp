@@ -25,7 +25,7 @@ Dims count_windows(const OpRequest& request, const Windows& windows, bool ceil_m
 
 // An operand whose last dimensions are read through `windows`, by the loops from `first_loop` on.
 void read_through(Operand& operand, const Dims& shape, const Windows& windows, int first_loop,
-                  PadMode mode = PadMode::zeros);
+                  const PadModes& modes = {});
 
 // Adds to `stencil`'s last row the taps of one output along dimension d, counted from `origin`.
 using AddTaps = std::function<void(int d, Index output, Index origin, Stencil& stencil)>;

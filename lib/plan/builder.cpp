@@ -27,14 +27,14 @@ KernelStage combine_stack(ValueId stack, ValueId result, const Move& move) {
 
 }  // namespace
 
-ValueId Builder::value(LayoutPtr layout, std::optional<DType> dtype) {
+ValueId Builder::value(LayoutPtr layout, DType dtype) {
   plan_->world_size = std::max(plan_->world_size, layout->mesh.highest_rank() + 1);
-  plan_->values.push_back({std::move(layout), dtype.value_or(plan_->source->dtype)});
+  plan_->values.push_back({std::move(layout), dtype});
   return static_cast<ValueId>(plan_->values.size()) - 1;
 }
 
 ValueId Builder::view_of(ValueId base, LayoutPtr layout) {
-  const ValueId view = value(std::move(layout));
+  const ValueId view = value(std::move(layout), plan_->values[base].dtype);
   plan_->values[view].view_of = base;
   plan_->values[view].kept = true;
   return view;
@@ -80,6 +80,13 @@ Reshard Builder::move_into(ValueId from, ValueId to, const std::string& why) {
 Reshard Builder::move(ValueId from, const LayoutPtr& to, const std::string& why) {
   if (same_blocks(*layout_of(from), *to)) return {from, from, {}};
   return move_into(from, value(to, plan_->values[from].dtype), why);
+}
+
+ValueId Builder::converted(ValueId from, DType dtype, const std::string& name) {
+  if (plan_->values[from].dtype == dtype) return from;
+  const ValueId result = value(layout_of(from), dtype);
+  map(fmt::format("convert {} to {}", name, name_of(dtype)), Formula::identity, result, {from});
+  return result;
 }
 
 void Builder::pair(std::string name, const Reshard& forward, const Reshard& backward) {

@@ -16,14 +16,15 @@ class Builder {
   void begin_step(int step) { step_ = step; }
   void begin_backward() { pass_ = &plan_->backward; }
 
-  // In the case's dtype, unless another is given.
-  ValueId value(LayoutPtr layout, std::optional<DType> dtype = {});
+  ValueId value(LayoutPtr layout, DType dtype);
   ValueId view_of(ValueId base, LayoutPtr layout);
   const LayoutPtr& layout_of(ValueId value) const { return plan_->values[value].layout; }
 
   Reshard move_into(ValueId from, ValueId to, const std::string& why);
   // With no stages, and ending at `from`, if that is already in the layout.
   Reshard move(ValueId from, const LayoutPtr& to, const std::string& why);
+  // `from` itself, if it has that dtype. `name` is what it holds.
+  ValueId converted(ValueId from, DType dtype, const std::string& name);
   // Records the two as each other's adjoint, for the checks.
   void pair(std::string name, const Reshard& forward, const Reshard& backward);
   // How often a reshard rounds values to the dtype on the way.

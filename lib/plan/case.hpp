@@ -22,7 +22,9 @@ struct TensorRequest {
   std::optional<Dims> shape;
   std::optional<Dims> local_shape;
   std::optional<LayoutRequest> layout;
+  std::optional<DType> dtype;
   std::optional<LayoutRequest> grad;
+  std::optional<DType> grad_dtype;
   std::optional<Fill> fill;
   bool requires_grad = true;
 };
@@ -49,10 +51,11 @@ struct Case {
   std::vector<TensorRequest> inputs;
   std::vector<TensorRequest> outputs;
   std::vector<TensorRequest> pinned;
-  DType dtype = DType::float32;
+  DType dtype = DType::float32;  // of the inputs that state none
   bool backward = true;
   std::uint64_t seed = 0;
   Tolerance tolerance;
+  Words warnings;  // of what was read as valid, but may have been meant otherwise
 };
 
 }  // namespace distop

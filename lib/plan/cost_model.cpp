@@ -23,7 +23,7 @@ Spread spread_of(const std::vector<double>& values) {
 double largest_block_bytes(const Value& value) {
   auto bytes = static_cast<double>(size_of(value.dtype) * std::max<Index>(value.depth, 1));
   for (const Cut& cut : value.layout->cuts) {
-    bytes *= static_cast<double>(std::ranges::max(cut.spans, {}, &Span::held).held());
+    bytes *= static_cast<double>(cut.longest());
   }
   return bytes;
 }

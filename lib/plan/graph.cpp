@@ -82,13 +82,28 @@ void connect(Plan& plan) {
   attach_results(plan, names, source.pinned, Tensor::Role::intermediate);
 }
 
+// Shapes are held to their limit before any arithmetic on them, and so before dtypes are settled.
+DType stated_dtype(const Plan& plan, const Tensor& tensor) {
+  if (tensor.request == nullptr) return plan.source->dtype;
+  return tensor.request->dtype.value_or(plan.source->dtype);
+}
+
 void settle_shape(Tensor& tensor, const Dims& shape, const Plan& plan, const std::string& op) {
-  require_fits(shape, plan.source->dtype, tensor.path + ".shape");
+  require_fits(shape, stated_dtype(plan, tensor), tensor.path + ".shape");
   if (tensor.shape && *tensor.shape != shape) {
     fail(Code::shape_mismatch, tensor.path + ".shape", "{} has shape {}, but for this {} it is {}.",
          tensor.name, to_text(*tensor.shape), op, to_text(shape));
   }
   tensor.shape = shape;
+}
+
+// An input that several operands read must suit them all.
+void narrow(Domain& domain, Domain other) {
+  if (domain.kind == Domain::index && other.kind == Domain::index) {
+    other.limit = std::min(other.limit, domain.limit);
+    if (other.ignored != domain.ignored) other.ignored.reset();
+  }
+  if (other.kind != Domain::real) domain = other;
 }
 
 Op describe(Plan& plan, Step& step) {
@@ -106,10 +121,8 @@ Op describe(Plan& plan, Step& step) {
     for (Use& use : *uses) {
       Tensor& tensor = plan.tensors[use.tensor];
       settle_shape(tensor, operand->shape, plan, info.name);
-      if (tensor.role == Tensor::Role::input && operand->fill != FillKind::normal) {
-        tensor.fill.kind = operand->fill;
-      }
-      use.differentiable = operand->differentiable;
+      if (tensor.role == Tensor::Role::input) narrow(tensor.domain, operand->domain);
+      use.differentiable = operand->differentiable && operand->domain.is_numeric();
       ++operand;
     }
   }
@@ -193,8 +206,8 @@ void place_collective_input(Tensor& tensor, DType dtype) {
   const Mesh grid = request.layout ? request.layout->mesh : Mesh();
   require_fits(joined({grid.size()}, *request.local_shape), dtype, tensor.path + ".local_shape");
   tensor.grid = grid;
-  tensor.layout =
-      share(rankwise_layout(grid, std::vector(grid.size(), whole_box(*request.local_shape))));
+  tensor.layout = share(
+      rankwise_layout(grid, std::vector(grid.size(), Block(whole_box(*request.local_shape)))));
 }
 
 void require_right_keys(const Tensor& tensor, bool collective) {
@@ -212,7 +225,8 @@ void require_right_keys(const Tensor& tensor, bool collective) {
   if (request.grad || (layout && (layout->sizes || !layout->partial.empty() ||
                                   (layout->key != "partition" && layout->key != "mesh")))) {
     fail(Code::bad_layout, tensor.path,
-         "a collective's tensors take only \"partition\" and \"ranks\": a grid of ranks.");
+         "a collective's tensors take only \"partition\" or \"mesh\", and \"ranks\": a grid of "
+         "ranks.");
   }
 }
 
@@ -239,7 +253,7 @@ std::vector<Placement> place_steps(Plan& plan) {
     if (tensor.request == nullptr) continue;
     require_right_keys(tensor, collective);
     if (collective && tensor.role == Tensor::Role::input) {
-      place_collective_input(tensor, plan.source->dtype);
+      place_collective_input(tensor, stated_dtype(plan, tensor));
     } else if (const auto& shape = tensor.request->shape) {
       settle_shape(tensor, *shape, plan, "");
     }

@@ -1,31 +1,77 @@
 #include "plan/halos.hpp"
 
+#include "plan/infer.hpp"
+
 namespace distop {
 
 Halo halo_at(const Layout& layout, const Reach& reach, Index position) {
-  const Box block = layout.block(position);
-  const Dims zeros = Dims::filled(block.shape.size(), 0);
-  Halo halo{{block.start, zeros}, zeros, zeros, zeros, zeros};
-  if (volume(reach.work.block(position).shape) == 0) return halo;
-  halo.needs = reach.needs.block(position);
-  for (int d = 0; d < block.shape.size(); ++d) {
-    const Range need = halo.needs.range(d);
-    halo.before[d] = std::max<Index>(block.start[d] - need.start, 0);
-    halo.after[d] = std::max<Index>(need.stop - block.range(d).stop, 0);
+  const Dims zeros = Dims::filled(layout.shape.size(), 0);
+  Halo halo{reach.needs.held_at(position), zeros, zeros, zeros, zeros};
+  if (volume(reach.work.local_shape(position)) == 0) {
+    halo.needs = Block({layout.held_at(position).origin(), zeros});
+    return halo;
+  }
+  const Dims coordinates = layout.mesh.coordinates(position);
+  for (int d = 0; d < layout.shape.size(); ++d) {
+    const Span& held = layout.span(d, coordinates);
+    const Span& needed = reach.needs.span(d, coordinates);
+    if (!held.is_range() || !needed.is_range()) continue;
+    const Range need = needed.range();
+    halo.before[d] = std::max<Index>(held.first() - need.start, 0);
+    halo.after[d] = std::max<Index>(need.stop - held.range().stop, 0);
     halo.padding_before[d] = std::max<Index>(-need.start, 0);
     halo.padding_after[d] = std::max<Index>(need.stop - layout.shape[d], 0);
   }
   return halo;
 }
 
+bool slides_along_pieces(const Layout& input, const Layout& work, const Operand& operand) {
+  for (int d = 0; d < input.shape.size(); ++d) {
+    if (!slides(operand, d, work.shape)) continue;
+    if (input.cuts[d].has_pieces() || work.cuts[operand.dims[d].loop].has_pieces()) return true;
+  }
+  return false;
+}
+
+Dims widths_of_halos(const Layout& input, const Layout& needs) {
+  Dims widths = Dims::filled(input.shape.size(), 0);
+  for (int d = 0; d < widths.size(); ++d) {
+    const std::vector<Span>& held = input.cuts[d].spans;
+    const std::vector<Span>& needed = needs.cuts[d].spans;
+    if (held.size() == 1 || held.size() != needed.size()) continue;
+    for (std::size_t i = 0; i < held.size(); ++i) {
+      if (needed[i].empty()) continue;
+      widths[d] = std::max({widths[d], held[i].first() - needed[i].first(),
+                            needed[i].hull().stop - held[i].hull().stop});
+    }
+  }
+  return widths;
+}
+
+Dims widths_of_windows(const Layout& input, const Operand& operand) {
+  Dims widths = Dims::filled(input.shape.size(), 0);
+  for (int d = 0; d < widths.size(); ++d) {
+    const auto& reach = operand.dims[d].reach;
+    if (reach && input.cuts[d].spans.size() > 1)
+      widths[d] = std::max<Index>(reach({0, 1}).length() - 1, 0);
+  }
+  return widths;
+}
+
 std::vector<Send> sends_at(const Tensor& tensor, Index position) {
   std::vector<Send> sends;
   if (!tensor.reach) return sends;
-  const Dims start = tensor.layout->block(position).start;
+  const Dims coordinates = tensor.layout->mesh.coordinates(position);
   tensor.reach->direct.for_each_outgoing(position, [&](const Transfer& transfer) {
     if (transfer.to_rank == transfer.from_rank) return;
-    Send& send = sends.emplace_back(Send{transfer.to_rank, {start, transfer.shape}});
-    for (int d = 0; d < start.size(); ++d) send.box.start[d] += transfer.from_offset[d];
+    Send& send = sends.emplace_back(Send{transfer.to_rank, {}});
+    for (int d = 0; d < transfer.shape.size(); ++d) {
+      Pattern places{transfer.from_offset[d], transfer.shape[d]};
+      const auto repeat = std::ranges::find(transfer.repeats, d, &Transfer::Repeat::dim);
+      if (repeat != transfer.repeats.end())
+        places = {places.start, places.length, repeat->count, repeat->from_step};
+      send.spans.push_back(tensor.layout->span(d, coordinates).select(Span(std::vector{places})));
+    }
   });
   std::ranges::stable_sort(sends, {}, &Send::to);
   return sends;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "plan/op.hpp"
 #include "plan/plan.hpp"
 
 // The halos of a plan, as its reports show them.
@@ -10,7 +11,7 @@ namespace distop {
 // For a window op's input: how far what a rank reads reaches beyond its block, and beyond the
 // tensor.
 struct Halo {
-  Box needs;
+  Block needs;
   Dims before;
   Dims after;
   Dims padding_before;
@@ -19,9 +20,17 @@ struct Halo {
 
 Halo halo_at(const Layout& layout, const Reach& reach, Index position);
 
+// Whether the input or the work is in pieces along a dimension that the op's windows slide along.
+// What a rank reads is then no block with a rim.
+bool slides_along_pieces(const Layout& input, const Layout& work, const Operand& operand);
+
+// By dimension, the widest halo of any rank; and the most that a window could make it.
+Dims widths_of_halos(const Layout& input, const Layout& needs);
+Dims widths_of_windows(const Layout& input, const Operand& operand);
+
 struct Send {
   Index to;
-  Box box;  // global
+  std::vector<Span> spans;  // global
 };
 
 // What other ranks get from a block of a window op's input.

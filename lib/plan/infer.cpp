@@ -13,9 +13,14 @@ bool has_loop(const Operand& operand, int loop) {
 std::optional<Cut> carried_over(Cut cut, const Access& access, Index extent, const Dims& loops) {
   const Index unit = access.inner < 0 ? 1 : loops[access.inner];
   if (unit == 0 || extent != loops[access.loop] * unit) return std::nullopt;
+  if (unit == 1) return cut;
   for (Span& span : cut.spans) {
-    if (span.length % unit != 0) return std::nullopt;
-    span = {span.start / unit, span.length / unit};
+    std::vector<Pattern> groups;
+    for (const auto& [start, length, repeats, period] : span.patterns()) {
+      if (start % unit != 0 || length % unit != 0 || period % unit != 0) return std::nullopt;
+      groups.push_back({start / unit, length / unit, repeats, period / unit});
+    }
+    span = Span(groups, span.first() / unit);
   }
   return cut;
 }
@@ -27,32 +32,78 @@ void claim_loops(Layout& work, const Claim& claim, Index least_parts) {
     const Cut& stated = claim.layout->cuts[d];
     const Dims unused = work.replica_axes();
     Dims axes;
-    for (const Index axis : stated.axes) {
-      if (unused.contains(axis)) axes.push_back(axis);
+    std::vector<Split> splits;
+    for (int i = 0; i < stated.axes.size(); ++i) {
+      if (!unused.contains(stated.axes[i])) continue;
+      axes.push_back(stated.axes[i]);
+      if (!stated.splits.empty()) splits.push_back(stated.splits[i]);
     }
     if (axes.empty() || work.mesh.extent(axes) < least_parts) continue;
     std::optional<Cut> cut;
     if (work.mesh.extent(axes) == work.mesh.extent(stated.axes)) {
-      cut = carried_over({axes, stated.spans}, access, claim.layout->shape[d], work.shape);
+      cut = carried_over({axes, stated.spans, splits}, access, claim.layout->shape[d], work.shape);
     }
     work.cuts[access.loop] =
-        cut ? *cut : cut_further(work.cuts[access.loop], work.mesh, axes, claim.layout->split);
+        cut ? *cut
+            : cut_anew(work.shape[access.loop], work.mesh, axes, splits, claim.layout->split);
   }
 }
 
-Cut grouped_cut(const Cut& groups, const Cut& inner, Index group_length) {
-  Cut cut{joined(groups.axes, inner.axes), {}};
-  for (const Span& group : groups.spans) {
-    for (const Span& part : inner.spans) {
-      const Index start = group.start * group_length;
-      if (part.length == group_length) {
-        cut.spans.push_back({start, group.length * group_length});
-      } else {
-        cut.spans.push_back({start + part.start, part.length, group.length, group_length});
+// The same part of each of some groups.
+Span grouped_span(const Span& groups, const Span& part, Index group_length) {
+  std::vector<Pattern> patterns;
+  if (part.held() == group_length) {
+    for (const auto& [start, length, repeats, period] : groups.patterns())
+      patterns.push_back(
+          {start * group_length, length * group_length, repeats, period * group_length});
+    return Span(patterns, groups.first() * group_length);
+  }
+  if (part.is_range()) {
+    require_few_ranges(groups.count_ranges());
+    groups.for_each_range([&](Range range) {
+      patterns.push_back(
+          {range.start * group_length + part.first(), part.held(), range.length(), group_length});
+    });
+    return Span(patterns, groups.first() * group_length + part.first());
+  }
+  require_few_ranges(groups.held() * std::ssize(part.patterns()));
+  groups.for_each_range([&](Range range) {
+    for (Index group = range.start; group < range.stop; ++group) {
+      for (Pattern pattern : part.patterns()) {
+        pattern.start += group * group_length;
+        patterns.push_back(pattern);
       }
     }
+  });
+  return Span(patterns, groups.first() * group_length);
+}
+
+// How the work cuts an operand's dimension, before any reach.
+Cut cut_of(const Layout& work, const Access& access) {
+  const Cut& outer = work.cuts[access.loop];
+  if (access.inner < 0) return outer;
+  const Cut& inner = work.cuts[access.inner];
+  Cut cut{joined(outer.axes, inner.axes), {}};
+  for (const Span& groups : outer.spans) {
+    for (const Span& part : inner.spans)
+      cut.spans.push_back(grouped_span(groups, part, work.shape[access.inner]));
+  }
+  if (outer.splits.empty() && inner.splits.empty()) return cut;
+  for (const Cut* each : {&outer, &inner}) {
+    for (int i = 0; i < each->axes.size(); ++i)
+      cut.splits.push_back(each->splits.empty() ? work.split : each->splits[i]);
   }
   return cut;
+}
+
+bool needs_one_range(const Op& op, int loop) {
+  const auto slides_along_it = [&](const Operand& operand) {
+    for (int d = 0; d < operand.shape.size(); ++d) {
+      if (operand.dims[d].loop == loop && slides(operand, d, op.loops)) return true;
+    }
+    return false;
+  };
+  return op.needs_boxes || std::ranges::any_of(op.operands, slides_along_it);
 }
 
 }  // namespace
@@ -88,19 +139,36 @@ Layout stated_work(const Op& op, const LayoutRequest& request) {
   return work;
 }
 
+// A reach that keeps the length and both ends in their places is the identity.
+bool slides(const Operand& operand, int d, const Dims& loops) {
+  const Access& access = operand.dims[d];
+  if (!access.reach) return false;
+  const Index n = loops[access.loop];
+  const auto stays = [&](Range range) { return access.reach(range) == range; };
+  return operand.shape[d] != n || (n > 0 && !(stays({0, 1}) && stays({n - 1, n})));
+}
+
+LayoutPtr work_of_kernels(const Op& op, const LayoutPtr& work) {
+  if (!work->has_pieces()) return work;
+  Layout in_ranges = *work;
+  for (int loop = 0; loop < op.loops.size(); ++loop) {
+    Cut& cut = in_ranges.cuts[loop];
+    if (cut.has_pieces() && needs_one_range(op, loop))
+      cut = cut_further(uncut(op.loops[loop]), work->mesh, cut.axes, {Split::balanced});
+  }
+  return share(std::move(in_ranges));
+}
+
 Layout reached_layout(const Layout& work, const Operand& operand) {
   Layout layout = replicated(work.mesh, operand.shape);
   layout.split = work.split;
   for (int d = 0; d < operand.shape.size(); ++d) {
     const Access& access = operand.dims[d];
     if (access.loop < 0) continue;
-    Cut& cut = layout.cuts[d];
-    cut = work.cuts[access.loop];
-    if (access.inner >= 0)
-      cut = grouped_cut(cut, work.cuts[access.inner], work.shape[access.inner]);
-    for (Span& span : cut.spans) {
-      if (access.reach) span = span.length == 0 ? Span{} : Span::of(access.reach(span.range()));
-    }
+    layout.cuts[d] = cut_of(work, access);
+    if (!access.reach || (layout.cuts[d].has_pieces() && !slides(operand, d, work.shape))) continue;
+    for (Span& span : layout.cuts[d].spans)
+      span = span.empty() ? Span() : Span(access.reach(span.range()));
   }
   return layout;
 }
@@ -108,25 +176,27 @@ Layout reached_layout(const Layout& work, const Operand& operand) {
 Layout touched_layout(const Layout& work, const Operand& operand) {
   Layout layout = reached_layout(work, operand);
   for (int d = 0; d < operand.shape.size(); ++d) {
-    if (!operand.dims[d].reach) continue;
-    for (Span& span : layout.cuts[d].spans) {
+    if (!operand.dims[d].reach || layout.cuts[d].has_pieces()) continue;
+    for (Span& span : layout.cuts[d].spans)
       span = fetched_span(span.range(), operand.shape[d], operand.dims[d].padding);
-    }
   }
   return layout;
 }
 
 Layout natural_layout(const Layout& work, const Operand& operand) {
-  Layout layout = reached_layout(work, operand);
+  Layout layout = replicated(work.mesh, operand.shape);
+  layout.split = work.split;
   for (int d = 0; d < operand.shape.size(); ++d) {
     const Access& access = operand.dims[d];
+    if (access.loop < 0) continue;
     const Index extent = operand.shape[d];
     Cut& cut = layout.cuts[d];
-    if (access.reach && extent == work.shape[access.loop]) {
-      cut = work.cuts[access.loop];
-    } else if (access.reach || !is_tiling(cut, extent)) {
-      cut = cut_further(uncut(extent), work.mesh, cut.axes, work.split);
-    }
+    cut = cut_of(work, access);
+    const bool changes_length = access.reach && extent != work.shape[access.loop];
+    const bool cuts_groups =
+        access.inner >= 0 && work.cuts[access.inner].spans.size() > 1 && !is_tiling(cut, extent);
+    if (changes_length || cuts_groups)
+      cut = cut_anew(extent, work.mesh, cut.axes, cut.splits, work.split);
   }
   return layout;
 }

@@ -1,5 +1,6 @@
 #include "plan/lower.hpp"
 
+#include "plan/halos.hpp"
 #include "plan/infer.hpp"
 #include "plan/op_info.hpp"
 
@@ -36,13 +37,14 @@ class Lowering {
  public:
   explicit Lowering(const StepContext& context)
       : context_(context),
+        work_(work_of_kernels(*context.op, context.work)),
         inputs_(static_cast<int>(context.step.inputs.size())),
         outputs_(static_cast<int>(context.step.outputs.size())),
         reshards_(inputs_ + outputs_),
         values_(context.op->operands.size(), no_value),
         gradients_(values_) {
     for (const Operand& operand : context.op->operands) {
-      touched_.push_back(share(touched_layout(*context.work, operand)));
+      touched_.push_back(share(touched_layout(*work_, operand)));
     }
     for (int i = 0; i < inputs_ + outputs_; ++i) use_of(i)->touched = touched_[i];
   }
@@ -68,9 +70,9 @@ class Lowering {
       if (!context_.wants_gradient(i)) continue;
       const Tensor& tensor = context_.input(i);
       const char* what = has_reach(operand(i)) ? "{}: halos back to their owners" : "{} home";
-      const Reshard reshard =
-          context_.builder.move(written(grad(i)), tensor.gradient_layout,
-                                fmt::format(fmt::runtime(what), tensor.gradient_name()));
+      const Reshard reshard = context_.builder.move(
+          context_.as_gradient_of(i, written(grad(i))), tensor.gradient_layout,
+          fmt::format(fmt::runtime(what), tensor.gradient_name()));
       context_.builder.pair(tensor.name, reshards_[i], reshard);
       context_.step.inputs[i].early_roundings = roundings(i, reshard);
       results[i] = reshard.to;
@@ -93,11 +95,16 @@ class Lowering {
                                          fmt::format(fmt::runtime(what), tensor.name, op_name()));
     values_[i] = reshards_[i].to;
     context_.step.inputs[i].local = values_[i];
-    if (has_reach(operand(i)) && !tensor.reach && !context_.step.request->work &&
-        tensor.layout->mesh == context_.work->mesh) {
-      tensor.reach = {reached_layout(*context_.work, operand(i)), *context_.work,
-                      Move(tensor.layout, touched_[i])};
-    }
+    if (has_reach(operand(i)) && tensor.halo_widths.empty() && !context_.step.request->work &&
+        tensor.layout->mesh == work_->mesh)
+      record_reach(tensor, i);
+  }
+
+  void record_reach(Tensor& tensor, int i) const {
+    tensor.halo_widths = widths_of_windows(*tensor.layout, operand(i));
+    if (slides_along_pieces(*tensor.layout, *context_.work, operand(i))) return;
+    tensor.reach = {reached_layout(*work_, operand(i)), *work_, Move(tensor.layout, touched_[i])};
+    tensor.halo_widths = widths_of_halos(*tensor.layout, tensor.reach->needs);
   }
 
   void bring_gradient(int i) {
@@ -148,9 +155,8 @@ class Lowering {
     KernelStage stage;
     for (const Slot slot : kernel.reads) stage.reads.push_back(read(slot));
     for (const Slot slot : kernel.writes) {
-      const Layout made =
-          as_written(*touched_[slot.operand], *context_.work, *context_.op, kernel, slot);
-      stage.writes.push_back(context_.builder.value(share(made), operand(slot.operand).dtype));
+      const Layout made = as_written(*touched_[slot.operand], *work_, *context_.op, kernel, slot);
+      stage.writes.push_back(context_.builder.value(share(made), dtype_of(slot)));
       value_in(slot) = stage.writes.back();
       const Index ranks = std::max(made.summands(), stated_parts(kernel, slot));
       if (Use* use = use_of(slot)) {
@@ -160,23 +166,21 @@ class Lowering {
         context_.step.ranks_per_statistic = std::max(context_.step.ranks_per_statistic, ranks);
       }
     }
-    stage.run = [op = context_.op, work = context_.work,
-                 made = context_.builder.layout_of(stage.writes[0]),
+    stage.run = [op = context_.op, work = work_, made = context_.builder.layout_of(stage.writes[0]),
                  &kernel](const Blocks& blocks) {
       const auto run_on = [&](const std::vector<View>& reads, const std::vector<View>& writes) {
         kernel.run({.backend = blocks.backend,
                     .reads = reads,
                     .writes = writes,
-                    .loops = work->block(blocks.position),
+                    .loops = work->held_at(blocks.position),
                     .first_summand = made->summand_at(blocks.position) == 0});
       };
       if (!kernel.by_loops) return run_on(blocks.reads, blocks.writes);
       run_on(by_loops(blocks.reads, kernel.reads, *op),
              by_loops(blocks.writes, kernel.writes, *op));
     };
-    stage.flops = [work = context_.work, loops = loops_of(kernel),
-                   each = kernel.flops](Index position) {
-      const Dims extents = work->block(position).shape;
+    stage.flops = [work = work_, loops = loops_of(kernel), each = kernel.flops](Index position) {
+      const Dims extents = work->local_shape(position);
       double flops = each;
       for (const Index loop : loops) flops *= static_cast<double>(extents[loop]);
       return flops;
@@ -189,6 +193,11 @@ class Lowering {
     if (slot.operand < inputs_) return &context_.step.inputs[slot.operand];
     if (slot.operand < inputs_ + outputs_) return &context_.step.outputs[slot.operand - inputs_];
     return nullptr;
+  }
+
+  DType dtype_of(Slot slot) const {
+    if (const Use* use = use_of(slot)) return context_.builder.plan().tensors[use->tensor].dtype;
+    return operand(slot.operand).dtype.value_or(context_.step.dtype);
   }
 
   bool walks(Slot slot, Index loop) const {
@@ -220,8 +229,7 @@ class Lowering {
     double terms = 1;
     for (const Index loop : loops_of(kernel)) {
       if (walks(result, loop)) continue;
-      const std::vector<Span>& spans = context_.work->cuts[loop].spans;
-      terms *= static_cast<double>(std::ranges::max(spans, {}, &Span::length).length);
+      terms *= static_cast<double>(work_->cuts[loop].longest());
     }
     for (const Slot slot : kernel.reads) {
       const Operand& read = operand(slot.operand);
@@ -247,6 +255,7 @@ class Lowering {
   }
 
   StepContext context_;
+  LayoutPtr work_;
   int inputs_;
   int outputs_;
   std::vector<LayoutPtr> touched_;  // these four by operand

@@ -23,6 +23,10 @@ struct StepContext {
   bool wants_gradient(Index i) const {
     return step.inputs[i].differentiable && input(i).differentiable;
   }
+  // What a rank has made of an input's gradient, in the dtype in which the ranks add that up.
+  ValueId as_gradient_of(Index i, ValueId part) const {
+    return builder.converted(part, input(i).gradient_dtype, input(i).gradient_name());
+  }
 };
 
 // Adds a step's backward stages, once its outputs' gradients have values. It returns each input's

@@ -28,9 +28,9 @@ struct Operand {
   Reduce reduce = Reduce::sum;  // how the results of ranks that share a reduced loop combine
   bool differentiable = true;
   bool rounds_twice = false;  // a kernel rounds this output, or this input's gradient, midway
-  FillKind fill = FillKind::normal;
+  Domain domain;
   Dims unrelated;              // loops that an output lacks without being reduced over them
-  std::optional<DType> dtype;  // if not the case's
+  std::optional<DType> dtype;  // of a result, if not the op's
   std::string name;            // of a statistic
 
   // Dimension d follows loops[d]; -1 is no loop.
@@ -54,7 +54,7 @@ struct Call {
   Backend& backend;
   const std::vector<View>& reads;
   const std::vector<View>& writes;
-  Box loops;           // this rank's share
+  Block loops;         // this rank's share
   bool first_summand;  // where a term that is added once belongs
 };
 
@@ -77,6 +77,9 @@ struct Op {
   Dims loops;
   // `work` lays out the first of the loops, this many; 0 where the op takes no `work`.
   int work_loops = 0;
+  // Its kernels take each block for a box. Otherwise only a loop that has a `reach` is one range,
+  // and along the others a view's origin says no more than where it starts.
+  bool needs_boxes = false;
   std::vector<Operand> operands;  // the inputs, then the outputs, then statistics
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;

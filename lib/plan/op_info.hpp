@@ -16,12 +16,14 @@ enum class ParamKind {
   integer,
   real,
   axis,
-  axes,      // one or a list
-  integers,  // one, or one per dimension
+  axes,       // one or a list
+  mesh_axes,  // the same, by number or by name
+  integers,   // one, or one per dimension
   reals,
   widths,   // [before, after] per dimension
   padding,  // integers or widths, or one of `choices`
   choice,
+  choices,  // one, or one per dimension
 };
 
 struct ParamInfo {
@@ -45,6 +47,13 @@ enum class Masks {
   vanish  // finite results, unless a whole row is masked
 };
 
+// The dtypes in which an op computes.
+enum class Takes {
+  floats,
+  numbers,  // integers too, since it only adds
+  anything  // bool too, since it only moves data
+};
+
 struct OpInfo {
   std::string name;
   Words aliases = {};  // in lower case, and without _
@@ -57,7 +66,7 @@ struct OpInfo {
   std::function<Backward(const StepContext&)> lower = lower_described;
   std::string example;  // the rest of a case that runs, as JSON members
 
-  bool takes_integers = false;
+  Takes takes = Takes::floats;
   Masks masks = Masks::spoil;
   // A matrix product or a convolution: a library forms its sums, perhaps on tensor cores.
   bool multiplies = false;
@@ -65,6 +74,9 @@ struct OpInfo {
   bool only_shifts = false;
   // Its own kernels, undivided, are its reference. No built-in op may be judged so.
   bool from_plugin = false;
+  // Release 1 lacked it, so a plugin's op may already have its name, and then takes its place.
+  bool yields_to_plugins = false;
+  bool shadows_built_in = false;
 
   // The fuzzer draws parameters from `params` and shapes by chance, until the planner takes them.
   // An op whose shapes rarely fit by chance makes them here, from lengths that `extent` draws.

@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "kernels/compute.hpp"
+#include "plan/op.hpp"
 
 namespace distop {
 namespace {
@@ -18,12 +19,27 @@ Index source_of(Index index, Index extent, PadMode mode) {
   return folded < extent ? folded : 2 * (extent - 1) - folded;
 }
 
+// A range that goes on at 0 once it has reached the end.
+Span wrapped(Index start, Index length, Index extent) {
+  if (start + length <= extent) return Span(Range{start, start + length});
+  return Span({Pattern{start, extent - start}, Pattern{0, start + length - extent}});
+}
+
 }  // namespace
 
-PadMode pad_mode_of(const Params& params) {
-  if (!params.takes("padding_mode")) return PadMode::zeros;
-  return static_cast<PadMode>(std::ranges::find(pad_mode_names, params["padding_mode"].word) -
-                              pad_mode_names.begin());
+PadModes pad_modes_of(const Params& params, int ndim, int padded) {
+  PadModes modes(ndim, PadMode::zeros);
+  if (!params.takes("padding_mode")) return modes;
+  const Param& stated = per_dim(params, "padding_mode", padded);
+  for (int i = 0; i < padded; ++i) {
+    modes[ndim - padded + i] = static_cast<PadMode>(
+        std::ranges::find(pad_mode_names, stated.word_at(i)) - pad_mode_names.begin());
+  }
+  return modes;
+}
+
+bool has_only_zeros(const PadModes& modes) {
+  return std::ranges::count(modes, PadMode::zeros) == std::ssize(modes);
 }
 
 void require_padding_fits(PadMode mode, Index width, Index extent, int dim) {
@@ -37,10 +53,10 @@ void require_padding_fits(PadMode mode, Index width, Index extent, int dim) {
 
 Span fetched_span(Range range, Index extent, PadMode mode) {
   if (range.empty() || extent == 0) return {};
-  if (mode == PadMode::zeros) return Span::of(clip(range, {0, extent}));
+  if (mode == PadMode::zeros) return Span(clip(range, {0, extent}));
   if (mode == PadMode::circular) {
-    return range.length() >= extent ? Span{0, extent}
-                                    : Span{modulo(range.start, extent), range.length()};
+    if (range.length() >= extent) return Span(Range{0, extent});
+    return wrapped(modulo(range.start, extent), range.length(), extent);
   }
   const Index first = source_of(range.start, extent, mode);
   const Index last = source_of(range.stop - 1, extent, mode);
@@ -53,20 +69,48 @@ Span fetched_span(Range range, Index extent, PadMode mode) {
       image = turn % 2 == 0 ? Range{0, image.stop} : Range{image.start, extent};
     }
   }
-  return Span::of(image);
+  return Span(image);
+}
+
+Span fetched_span(const Span& span, Index extent, PadMode mode) {
+  if (span.is_range()) return fetched_span(span.range(), extent, mode);
+  std::vector<Range> images;
+  span.for_each_range([&](Range range) {
+    fetched_span(range, extent, mode).for_each_range([&](Range image) { images.push_back(image); });
+  });
+  return union_of(std::move(images));
+}
+
+Stencil padding_stencil(const Span& wanted, const Span& fetched, Index extent, PadMode mode) {
+  if (wanted == fetched) return {};
+  std::vector<std::pair<Index, Index>> starts;  // each fetched range's first index and place
+  Index place = 0;
+  fetched.for_each_range([&](Range range) {
+    starts.emplace_back(range.start, place);
+    place += range.length();
+  });
+  std::ranges::sort(starts);
+  Stencil stencil{.first = {0}, .source = {}, .weight = {}};
+  wanted.for_each_range([&](Range range) {
+    for (Index index = range.start; index < range.stop; ++index) {
+      stencil.add_row();
+      const Index source = source_of(index, extent, mode);
+      const auto next = std::ranges::upper_bound(starts, std::pair<Index, Index>(source, place));
+      // Nothing is fetched for a constant, or for a rank that has no output.
+      if (source < 0 || next == starts.begin()) continue;
+      stencil.add_tap(next[-1].second + source - next[-1].first, 1);
+    }
+  });
+  return stencil;
 }
 
 std::vector<Stencil> padding_stencils(const Box& box, const View& fetched, const Dims& shape,
-                                      PadMode mode) {
-  std::vector<Stencil> stencils(shape.size());
+                                      const PadModes& modes) {
+  std::vector<Stencil> stencils;
+  stencils.reserve(shape.size());
   for (int d = 0; d < shape.size(); ++d) {
-    if (box.range(d) == fetched.range(d) && box.range(d).stop <= shape[d]) continue;
-    stencils[d].first = {0};
-    for (Index index = box.start[d]; index < box.range(d).stop; ++index) {
-      stencils[d].add_row();
-      const Index source = source_of(index, shape[d], mode);
-      if (source >= 0) stencils[d].add_tap(modulo(source - fetched.origin[d], shape[d]), 1);
-    }
+    const Span held = wrapped(fetched.origin[d], fetched.shape[d], shape[d]);
+    stencils.push_back(padding_stencil(Span(box.range(d)), held, shape[d], modes[d]));
   }
   return stencils;
 }

@@ -15,17 +15,24 @@ enum class PadMode { zeros, reflect, replicate, circular };
 constexpr std::array<std::string_view, 4> pad_mode_names = {"zeros", "reflect", "replicate",
                                                             "circular"};
 
-PadMode pad_mode_of(const Params& params);
+// By dimension of a tensor with `ndim` of them, of which the op pads the last `padded`.
+using PadModes = std::vector<PadMode>;
+PadModes pad_modes_of(const Params& params, int ndim, int padded);
+bool has_only_zeros(const PadModes& modes);
 
 // Refuses, as PyTorch does, a mirror or a wrap that is wider than what it copies.
 void require_padding_fits(PadMode mode, Index width, Index extent, int dim);
 
 // The elements that `range`, which may overhang the dimension, is made from. Each is fetched once.
 Span fetched_span(Range range, Index extent, PadMode mode);
+// The same for several ranges.
+Span fetched_span(const Span& span, Index extent, PadMode mode);
 
-// For each dimension, where the elements of `box` lie in the block `fetched`.
+// Where the elements of `wanted`, which may overhang the dimension, lie in `fetched`.
+Stencil padding_stencil(const Span& wanted, const Span& fetched, Index extent, PadMode mode);
+// The same for each dimension, where what is wanted and what is fetched are equal or are ranges.
 std::vector<Stencil> padding_stencils(const Box& box, const View& fetched, const Dims& shape,
-                                      PadMode mode);
+                                      const PadModes& modes);
 
 // The stencils that carry a gradient back into `fetched`.
 std::vector<Stencil> transposed(std::vector<Stencil> stencils, const View& fetched);

@@ -1,32 +1,16 @@
 #include "plan/plan.hpp"
 
 #include "plan/builder.hpp"
+#include "plan/dtypes.hpp"
+#include "plan/fills.hpp"
 #include "plan/graph.hpp"
 #include "plan/op_info.hpp"
 
 namespace distop {
 namespace {
 
-void require_dtype_fits(const Plan& plan) {
-  const DType dtype = plan.source->dtype;
-  if (!is_integer(dtype)) return;
-  for (const Step& step : plan.steps) {
-    if (!step.request->op->takes_integers) {
-      fail(Code::unsupported, "dtype",
-           "{} needs a floating-point dtype: {} is for ops that only move or add data.",
-           step.request->op->name, name_of(dtype));
-    }
-  }
-  for (const Tensor& tensor : plan.tensors) {
-    const Reduce reduce = tensor.layout ? tensor.layout->reduce : Reduce::sum;
-    if (reduce == Reduce::avg || reduce == Reduce::logsumexp) {
-      fail(Code::unsupported, tensor.path + ".reduce", "{} needs a floating-point dtype.",
-           name_of(reduce));
-    }
-  }
-}
-
-// An input has a gradient unless it asks for none, or is used only where there is none.
+// An input has a gradient unless it asks for none, is no float, or is used only where there is
+// none.
 void mark_differentiable(Plan& plan) {
   if (!plan.source->backward) return;
   std::vector<bool> only_constant(plan.tensors.size());
@@ -38,37 +22,31 @@ void mark_differentiable(Plan& plan) {
     }
   }
   for (std::size_t t = 0; t < plan.source->inputs.size(); ++t) {
-    plan.tensors[t].differentiable = plan.source->inputs[t].requires_grad && !only_constant[t];
+    Tensor& input = plan.tensors[t];
+    input.differentiable =
+        input.request->requires_grad && !is_integer(input.dtype) && !only_constant[t];
   }
   for (const Step& step : plan.steps) {
     const bool flows = std::ranges::any_of(step.inputs, [&](const Use& use) {
       return use.differentiable && plan.tensors[use.tensor].differentiable;
     });
     for (const Use& use : step.outputs) {
-      plan.tensors[use.tensor].differentiable = flows && use.differentiable;
+      Tensor& output = plan.tensors[use.tensor];
+      output.differentiable = flows && use.differentiable && !is_integer(output.dtype);
     }
-  }
-}
-
-void choose_fill(Tensor& tensor, DType dtype) {
-  tensor.is_real = tensor.fill.kind == FillKind::normal;
-  if (tensor.request != nullptr && tensor.request->fill) tensor.fill = *tensor.request->fill;
-  if (is_integer(dtype) &&
-      (tensor.fill.kind == FillKind::normal || tensor.fill.kind == FillKind::uniform)) {
-    tensor.fill.kind = FillKind::wide_integer;
   }
 }
 
 void sum_gradient(Builder& builder, Tensor& tensor, const std::vector<ValueId>& parts) {
   if (!tensor.differentiable) return;
   if (parts.empty()) {
-    tensor.gradient = builder.value(tensor.gradient_layout);
+    tensor.gradient = builder.value(tensor.gradient_layout, tensor.gradient_dtype);
     builder.zero(fmt::format("d{0} is zero: {0} reaches no output", tensor.name), tensor.gradient);
     return;
   }
   tensor.gradient = parts[0];
   for (std::size_t i = 1; i < parts.size(); ++i) {
-    const ValueId sum = builder.value(tensor.gradient_layout);
+    const ValueId sum = builder.value(tensor.gradient_layout, tensor.gradient_dtype);
     builder.map("add up d" + tensor.name, Formula::add, sum, {tensor.gradient, parts[i]});
     tensor.gradient = sum;
   }
@@ -87,7 +65,7 @@ void add_backward(Builder& builder, const std::vector<Backward>& backwards) {
            "a partial gradient is a sum or an avg.");
     }
     if (tensor.role != Tensor::Role::output) continue;
-    tensor.incoming = builder.value(tensor.gradient_layout);
+    tensor.incoming = builder.value(tensor.gradient_layout, tensor.gradient_dtype);
     parts[t].push_back(tensor.incoming);
   }
   for (int s = static_cast<int>(plan.steps.size()) - 1; s >= 0; --s) {
@@ -114,13 +92,13 @@ Plan make_plan(const Case& source) {
   Plan plan;
   plan.source = &source;
   const std::vector<Placement> placements = place_steps(plan);
-  require_dtype_fits(plan);
+  settle_dtypes(plan, placements);
   mark_differentiable(plan);
 
   Builder builder(plan);
   for (Tensor& tensor : plan.tensors) {
-    choose_fill(tensor, source.dtype);
-    if (tensor.role == Tensor::Role::input) tensor.value = builder.value(tensor.layout);
+    if (tensor.role == Tensor::Role::input)
+      tensor.value = builder.value(tensor.layout, tensor.dtype);
   }
   std::vector<Backward> backwards;
   for (int s = 0; s < std::ssize(plan.steps); ++s) {
@@ -140,9 +118,7 @@ Plan make_plan(const Case& source) {
   add_backward(builder, backwards);
 
   for (Tensor& tensor : plan.tensors) {
-    // The members of a rank-wise tensor follow each other.
-    const Dims members = tensor.rankwise() ? Dims{tensor.layout->mesh.size()} : Dims{};
-    tensor.fill.shape = joined(members, tensor.layout->shape);
+    tensor.fill = fill_of(tensor);
     for (const ValueId value : {tensor.value, tensor.incoming, tensor.gradient}) {
       if (value != no_value) plan.values[value].kept = true;
     }

@@ -25,7 +25,7 @@ struct Value {
   bool kept = false;           // a tensor or a gradient, which no later stage may overwrite
 
   Dims shape_at(Index position) const {
-    const Dims shape = layout->block(position).shape;
+    const Dims shape = layout->local_shape(position);
     return depth == 0 ? shape : joined({depth}, shape);
   }
 };
@@ -76,11 +76,15 @@ struct Tensor {
   LayoutPtr layout;
   LayoutPtr gradient_layout;
   LayoutPtr in_op;
+  // None where a window would slide along a dimension that the tensor holds in pieces.
   std::optional<Reach> reach;
+  Dims halo_widths;  // how far an op's windows reach into other blocks; empty if it has none
   // Of a rank-wise tensor: its whole grid, which may include ranks that hold no block.
   std::optional<Mesh> grid;
-  Fill fill;            // an input's values, or an output's incoming gradient
-  bool is_real = true;  // whether the ops that read it take any number
+  DType dtype = DType::float32;
+  DType gradient_dtype = DType::float32;  // in which the ranks add up and hold its gradient
+  Domain domain;                          // of an input, as the ops that read it need
+  Fill fill;                              // an input's values, or an output's incoming gradient
   bool differentiable = false;
 
   ValueId value = no_value;
@@ -109,6 +113,7 @@ struct Step {
   const StepRequest* request = nullptr;
   std::vector<Use> inputs;
   std::vector<Use> outputs;
+  DType dtype = DType::float32;  // that of its operands, apart from indices and masks
   bool runs_backward = false;
   Index ranks_per_statistic = 1;  // that share a row's sum or maximum
 };

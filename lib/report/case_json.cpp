@@ -59,39 +59,76 @@ void add_mapping(Json& json, const Layout& layout) {
   if (!layout.partial.empty()) json["reduce"] = name_of(layout.reduce);
 }
 
-Json block_json(const Plan& plan, const Tensor& tensor, const Layout& layout, Index position) {
-  const Box box = layout.block(position);
+// A box has a `start`, and any other block its `pieces`, or if those are too many their `patterns`.
+void add_place(Json& json, const std::vector<Span>& spans, bool lists_pieces) {
+  const bool is_box = std::ranges::all_of(spans, &Span::is_range);
+  Json place = Json::array();
+  Json shape = Json::array();
+  for (const Span& span : spans) {
+    shape.push_back(span.held());
+    Json& entry = place.emplace_back(is_box ? Json(span.first()) : Json::array());
+    if (is_box) continue;
+    if (lists_pieces) {
+      span.for_each_range([&](Range range) { entry.push_back({range.start, range.stop}); });
+      continue;
+    }
+    for (const auto& [start, length, repeats, period] : span.patterns()) {
+      entry.push_back(
+          {{"start", start}, {"length", length}, {"repeats", repeats}, {"period", period}});
+    }
+  }
+  const char* in_pieces = lists_pieces ? "pieces" : "patterns";
+  json[is_box ? "start" : in_pieces] = std::move(place);
+  json["shape"] = std::move(shape);
+}
+
+Json block_json(const Plan& plan, const Tensor& tensor, const Layout& layout, Index position,
+                bool lists_pieces) {
   Json block = object_with_room(8);
   block["rank"] = layout.mesh.rank_at(position);
-  if (!tensor.rankwise() || !plan.steps[0].request->op->is_collective())
-    block["start"] = json_of(box.start);
-  block["shape"] = json_of(box.shape);
+  if (plan.steps[0].request->op->is_collective() && tensor.rankwise()) {
+    block["shape"] = json_of(layout.local_shape(position));
+    return block;
+  }
+  add_place(block, layout.held_at(position).spans(), lists_pieces);
   if (!tensor.rankwise()) block["part"] = layout.summand_at(position);
   if (!tensor.reach || &layout != tensor.layout.get()) return block;
   const Halo halo = halo_at(layout, *tensor.reach, position);
-  block["needs"] = json_of(halo.needs);
+  add_place(block["needs"], halo.needs.spans(), lists_pieces);
   block["halo"] = pairs_of(halo.before, halo.after);
   block["padding"] = pairs_of(halo.padding_before, halo.padding_after);
   Json sends = Json::array();
-  for (const Send& send : sends_at(tensor, position)) {
-    sends.push_back(
-        {{"to", send.to}, {"start", json_of(send.box.start)}, {"shape", json_of(send.box.shape)}});
-  }
+  for (const Send& send : sends_at(tensor, position))
+    add_place(sends.emplace_back(Json{{"to", send.to}}), send.spans, lists_pieces);
   block["sends"] = std::move(sends);
   return block;
 }
 
-Json layout_json(const Plan& plan, const Tensor& tensor, const Layout& layout,
+// Whether the blocks at `positions` have at most `most` pieces between them.
+bool has_few_pieces(const Layout& layout, const std::vector<Index>& positions, Index most) {
+  if (!layout.has_pieces()) return true;
+  for (const Index position : positions) {
+    for (const Span& span : layout.held_at(position).spans()) {
+      most -= span.is_range() ? 0 : span.count_ranges();
+      if (most < 0) return false;
+    }
+  }
+  return true;
+}
+
+Json layout_json(const Plan& plan, const Tensor& tensor, const Layout& layout, DType dtype,
                  const Detail& detail) {
-  Json json = object_with_room(8);
+  Json json = object_with_room(10);
+  const Mesh& grid = tensor.grid ? *tensor.grid : layout.mesh;
   if (tensor.grid) {
     json["rankwise"] = true;
-    json["mesh"] = json_of(tensor.grid->shape());
   } else {
     json["shape"] = json_of(layout.shape);
-    json["mesh"] = json_of(layout.mesh.shape());
-    add_mapping(json, layout);
   }
+  json["dtype"] = name_of(dtype);
+  json["mesh"] = json_of(grid.shape());
+  if (!grid.names().empty()) json["mesh_names"] = grid.names();
+  if (!tensor.grid) add_mapping(json, layout);
   if (!plan.source->chain && tensor.in_op && &layout == tensor.layout.get())
     add_mapping(json["in_op"], *tensor.in_op);
   const Mesh& mesh = layout.mesh;
@@ -99,16 +136,16 @@ Json layout_json(const Plan& plan, const Tensor& tensor, const Layout& layout,
   const bool all = !detail.only_rank && plan.world_size <= detail.most_ranks;
   if (detail.only_rank) ranks.insert(*detail.only_rank);
   if (!detail.blocks || (!all && ranks.empty())) return json;
-  Json blocks = Json::array();
-  if (all) {
-    for (Index n = 0; n < mesh.size(); ++n)
-      blocks.push_back(block_json(plan, tensor, layout, mesh.position_by_rank(n)));
-  } else {
-    for (const Index rank : ranks) {
-      if (const auto position = mesh.position_of(rank))
-        blocks.push_back(block_json(plan, tensor, layout, *position));
-    }
+  std::vector<Index> positions;
+  for (Index n = 0; all && n < mesh.size(); ++n) positions.push_back(mesh.position_by_rank(n));
+  for (const Index rank : ranks) {
+    const auto position = mesh.position_of(rank);
+    if (position && !all) positions.push_back(*position);
   }
+  const bool lists_pieces = has_few_pieces(layout, positions, detail.most_pieces);
+  Json blocks = Json::array();
+  for (const Index position : positions)
+    blocks.push_back(block_json(plan, tensor, layout, position, lists_pieces));
   json["blocks"] = std::move(blocks);
   return json;
 }
@@ -187,7 +224,9 @@ void add_planning(Json& json, const Plan& plan, const Rates& rates) {
                   {"idle_ranks", costs.idle_ranks}};
   json["estimate"] = {{"forward_ms", 1e3 * estimated_seconds(plan, plan.forward, rates)},
                       {"backward_ms", 1e3 * estimated_seconds(plan, plan.backward, rates)}};
-  json["warnings"] = warnings_of(plan, costs);
+  Words warnings = plan.source->warnings;
+  for (std::string& warning : warnings_of(plan, costs)) warnings.push_back(std::move(warning));
+  json["warnings"] = warnings;
 }
 
 // [from, to, bytes] for each pair of ranks, over both passes.
@@ -201,7 +240,7 @@ Json traffic_matrix(const Plan& plan) {
         moving->move.for_each_incoming(position, [&](const Transfer& t) {
           if (t.from_rank != t.to_rank)
             bytes[{t.from_rank, t.to_rank}] +=
-                volume(t.shape) * size_of(plan.values[moving->from].dtype);
+                t.elements() * size_of(plan.values[moving->from].dtype);
         });
       }
     }
@@ -214,7 +253,7 @@ Json traffic_matrix(const Plan& plan) {
 }  // namespace
 
 Json case_json(const Outcome& outcome, const Detail& detail) {
-  Json json = object_with_room(24);
+  Json json = object_with_room(26);
   json["name"] = outcome.entry.name;
   json["op"] = outcome.op_name();
   if (!outcome.entry.file.empty()) json["file"] = outcome.entry.file;
@@ -238,14 +277,18 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
   if (!outcome.unmet.empty()) json["unmet"] = outcome.unmet;
   if (!outcome.repro.empty()) json["repro"] = outcome.repro;
   if (!outcome.dump.empty()) json["dump"] = outcome.dump;
+  if (outcome.source && !outcome.source->warnings.empty())
+    json["warnings"] = outcome.source->warnings;
   if (!outcome.plan) return json;
 
   const Plan& plan = *outcome.plan;
   Json tensors = object_with_room(plan.tensors.size());
   for (const Tensor& tensor : plan.tensors) {
-    Json entry = layout_json(plan, tensor, *tensor.layout, detail);
-    if (tensor.differentiable && tensor.request != nullptr && tensor.request->grad) {
-      entry["grad"] = layout_json(plan, tensor, *tensor.gradient_layout, detail);
+    Json entry = layout_json(plan, tensor, *tensor.layout, tensor.dtype, detail);
+    const TensorRequest* stated = tensor.request;
+    if (tensor.differentiable && stated != nullptr && (stated->grad || stated->grad_dtype)) {
+      entry["grad"] =
+          layout_json(plan, tensor, *tensor.gradient_layout, tensor.gradient_dtype, detail);
     }
     tensors[tensor.name] = std::move(entry);
   }

@@ -11,8 +11,9 @@ struct Detail {
   std::optional<Index> only_rank;
   std::vector<Index> also_ranks;  // listed even above the limit
   Index most_ranks = 4096;
-  bool planning = false;  // adds the stages, the load and the warnings
-  bool pictures = false;  // adds what only the HTML page draws
+  Index most_pieces = 1 << 22;  // of a tensor; beyond that, their patterns are listed
+  bool planning = false;        // adds the stages, the load and the warnings
+  bool pictures = false;        // adds what only the HTML page draws
   Rates rates;
 };
 

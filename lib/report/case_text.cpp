@@ -11,6 +11,8 @@ void add_check(const Check& check, Words& lines) {
   if (check.kind == Check::Kind::adjoint) {
     lines.push_back(fmt::format("{}: residual {:.2e}, tolerance {:.2e}", what, check.residual,
                                 check.tolerance));
+  } else if (!check.aspect.empty() && !check.diagnosis.empty()) {
+    lines.push_back(what + ":");
   } else if (check.whole && check.mismatches == 0) {
     const auto [size, bias] = *check.whole;
     lines.push_back(what + ": each element is within its bound, but the tensor as a whole is not");
@@ -64,6 +66,17 @@ std::string error_text(const std::vector<Check>& checks) {
   return fmt::format("  error {:.0f}% of tolerance  resolution {:.1e}", 100 * share, resolution);
 }
 
+std::string_view dtype_text(const Plan& plan) {
+  std::optional<DType> common;
+  for (const Step& step : plan.steps) {
+    for (const DType dtype : {step.dtype, plan.tensors[step.outputs[0].tensor].dtype}) {
+      if (common.value_or(dtype) != dtype) return "mixed";
+      common = dtype;
+    }
+  }
+  return name_of(common.value_or(plan.source->dtype));
+}
+
 std::string adjoint_text(const std::vector<Check>& checks) {
   std::optional<double> residual;
   for (const Check& check : checks) {
@@ -88,9 +101,8 @@ std::string summary_text(const Outcome& outcome) {
                        outcome.status == Status::passed ? ", as expected" : "");
   }
   if (!outcome.plan) return "";
-  std::string text =
-      fmt::format("{:<14} {:<8} {:>8}", outcome.op_name(), name_of(outcome.source->dtype),
-                  counted(outcome.plan->world_size, "rank"));
+  std::string text = fmt::format("{:<14} {:<8} {:>8}", outcome.op_name(), dtype_text(*outcome.plan),
+                                 counted(outcome.plan->world_size, "rank"));
   if (!outcome.verdict) return text;
   text += error_text(outcome.verdict->checks) + adjoint_text(outcome.verdict->checks);
   if (outcome.status == Status::passed && !outcome.failed_kinds().empty())
@@ -145,7 +157,7 @@ std::string blocks_text(const Snapshot& snapshot, std::optional<Index> only_rank
     if (only_rank && *only_rank != mesh.rank_at(position)) continue;
     const Array& block = (*snapshot.blocks)[position];
     text += fmt::format("{} on rank {}: {}\n", snapshot.name, mesh.rank_at(position),
-                        to_text(snapshot.layout->block(position)));
+                        to_text(snapshot.layout->held_at(position)));
     const Index row = block.shape.empty() ? 1 : block.shape.back();
     for (Index i = 0; i < block.size(); ++i) {
       const double value = block.values[i];

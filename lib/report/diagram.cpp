@@ -5,6 +5,18 @@ namespace {
 
 constexpr Index widest_strip = 64;
 
+char mark_of(const Span& held, const Span& needed, Range cell, Index extent) {
+  const Range inside = clip(cell, {0, extent});
+  const Index read = needed.count_within(cell);
+  const Index read_inside = needed.count_within(inside);
+  Index own = read_inside;  // of those; a dimension in pieces has no halo
+  if (held.is_range()) own = needed.count_within(clip(inside, held.range()));
+  if (read_inside > own) return '+';
+  if (read > read_inside) return 'o';
+  if (held.count_within(cell) > 0) return read == 0 ? '-' : '#';
+  return inside.empty() ? ' ' : '.';
+}
+
 // One row for each part of a dimension: what it holds, and what it reads beyond that.
 std::string strips(const Tensor& tensor, int d) {
   const Index extent = tensor.layout->shape[d];
@@ -13,22 +25,14 @@ std::string strips(const Tensor& tensor, int d) {
   if (needs.size() != blocks.size()) return "";
   Range all{0, extent};
   for (const Span& need : needs)
-    all = {std::min(all.start, need.start), std::max(all.stop, need.range().stop)};
+    all = {std::min(all.start, need.hull().start), std::max(all.stop, need.hull().stop)};
   const Index scale = std::max<Index>(ceil_div(all.length(), widest_strip), 1);
   std::string text = fmt::format("    dim {}: # held, + halo, o padding, - held but not read{}\n",
                                  d, scale > 1 ? fmt::format("; {} to a mark", scale) : "");
   for (std::size_t part = 0; part < blocks.size(); ++part) {
     text += fmt::format("      part {:<2} ", part);
     for (Index at = all.start; at < all.stop; at += scale) {
-      const Range cell{at, at + scale};
-      const Range read = clip(needs[part].range(), cell);
-      const Range held = clip(blocks[part].range(), cell);
-      const Range inside = clip(read, {0, extent});
-      char mark = clip(cell, {0, extent}).empty() ? ' ' : '.';
-      if (!held.empty()) mark = read.empty() ? '-' : '#';
-      if (inside.length() < read.length()) mark = 'o';
-      if (inside.length() > clip(inside, held).length()) mark = '+';
-      text += mark;
+      text += mark_of(blocks[part], needs[part], {at, at + scale}, extent);
     }
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';
@@ -46,21 +50,22 @@ std::string grid(const Layout& layout, int rows, int columns) {
             layout.mesh.place(across.axes, at)]
         .push_back(std::to_string(layout.mesh.rank_at(position)));
   }
-  const auto label = [](const Span& span) {
-    return fmt::format("{}:{}", span.start, span.range().stop);
-  };
-  std::size_t width = label(across.spans.back()).size();
+  std::size_t width = 0;
+  for (const Span& span : across.spans) width = std::max(width, to_text(span).size());
+  std::size_t margin = 14;
+  for (const Span& span : down.spans) margin = std::max(margin, to_text(span).size());
   for (const Words& ranks : holders) width = std::max(width, join(ranks, ",").size());
-  std::string text = fmt::format("    {:>14}  ", fmt::format("dim {} \\ dim {}", rows, columns));
-  std::string rule = std::string(19, ' ') + "+";
+  std::string text =
+      fmt::format("    {:>{}}  ", fmt::format("dim {} \\ dim {}", rows, columns), margin);
+  std::string rule = std::string(margin + 5, ' ') + "+";
   for (const Span& span : across.spans) {
-    text += fmt::format(" {:^{}}  ", label(span), width);
+    text += fmt::format(" {:^{}}  ", to_text(span), width);
     rule += std::string(width + 2, '-') + "+";
   }
   text.erase(text.find_last_not_of(' ') + 1);
   text += "\n" + rule + "\n";
   for (std::size_t row = 0; row < down.spans.size(); ++row) {
-    text += fmt::format("    {:>14} |", label(down.spans[row]));
+    text += fmt::format("    {:>{}} |", to_text(down.spans[row]), margin);
     for (std::size_t column = 0; column < across.spans.size(); ++column) {
       text +=
           fmt::format(" {:^{}} |", join(holders[row * across.spans.size() + column], ","), width);

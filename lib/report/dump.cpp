@@ -47,14 +47,14 @@ void begin_dump(const std::string& folder) {
   }
 }
 
-void dump_tensor(const std::string& folder, const Snapshot& snapshot, DType dtype) {
+void dump_tensor(const std::string& folder, const Snapshot& snapshot) {
   const Mesh& mesh = snapshot.layout->mesh;
   for (Index position = 0; position < mesh.size(); ++position) {
     write_npy(folder + "/" + block_file(snapshot.name, mesh.rank_at(position)),
-              (*snapshot.blocks)[position], dtype);
+              (*snapshot.blocks)[position], snapshot.dtype);
   }
   if (snapshot.whole != nullptr)
-    write_npy(folder + "/" + snapshot.name + ".npy", *snapshot.whole, dtype);
+    write_npy(folder + "/" + snapshot.name + ".npy", *snapshot.whole, snapshot.dtype);
 }
 
 void dump_report(const Outcome& outcome) {

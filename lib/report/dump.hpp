@@ -7,7 +7,7 @@ namespace distop {
 
 // Makes the folder, and removes the arrays of an earlier dump. `results/` stays as it is.
 void begin_dump(const std::string& folder);
-void dump_tensor(const std::string& folder, const Snapshot& snapshot, DType dtype);
+void dump_tensor(const std::string& folder, const Snapshot& snapshot);
 void dump_report(const Outcome& outcome);
 
 // The cases that were dumped under `dumps`, as scenario documents.

@@ -139,6 +139,7 @@ Format html_format(const Detail& detail) {
     Detail own = detail;
     own.pictures = true;
     own.most_ranks = 512;
+    own.most_pieces = 4096;
     Json json = case_json(outcome, own);
     json["lines"] = failure_lines(outcome);
     for (const std::string& line : inconclusive_lines(outcome)) json["lines"].push_back(line);

@@ -21,17 +21,17 @@ std::string widths_text(const char* label, const Dims& before, const Dims& after
 
 std::string rank_text(const Tensor& tensor, Index position) {
   const Layout& layout = *tensor.layout;
-  const Box block = layout.block(position);
+  const Block block = layout.held_at(position);
   std::string text = fmt::format("    rank {}: {} shape {}", layout.mesh.rank_at(position),
-                                 to_text(block), to_text(block.shape));
+                                 to_text(block), to_text(block.shape()));
   if (layout.summands() > 1) text += fmt::format("  summand {}", layout.summand_at(position));
   if (!tensor.reach) return text + "\n";
   const Halo halo = halo_at(layout, *tensor.reach, position);
-  text += volume(halo.needs.shape) == 0 ? "  needs nothing" : "  needs " + to_text(halo.needs);
+  text += halo.needs.size() == 0 ? "  needs nothing" : "  needs " + to_text(halo.needs);
   text += widths_text("halo", halo.before, halo.after) +
           widths_text("of it padding", halo.padding_before, halo.padding_after) + "\n";
   for (const Send& send : sends_at(tensor, position)) {
-    text += fmt::format("      sends {} to rank {}\n", to_text(send.box), send.to);
+    text += fmt::format("      sends {} to rank {}\n", to_text(send.spans), send.to);
   }
   return text;
 }
@@ -43,7 +43,7 @@ std::string groups_text(const Tensor& tensor) {
   std::vector<Index> key;
   for (Index n = 0; n < layout.mesh.size(); ++n) {
     const Index position = layout.mesh.position_by_rank(n);
-    const Dims shape = layout.block(position).shape;
+    const Dims shape = layout.local_shape(position);
     key.assign(shape.begin(), shape.end());
     if (tensor.reach) {
       const Halo halo = halo_at(layout, *tensor.reach, position);
@@ -61,7 +61,7 @@ std::string groups_text(const Tensor& tensor) {
   for (std::size_t i = 0; i < std::min(sorted.size(), most_groups); ++i) {
     const auto [count, position] = sorted[i];
     text += fmt::format("    {} like rank {}: shape {}", counted(count, "rank"),
-                        layout.mesh.rank_at(position), to_text(layout.block(position).shape));
+                        layout.mesh.rank_at(position), to_text(layout.local_shape(position)));
     if (tensor.reach) {
       const Halo halo = halo_at(layout, *tensor.reach, position);
       text += widths_text("halo", halo.before, halo.after);
@@ -74,12 +74,22 @@ std::string groups_text(const Tensor& tensor) {
   return text;
 }
 
-std::string tensor_text(const Tensor& tensor, std::optional<Index> only_rank) {
+// Only what differs from the case's dtype is said.
+std::string dtypes_text(const Plan& plan, const Tensor& tensor) {
+  std::string text;
+  if (tensor.dtype != plan.source->dtype) text += fmt::format("; {}", name_of(tensor.dtype));
+  if (tensor.differentiable && tensor.gradient_dtype != tensor.dtype)
+    text += fmt::format("; {} in {}", tensor.gradient_name(), name_of(tensor.gradient_dtype));
+  return text;
+}
+
+std::string tensor_text(const Plan& plan, const Tensor& tensor, std::optional<Index> only_rank) {
   const Layout& layout = *tensor.layout;
   std::string text =
       tensor.grid
-          ? fmt::format("  {}: rank-wise on grid {}\n", tensor.name, to_text(tensor.grid->shape()))
-          : fmt::format("  {} {} on {}\n", tensor.name, to_text(layout.shape), to_text(layout));
+          ? fmt::format("  {}: rank-wise on grid {}", tensor.name, to_text(*tensor.grid))
+          : fmt::format("  {} {} on {}", tensor.name, to_text(layout.shape), to_text(layout));
+  text += dtypes_text(plan, tensor) + "\n";
   if (only_rank) {
     const auto position = layout.mesh.position_of(*only_rank);
     return text + (position ? rank_text(tensor, *position)
@@ -132,7 +142,7 @@ std::string pass_text(const Plan& plan, const char* name, const std::vector<Stag
 
 std::string plan_text(const Plan& plan, const Detail& detail) {
   std::string text;
-  for (const Tensor& tensor : plan.tensors) text += tensor_text(tensor, detail.only_rank);
+  for (const Tensor& tensor : plan.tensors) text += tensor_text(plan, tensor, detail.only_rank);
   text += pass_text(plan, "forward", plan.forward);
   if (!plan.backward.empty()) text += pass_text(plan, "backward", plan.backward);
   const RankCosts costs = rank_costs_of(plan);

@@ -60,7 +60,7 @@ void ReportedBatch::observe(Outcome& outcome, const Snapshot& snapshot) {
   const std::string folder = dump_folder(options_.dump, outcome.entry.name);
   if (outcome.dump.empty()) begin_dump(folder);
   outcome.dump = folder;
-  dump_tensor(folder, snapshot, outcome.source->dtype);
+  dump_tensor(folder, snapshot);
 }
 
 Outcome ReportedBatch::attempt(Entry entry, const Words& source, bool observed) {

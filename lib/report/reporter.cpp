@@ -108,6 +108,15 @@ void Reporter::show(const Outcome& outcome) {
   }
 }
 
+// Each once, since a sweep repeats them.
+void Reporter::show_warnings(const Outcome& outcome) {
+  if (!outcome.source) return;
+  for (const std::string& warning : outcome.source->warnings) {
+    if (warned_.insert(outcome.entry.file + warning).second)
+      complain(fmt::format("distop: warning: case \"{}\": {}", outcome.entry.name, warning));
+  }
+}
+
 void Reporter::show_progress() {
   const double now = now_in_seconds();
   if (!shows_progress_ || now < next_progress_ || totals_.cases() == 0) return;
@@ -131,6 +140,7 @@ void Reporter::add(const Outcome& outcome) {
   exit_status_ = std::max(exit_status_, outcome.exit_status());
   current_ = nullptr;
   show(outcome);
+  show_warnings(outcome);
 }
 
 void Reporter::save(const File& file) const {

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "report/formats.hpp"
@@ -46,6 +47,7 @@ class Reporter {
 
   void save(const File& file) const;
   void show(const Outcome& outcome);
+  void show_warnings(const Outcome& outcome);
   void show_progress();
   void write(const std::string& text);
   std::string painted(Status status, std::string_view text) const;
@@ -65,6 +67,7 @@ class Reporter {
   Index saved_cases_ = 0;
   std::function<Outcome(const Error&)> current_;
   Words recap_;
+  std::set<std::string> warned_;
   int exit_status_ = 0;
   bool finished_ = false;
 };

@@ -12,6 +12,17 @@ std::size_t count_packed(const std::vector<Index>& offsets) {
   return offsets.size() - std::ranges::count(offsets, -1);
 }
 
+// One end of a transfer, from its first box. Each repeat is one more dimension.
+View repeated(View box, const Transfer& transfer, Index Transfer::Repeat::*step) {
+  for (auto repeat = transfer.repeats.rbegin(); repeat != transfer.repeats.rend(); ++repeat) {
+    const Index stride = box.strides[repeat->dim];
+    box = box.with_dim(repeat->dim);
+    box.shape[repeat->dim] = repeat->count;
+    box.strides[repeat->dim] = stride * ((*repeat).*step);
+  }
+  return box;
+}
+
 class Binder {
  public:
   Binder(const Plan& plan, const Stage& stage, const Storage& storage, const World& world,
@@ -35,6 +46,7 @@ class Binder {
         world_.owns(fault_->transfer.to_rank)) {
       Transfer first = fault_->transfer;
       first.shape = Dims::filled(first.shape.size(), 1);
+      first.repeats.clear();
       bound_.spoiled = target(first);
     }
     return std::move(bound_);
@@ -42,13 +54,15 @@ class Binder {
 
  private:
   View source(const Transfer& transfer) const {
-    return storage_.find(stage_.from, transfer.from_rank)
-        ->view.part(transfer.from_offset, transfer.shape);
+    const View& block = storage_.find(stage_.from, transfer.from_rank)->view;
+    return repeated(block.part(transfer.from_offset, transfer.shape), transfer,
+                    &Transfer::Repeat::from_step);
   }
   View target(const Transfer& transfer) const {
     const View& block = storage_.find(stage_.to, transfer.to_rank)->view;
-    return (stacks_ ? block.without_dim(0, transfer.summand) : block)
-        .part(transfer.to_offset, transfer.shape);
+    const View summand = stacks_ ? block.without_dim(0, transfer.summand) : block;
+    return repeated(summand.part(transfer.to_offset, transfer.shape), transfer,
+                    &Transfer::Repeat::to_step);
   }
 
   Move::Visit collect_into(std::vector<Transfer>& transfers) const {
@@ -75,7 +89,7 @@ class Binder {
       bound_.partners.push_back(sending ? std::pair(first.from_rank, first.to_rank)
                                         : std::pair(first.to_rank, first.from_rank));
       Index elements = 0;
-      for (const std::size_t i : members) elements += volume(transfers[i].shape);
+      for (const std::size_t i : members) elements += transfers[i].elements();
       const View view = sending ? source(first) : target(first);
       auto& messages = sending ? bound_.messages.sends : bound_.messages.receives;
       // What is added must land somewhere else first.
@@ -89,7 +103,7 @@ class Binder {
           {.peer = peer, .block = View::dense(nullptr, dtype_, {elements}), .offset = end});
       for (const std::size_t i : members) {
         offsets[i] = end;
-        end += volume(transfers[i].shape) * size_of(dtype_);
+        end += transfers[i].elements() * size_of(dtype_);
       }
       bound_.messages.mailbox_bytes = ceil_div(end, alignment) * alignment;
     }
@@ -119,7 +133,7 @@ class Binder {
     for (const Transfer& transfer : transfers) {
       if (transfer.from_rank == transfer.to_rank) continue;
       senders.push_back(transfer.from_rank);
-      bound_.arrivals.bytes += static_cast<double>(volume(transfer.shape) * size_of(dtype_));
+      bound_.arrivals.bytes += static_cast<double>(transfer.elements() * size_of(dtype_));
     }
     std::ranges::sort(senders);
     bound_.arrivals.messages += std::unique(senders.begin(), senders.end()) - senders.begin();
@@ -147,8 +161,8 @@ class Binder {
     for (std::size_t i = 0; i < transfers.size(); ++i) {
       const Transfer& transfer = transfers[i];
       if (offsets[i] >= 0) {
-        bound_.late.push_back(
-            {View::dense(nullptr, dtype_, transfer.shape), target(transfer), offsets[i]});
+        const View to = target(transfer);
+        bound_.late.push_back({View::dense(nullptr, dtype_, to.shape), to, offsets[i]});
       } else if (world_.owns(transfer.from_rank) && !is_in_place(transfer)) {
         auto& copies = bound_.adds ? bound_.late : bound_.early;
         copies.push_back({source(transfer), target(transfer)});

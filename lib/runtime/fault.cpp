@@ -5,9 +5,9 @@ namespace {
 
 // The transfer read one element off, along the last dimension that allows it. Where it is its
 // sender's whole block, the block turns round.
-std::vector<Transfer> shifted(const Move& move, const Transfer& transfer) {
+std::vector<Transfer> shifted_box(const Move& move, const Transfer& transfer) {
   const Layout& from = move.from();
-  const Dims room = from.block(from.mesh.position_of(transfer.from_rank).value_or(0)).shape;
+  const Dims room = from.local_shape(from.mesh.position_of(transfer.from_rank).value_or(0));
   for (int d = room.size() - 1; d >= 0; --d) {
     if (room[d] < 2) continue;
     Transfer most = transfer;
@@ -25,14 +25,30 @@ std::vector<Transfer> shifted(const Move& move, const Transfer& transfer) {
   return {};
 }
 
+// Only the first box is shifted, and its repeats follow as they are.
+std::vector<Transfer> shifted(const Move& move, Transfer transfer) {
+  std::vector<Transfer> later;
+  while (!transfer.repeats.empty()) {
+    Transfer& rest = later.emplace_back(transfer);
+    Transfer::Repeat& repeat = rest.repeats.front();
+    --repeat.count;
+    rest.from_offset[repeat.dim] += repeat.from_step;
+    rest.to_offset[repeat.dim] += repeat.to_step;
+    transfer.repeats.erase(transfer.repeats.begin());
+  }
+  std::vector<Transfer> parts = shifted_box(move, transfer);
+  if (!parts.empty()) parts.insert(parts.end(), later.begin(), later.end());
+  return parts;
+}
+
 }  // namespace
 
 std::optional<Fault> place_fault(const Plan& plan, FaultKind kind) {
-  if (kind == FaultKind::nan && is_integer(plan.source->dtype)) return std::nullopt;
   for (const auto* pass : {&plan.forward, &plan.backward}) {
     for (const Stage& stage : *pass) {
       const auto* moving = std::get_if<MoveStage>(&stage.action);
       if (moving == nullptr) continue;
+      if (kind == FaultKind::nan && is_integer(plan.values[moving->from].dtype)) continue;
       const Move& move = moving->move;
       const bool adds_back =
           pass == &plan.backward && move.combines() && plan.values[moving->to].depth == 0;

@@ -10,10 +10,10 @@ std::vector<LocalBlock> local_blocks(const Value& value, const World& world) {
   std::vector<LocalBlock> blocks;
   blocks.reserve(ceil_div(mesh.size(), world.size()));
   const auto add = [&](Index position) {
-    const Box box =
-        value.depth == 0 ? value.layout->block(position) : whole_box(value.shape_at(position));
-    View view = View::dense(nullptr, value.dtype, box.shape);
-    view.origin = box.start;
+    const Block block = value.depth == 0 ? value.layout->held_at(position)
+                                         : Block(whole_box(value.shape_at(position)));
+    View view = View::dense(nullptr, value.dtype, block.shape());
+    view.origin = block.origin();
     blocks.push_back({mesh.rank_at(position), position, view});
   };
   if (mesh.size() <= mesh.highest_rank() / world.size()) {
@@ -28,9 +28,9 @@ std::vector<LocalBlock> local_blocks(const Value& value, const World& world) {
   return blocks;
 }
 
-bool is_tiled(const Layout& layout) {
+bool is_disjoint(const Layout& layout) {
   for (int d = 0; d < layout.shape.size(); ++d) {
-    if (!is_tiling(layout.cuts[d], layout.shape[d])) return false;
+    if (!coverage_of(layout.cuts[d], layout.shape[d]).is_exact()) return false;
   }
   return true;
 }
@@ -69,13 +69,13 @@ void share_memory(const Plan& plan, const MoveStage& stage, const Storage& stora
     return;
   }
   const Move& move = stage.move;
-  if (move.combines() && !is_tiled(*to.layout)) return;
+  if (move.combines() && !is_disjoint(*to.layout)) return;
   const std::vector<LocalBlock>& targets = storage.blocks(stage.to);
   for (std::size_t i = 0; i < targets.size(); ++i) {
     const LocalBlock& target = targets[i];
     const LocalBlock* source = storage.find(stage.from, target.rank);
-    if (source == nullptr || !from.layout->is_plain(source->position) ||
-        !to.layout->is_plain(target.position)) {
+    if (source == nullptr || !from.layout->held_at(source->position).is_box() ||
+        !to.layout->held_at(target.position).is_box()) {
       continue;
     }
     Alias& of_source = aliases[stage.from][source - storage.blocks(stage.from).data()];

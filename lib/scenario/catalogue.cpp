@@ -48,6 +48,22 @@ std::string short_label(const std::string& path, const Words& all) {
              : path;
 }
 
+// Merging leaves keys in the order of the defaults. In a mesh that order is the layout, so a case
+// that names all of a mesh's axes keeps its own.
+void keep_order_of_axes(Json& merged, const Json& own) {
+  for (const auto& member : own.items()) {
+    if (!member.value().is_object() || !merged.contains(member.key())) continue;
+    Json& other = merged[member.key()];
+    keep_order_of_axes(other, member.value());
+    if (member.key() != "mesh") continue;
+    Json in_order = Json::object();
+    for (const auto& axis : member.value().items()) {
+      if (other.contains(axis.key())) in_order[axis.key()] = other[axis.key()];
+    }
+    if (in_order.size() == other.size()) other = std::move(in_order);
+  }
+}
+
 void make_unique(Words& names) {
   std::unordered_set<std::string_view> taken;
   std::unordered_map<std::string, Index> repeats;
@@ -145,6 +161,7 @@ void Catalogue::add_document(const Document& document) {
     try {
       cases[i].members();
       entry.json.merge_patch(cases[i].json());
+      keep_order_of_axes(entry.json, cases[i].json());
       apply_overrides(entry.json);
     } catch (const Error& error) {
       entry.error = error;

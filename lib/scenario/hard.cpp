@@ -21,15 +21,18 @@ bool can_be_masked(const Plan& plan, int input) {
   return true;
 }
 
-// A file, or a number beside the first input, is there for a reason: it is a mask or a scale.
+// A file, stated values, or a number beside the first input, is there for a reason: it is a mask or
+// a scale.
 std::vector<int> takers_of(const Plan& plan, FillKind kind) {
   std::vector<int> takers;
-  if (is_integer(plan.source->dtype) && kind != FillKind::integer) return takers;
   for (int input = 0; input < std::ssize(plan.source->inputs); ++input) {
     const Tensor& tensor = plan.tensors[input];
     const FillKind own = tensor.fill.kind;
     const bool is_first = input == plan.steps[0].inputs[0].tensor;
-    if (!tensor.is_real || own == FillKind::file || (own == FillKind::number && !is_first))
+    const bool is_stated = own == FillKind::file || own == FillKind::values;
+    if (tensor.domain.kind != Domain::real || is_stated || (own == FillKind::number && !is_first))
+      continue;
+    if (tensor.dtype == DType::boolean || (is_integer(tensor.dtype) && kind != FillKind::integer))
       continue;
     // Two masks could leave nothing of a row.
     if (kind == FillKind::masked && (!takers.empty() || !can_be_masked(plan, input))) continue;

@@ -10,11 +10,12 @@ namespace {
 // Other spellings of enumerated values.
 const std::map<std::string, std::string>& spellings() {
   static const std::map<std::string, std::string> table = {
-      {"fp32", "float32"},      {"f32", "float32"},      {"float", "float32"},  {"fp64", "float64"},
-      {"f64", "float64"},       {"double", "float64"},   {"fp16", "float16"},   {"f16", "float16"},
-      {"half", "float16"},      {"bf16", "bfloat16"},    {"int", "int32"},      {"long", "int64"},
-      {"bilinear", "linear"},   {"trilinear", "linear"}, {"constant", "zeros"}, {"zero", "zeros"},
-      {"periodic", "circular"}, {"mean", "avg"},         {"amax", "max"},       {"amin", "min"}};
+      {"fp32", "float32"}, {"f32", "float32"},       {"float", "float32"},    {"fp64", "float64"},
+      {"f64", "float64"},  {"double", "float64"},    {"fp16", "float16"},     {"f16", "float16"},
+      {"half", "float16"}, {"bf16", "bfloat16"},     {"int", "int32"},        {"long", "int64"},
+      {"boolean", "bool"}, {"bilinear", "linear"},   {"trilinear", "linear"}, {"constant", "zeros"},
+      {"zero", "zeros"},   {"periodic", "circular"}, {"mean", "avg"},         {"amax", "max"},
+      {"amin", "min"}};
   return table;
 }
 

@@ -12,11 +12,13 @@ std::string kind_text(const ParamInfo& param) {
     case ParamKind::real: return "number";
     case ParamKind::axis: return "axis";
     case ParamKind::axes: return "axis or list";
+    case ParamKind::mesh_axes: return "mesh axis or list, by number or name";
     case ParamKind::integers: return "integer or list";
     case ParamKind::reals: return "number or list";
     case ParamKind::widths: return "[before, after] list";
     case ParamKind::padding: return "integer, list, [before, after] list, " + join(param.choices);
     case ParamKind::choice: return join(param.choices, " | ");
+    case ParamKind::choices: return join(param.choices, " | ") + ", or a list of those";
   }
   DISTOP_UNREACHABLE();
 }
@@ -39,7 +41,8 @@ Json object_of(const Words& keys, const Json& types) {
 }
 
 Json param_schema(const ParamInfo& param) {
-  Json number = param.least < 0 || param.kind == ParamKind::axis || param.kind == ParamKind::axes
+  Json number = param.least < 0 || param.kind == ParamKind::axis || param.kind == ParamKind::axes ||
+                        param.kind == ParamKind::mesh_axes
                     ? typed("integer")
                     : integer_from(static_cast<Index>(param.least));
   switch (param.kind) {
@@ -52,6 +55,8 @@ Json param_schema(const ParamInfo& param) {
     case ParamKind::padding:
       return any_of({one_or_list(one_or_list(number)), word_of(param.choices)});
     case ParamKind::choice: return word_of(param.choices);
+    case ParamKind::choices: return one_or_list(word_of(param.choices));
+    case ParamKind::mesh_axes: return one_or_list(any_of({number, typed("string")}));
     case ParamKind::axes:
     case ParamKind::integers: return one_or_list(number);
   }
@@ -122,23 +127,30 @@ Json scenario_schema() {
   const auto by_name = [](const char* kind) {
     return Json{{"type", "object"}, {"additionalProperties", any_of({ref(kind), typed("null")})}};
   };
+  const Json named_axes = {{"type", "object"},
+                           {"additionalProperties", any_of({integer_from(1), typed("null")})}};
+  const Json axis = any_of({integer_from(0), text});
+  const Json axes_by_dim = list_of(any_of({one_or_list(axis), {{"enum", {-1, nullptr}}}}));
+  const Json split = word_of({"balanced", "chunk", "zigzag", "cyclic", "cyclic(2)", "strided(2)"});
   const Json types = {
       {"partition", list_of(integer_from(1))},
-      {"mesh", list_of(integer_from(1))},
+      {"mesh", any_of({list_of(integer_from(1)), named_axes})},
       {"ranks",
        any_of({list_of(integer_from(0)), object_of({"start"}, {{"start", integer_from(0)}})})},
-      {"dims_mapping", list_of(one_or_list(integer_from(-1)))},
-      {"partial", one_or_list(integer_from(0))},
-      {"placements", list_of(text)},
+      {"dims_mapping", axes_by_dim},
+      {"spec", any_of({axes_by_dim, text})},
+      {"partial", one_or_list(axis)},
+      {"placements", one_or_list(text)},
       {"reduce", word_of(words_of(reduce_names))},
-      {"split", word_of(words_of(split_names))},
+      {"split", any_of({split, list_of(any_of({split, typed("null")}))})},
       {"sizes", list_of(any_of({list_of(integer_from(0)), typed("null")}))},
       {"allow_empty", typed("boolean")},
       {"shape", shape},
       {"local_shape", shape},
-      {"fill", any_of({typed("number"), word_of(words_of(fill_names))})},
+      {"fill", any_of({typed("number"), typed("boolean"), word_of(words_of(fill_names))})},
       {"file", text},
-      {"grad", ref("layout")},
+      {"values", ref("values")},
+      {"grad", ref("grad")},
       {"requires_grad", typed("boolean")},
       {"name", text},
       {"op", word_of(ops)},
@@ -169,6 +181,11 @@ Json scenario_schema() {
       {"layout", object_of(layout_keys, types)}, {"input", object_of(input_keys, types)},
       {"output", object_of(output_keys, types)}, {"params_by_op", {{"allOf", params_by_op()}}},
       {"step", object_of(step_keys, types)},     {"valid_case", object_of(case_keys, types)}};
+  definitions["grad"] = object_of(grad_keys, types);
+  definitions["values"] = any_of({typed("number"),
+                                  typed("boolean"),
+                                  {{"enum", {"inf", "-inf", "nan"}}},
+                                  list_of(ref("values"))});
   for (const char* name : {"step", "valid_case"})
     definitions[name]["allOf"] = Json::array({ref("params_by_op")});
   // A case that expects to be refused is wrong on purpose.

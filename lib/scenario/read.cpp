@@ -1,6 +1,6 @@
 #include "scenario/read.hpp"
 
-#include <filesystem>
+#include <map>
 
 #include "ops/registry.hpp"
 
@@ -53,12 +53,15 @@ class CaseReader {
     if (!case_.chain) case_.steps.push_back(read_step(node_));
     case_.inputs = read_tensors("inputs", input_keys);
     case_.outputs = read_tensors("outputs", output_keys);
-    case_.pinned = read_tensors("tensors", with({"shape"}, layout_keys));
+    case_.pinned = read_tensors("tensors", with({"shape", "dtype"}, layout_keys));
     if (case_.chain) {
       read_chain();
     } else {
       complete_single_op();
     }
+    for (TensorRequest& input : case_.inputs) complete_input(input);
+    number_mesh_axes();
+    read_backward();
     return std::move(case_);
   }
 
@@ -66,13 +69,7 @@ class CaseReader {
   void read_settings(std::uint64_t seed) {
     if (const auto name = node_.find("name")) name->text();
     if (const auto expect = node_.find("expect")) expect->members();
-    if (const auto dtype = node_.find("dtype"))
-      case_.dtype = static_cast<DType>(dtype->choice(words_of(dtype_names)));
-    const auto backward = node_.find("backward");
-    case_.backward = backward ? backward->flag() : !is_integer(case_.dtype);
-    if (case_.backward && is_integer(case_.dtype)) {
-      fail(Code::unsupported, "backward", "integers have no gradient. Leave \"backward\" out.");
-    }
+    case_.dtype = read_dtype(node_).value_or(DType::float32);
     case_.seed = seed;
     if (const auto own = node_.find("seed")) {
       case_.seed =
@@ -87,53 +84,51 @@ class CaseReader {
       case_.tolerance.adjoint = adjoint->non_negative();
   }
 
-  std::optional<LayoutRequest> read_layout_object(const Node& parent, const char* key) const {
-    const auto node = parent.find(key);
-    if (!node) return std::nullopt;
-    node->allow_keys(layout_keys);
-    auto layout = read_layout(*node, node_);
-    if (!layout)
-      fail(Code::missing_key, node->path_of("partition"),
-           "needs \"partition\", \"dims_mapping\" or \"placements\".");
+  std::optional<LayoutRequest> layout_of(const Node& node) {
+    std::optional<LayoutRequest> layout = read_layout(node, node_);
+    if (layout) case_.warnings = with(std::move(case_.warnings), layout->warnings);
     return layout;
   }
 
-  StepRequest read_step(const Node& node) const {
-    const OpInfo& op = read_op(node.at("op"), node.find("params"));
-    return {&op,
-            node.path_of(""),
-            read_params(op, node.find("params")),
-            read_layout_object(node, "work"),
-            {},
-            {}};
+  LayoutRequest required_layout_of(const Node& node) {
+    std::optional<LayoutRequest> layout = layout_of(node);
+    if (layout) return std::move(*layout);
+    fail(Code::missing_key, node.path_of("partition"),
+         R"(needs "partition", "dims_mapping", "placements" or "spec".)");
   }
 
-  std::optional<Fill> read_fill(const Node& node) const {
-    const auto fill = node.find("fill");
-    if (const auto file = node.find("file")) {
-      if (fill) fail(Code::bad_value, fill->path(), "give either \"fill\" or \"file\".");
-      return Fill{FillKind::file, 0, std::filesystem::path(folder_) / file->text()};
+  StepRequest read_step(const Node& node) {
+    StepRequest step;
+    step.op = &read_op(node.at("op"), node.find("params"));
+    step.path = node.path_of("");
+    step.params = read_params(*step.op, node.find("params"));
+    if (const auto work = node.find("work")) {
+      work->allow_keys(layout_keys);
+      step.work = required_layout_of(*work);
     }
-    if (!fill) return std::nullopt;
-    const std::string word = fill->json().is_string() ? lower_case(fill->text()) : "";
-    if (!fill->json().is_number() && word != "inf" && word != "-inf" && word != "nan") {
-      const auto kind = static_cast<FillKind>(fill->choice(words_of(fill_names)));
-      if (is_integer(case_.dtype) && (kind == FillKind::small || kind == FillKind::masked)) {
-        fail(Code::bad_value, fill->path(), "\"{}\" needs a floating-point dtype, not {}.",
-             name_of(kind), name_of(case_.dtype));
-      }
-      return Fill{kind, 0, {}};
-    }
-    const double number = fill->real();
-    if (is_integer(case_.dtype) &&
-        (rounded_to(case_.dtype, number) != number || std::abs(number) >= 0x1p53)) {
-      fill->refuse(
-          fmt::format("a whole number that fits {} and lies below 2^53", name_of(case_.dtype)));
-    }
-    return Fill{FillKind::number, number, {}};
+    return step;
   }
 
-  std::vector<TensorRequest> read_tensors(const char* key, const Words& keys) const {
+  void read_backward() {
+    const auto backward = node_.find("backward");
+    const auto is_float = [&](const TensorRequest& input) {
+      return !is_integer(input.dtype.value_or(case_.dtype));
+    };
+    const bool has_floats = std::ranges::any_of(case_.inputs, is_float);
+    case_.backward = !backward || backward->flag();
+    if (backward && case_.backward && !has_floats && !case_.inputs.empty())
+      fail(Code::unsupported, "backward", "integers have no gradient. Leave \"backward\" out.");
+  }
+
+  void read_grad(const Node& node, TensorRequest& tensor) {
+    const auto grad = node.find("grad");
+    if (!grad) return;
+    grad->allow_keys(grad_keys);
+    tensor.grad_dtype = read_dtype(*grad);
+    tensor.grad = tensor.grad_dtype ? layout_of(*grad) : required_layout_of(*grad);
+  }
+
+  std::vector<TensorRequest> read_tensors(const char* key, const Words& keys) {
     std::vector<TensorRequest> tensors;
     const auto group = node_.find(key);
     if (!group) return tensors;
@@ -145,11 +140,62 @@ class CaseReader {
       if (const auto shape = node.find("shape")) tensor.shape = shape->dims(0);
       if (const auto shape = node.find("local_shape")) tensor.local_shape = shape->dims(0);
       if (const auto flag = node.find("requires_grad")) tensor.requires_grad = flag->flag();
-      tensor.layout = read_layout(node, node_);
-      tensor.grad = read_layout_object(node, "grad");
-      tensor.fill = read_fill(node);
+      tensor.layout = layout_of(node);
+      tensor.dtype = read_dtype(node);
+      read_grad(node, tensor);
+      tensor.fill = read_fill(node, folder_);
     }
     return tensors;
+  }
+
+  void complete_input(TensorRequest& input) const {
+    if (input.local_shape) return name_grid(input);
+    if (input.shape || !input.fill || !input.fill->values) return;
+    input.shape = input.fill->values->shape;
+    if (input.shape->size() > max_tensor_dims)
+      fail(Code::too_large, input.path + ".values", "the limit is {} dimensions.", max_tensor_dims);
+  }
+
+  // A case's mesh with names is the grid of a collective's operand that states none, and lends its
+  // names to one of the same shape.
+  void name_grid(TensorRequest& input) const {
+    const auto stated = node_.find("mesh");
+    if (!stated || !stated->json().is_object()) return;
+    const Mesh mesh = read_mesh(*stated, node_.find("ranks"));
+    if (!input.layout) {
+      LayoutRequest& grid = input.layout.emplace();
+      grid.path = input.path;
+      grid.key = "mesh";
+      grid.mesh = mesh;
+    }
+    Mesh& own = input.layout->mesh;
+    if (own.names().empty() && own.shape() == mesh.shape()) own.set_names(mesh.names());
+  }
+
+  // A collective's result lies on its operand's grid, unless it states another.
+  void number_mesh_axes() {
+    const auto has_mesh_axes = [](const StepRequest& step) { return step.op->is_collective(); };
+    if (std::ranges::none_of(case_.steps, has_mesh_axes)) return;
+    std::map<std::string, Mesh> grids;
+    for (const auto* tensors : {&case_.inputs, &case_.outputs, &case_.pinned}) {
+      for (const TensorRequest& tensor : *tensors) {
+        if (tensor.layout) grids.emplace(tensor.name, tensor.layout->mesh);
+      }
+    }
+    for (StepRequest& step : case_.steps) {
+      const Mesh grid = grids.try_emplace(step.in[0]).first->second;
+      grids.emplace(step.out[0], grid);
+      for (const ParamInfo& info : step.op->params) {
+        if (info.kind != ParamKind::mesh_axes || !step.params.has(info.name)) continue;
+        Param axes = step.params[info.name];
+        for (int i = 0; i < axes.count(); ++i) {
+          if (axes.words[i].empty()) continue;
+          const Index axis = axis_named(grid, axes.words[i], step.path + "params." + info.name);
+          axes.numbers[i] = static_cast<double>(axis);
+        }
+        step.params.set(info.name, axes);
+      }
+    }
   }
 
   // Lists the tensors in the op's order, with those that the scenario leaves out.
@@ -237,9 +283,12 @@ const Words case_keys = {"name",         "op",       "params",      "work",     
                          "dtype",        "backward", "seed",        "tolerance", "sweep",
                          "skip_invalid", "expect",   "description", "version",   "$schema"};
 const Words step_keys = {"op", "params", "work", "in", "out", "description"};
-const Words layout_keys = {"partition",  "mesh",   "ranks", "dims_mapping", "partial",
-                           "placements", "reduce", "split", "sizes",        "allow_empty"};
-const Words output_keys = with({"shape", "local_shape", "fill", "file"}, layout_keys);
+const Words layout_keys = {"partition", "mesh",       "ranks",      "dims_mapping",
+                           "partial",   "placements", "spec",       "reduce",
+                           "split",     "sizes",      "allow_empty"};
+const Words grad_keys = with(layout_keys, {"dtype"});
+const Words output_keys =
+    with({"shape", "local_shape", "dtype", "fill", "file", "values"}, layout_keys);
 const Words input_keys = with(output_keys, {"grad", "requires_grad"});
 const Words tolerance_keys = {"atol", "rtol", "adjoint"};
 

@@ -14,13 +14,21 @@ const OpInfo& read_op(const Node& name, const std::optional<Node>& params = {});
 Words other_spellings(const ParamInfo& param);
 Params read_params(const OpInfo& op, const std::optional<Node>& params);
 
+Mesh read_mesh(const Node& grid, const std::optional<Node>& ranks);
+// `path` is where the scenario uses the name.
+Index axis_named(const Mesh& mesh, const std::string& name, const std::string& path);
 // The layout that `node`'s keys state, if they state one. `outer` is the case, for its mesh.
 std::optional<LayoutRequest> read_layout(const Node& node, const Node& outer);
+
+// From a tensor's `fill`, `file` or `values`.
+std::optional<Fill> read_fill(const Node& tensor, const std::string& folder);
+std::optional<DType> read_dtype(const Node& object);
 
 // The keys that each kind of object may have.
 extern const Words case_keys;
 extern const Words step_keys;
 extern const Words layout_keys;
+extern const Words grad_keys;
 extern const Words input_keys;
 extern const Words output_keys;
 extern const Words tolerance_keys;

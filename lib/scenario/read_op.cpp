@@ -33,7 +33,8 @@ const ParamInfo* find_param(const OpInfo& op, const std::string& key) {
 double read_number(const Node& node, const ParamInfo& info) {
   if (info.kind == ParamKind::real || info.kind == ParamKind::reals)
     return info.least < 0 ? node.real() : node.non_negative();
-  const bool is_axis = info.kind == ParamKind::axis || info.kind == ParamKind::axes;
+  const bool is_axis = info.kind == ParamKind::axis || info.kind == ParamKind::axes ||
+                       info.kind == ParamKind::mesh_axes;
   const Index most = info.kind == ParamKind::integer ? largest_param : largest_window_param;
   // Python's way to say "to the end" is a huge number.
   if (info.least < 0 && info.kind == ParamKind::integer && node.json().is_number() &&
@@ -62,7 +63,9 @@ Param read_param(const Node& node, const ParamInfo& info) {
     param.numbers = {node.flag() ? 1.0 : 0.0};
     return param;
   }
-  if (info.kind == ParamKind::choice || (node.json().is_string() && !info.choices.empty())) {
+  const bool is_one_choice = info.kind == ParamKind::choice ||
+                             (info.kind == ParamKind::choices && !node.json().is_array());
+  if (is_one_choice || (node.json().is_string() && !info.choices.empty())) {
     param.word = info.choices[node.choice(info.choices)];
     return param;
   }
@@ -80,6 +83,17 @@ Param read_param(const Node& node, const ParamInfo& info) {
   }
   const std::vector<Node> entries = param.list ? node.elements() : std::vector{node};
   for (const Node& entry : entries) {
+    if (info.kind == ParamKind::choices) {
+      param.words.push_back(info.choices[entry.choice(info.choices)]);
+      continue;
+    }
+    if (info.kind == ParamKind::mesh_axes) {
+      // A name gets its number once the grid is known.
+      const bool is_name = entry.json().is_string() && !entry.text().empty();
+      param.words.push_back(is_name ? entry.text() : "");
+      param.numbers.push_back(is_name ? 0 : read_number(entry, info));
+      continue;
+    }
     const bool is_pair = takes_pairs && param.list && entry.json().is_array();
     if (is_pair && entry.json().size() != 2) entry.refuse("a [before, after] pair");
     param.numbers.push_back(read_number(is_pair ? entry.elements()[0] : entry, info));

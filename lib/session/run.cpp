@@ -71,6 +71,7 @@ void judge_gathered(Executor& executor, const RunOptions& options, const WholeTe
       if (!wholes.contains(named.value)) wholes[named.value] = whole_of(plan, named);
       options.observe({.name = named.name,
                        .layout = plan.values[named.value].layout.get(),
+                       .dtype = plan.values[named.value].dtype,
                        .blocks = &unspoiled.at(named.value),
                        .whole = named.tensor->rankwise() ? nullptr : &wholes[named.value]});
     }

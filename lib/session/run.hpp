@@ -11,6 +11,7 @@ namespace distop {
 struct Snapshot {
   std::string name;
   const Layout* layout;
+  DType dtype;
   const BlockList* blocks;
   const Array* whole;  // the given values or the reference's; null for a rank-wise tensor
 };

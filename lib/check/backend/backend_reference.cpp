@@ -49,7 +49,7 @@ class BackendOp final : public reference::ReferenceOp {
   BackendOp(const Plan& plan, const Step& step, Backend& backend,
             std::unique_ptr<ReferenceOp> exact, RecordSpot record)
       : ReferenceOp(problem_of(plan, step), exact->outputs()),
-        kernels_(plan, step, backend, accumulator_of(plan.source->dtype)),
+        kernels_(plan, step, backend, accumulator_of(step.dtype)),
         exact_(std::move(exact)),
         record_(std::move(record)) {}
 

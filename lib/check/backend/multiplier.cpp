@@ -135,14 +135,14 @@ Check spot_check(DType dtype, const reference::Spot& spot) {
   return check;
 }
 
-reference::Multiplier backend_multiplier(const Plan& plan, Backend& backend, RecordSpot record) {
-  const DType dtype = accumulator_of(plan.source->dtype);
+reference::Multiplier backend_multiplier(DType dtype, Backend& backend, RecordSpot record) {
   const auto on_backend = [&backend, dtype](const Multiplication& piece, double* sums,
                                             double* squares) {
-    multiply(backend, dtype, piece, {sums, squares});
+    multiply(backend, accumulator_of(dtype), piece, {sums, squares});
   };
-  return {
-      .multiply = on_backend, .precision = precision_of_backend(plan), .report = std::move(record)};
+  return {.multiply = on_backend,
+          .precision = precision_of_backend(dtype),
+          .report = std::move(record)};
 }
 
 }  // namespace distop

@@ -15,7 +15,7 @@ using RecordSpot = std::function<void(const reference::Spot&)>;
 Check spot_check(DType dtype, const reference::Spot& spot);
 
 // For a matrix product or a convolution: the kernels on pieces that the reference chooses.
-reference::Multiplier backend_multiplier(const Plan& plan, Backend& backend, RecordSpot record);
+reference::Multiplier backend_multiplier(DType dtype, Backend& backend, RecordSpot record);
 
 // For any other built-in op: its kernels on whole tensors. `exact` gives the bounds, and recomputes
 // every element.

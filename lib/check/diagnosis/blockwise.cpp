@@ -1,6 +1,7 @@
 #include "check/diagnosis/blockwise.hpp"
 
 #include "check/expected/step_reference.hpp"
+#include "check/subject/block_map.hpp"
 #include "plan/op_info.hpp"
 #include "reference/ops/registry.hpp"
 
@@ -12,11 +13,10 @@ using reference::Patch;
 using reference::Query;
 using reference::Reader;
 
-Reader within(const Reader& whole, const Box& block) {
+Reader within(const Reader& whole, const Block& block) {
   if (!whole) return {};
-  const auto read = [read = whole.read, block](Patch patch, double* values) {
-    for (int d = 0; d < block.start.size(); ++d) patch.box.start[d] += block.start[d];
-    read(patch, values);
+  const auto read = [whole, block](const Patch& patch, double* values) {
+    read_block_of(whole, 0, block.part(patch.box), values);
   };
   return {read, whole.is_finite};
 }
@@ -31,7 +31,7 @@ class BlockwiseOp final : public reference::ReferenceOp {
     const Dims replica_axes = x.replica_axes();
     for (Index position = 0; position < x.mesh.size(); ++position) {
       const bool is_first = x.mesh.place(replica_axes, x.mesh.coordinates(position)) == 0;
-      if (is_first && volume(x.block(position).shape) > 0) positions_.push_back(position);
+      if (is_first && volume(x.local_shape(position)) > 0) positions_.push_back(position);
     }
   }
 
@@ -42,8 +42,8 @@ class BlockwiseOp final : public reference::ReferenceOp {
     const Box all = whole_box(layout.shape);
     Estimate whole{Array::zeros(layout.shape), std::vector<double>(volume(layout.shape))};
     for (const Index position : positions_) {
-      const Box block = layout.block(position);
-      const Estimate part = evaluate_at(position, query, resources, block.shape);
+      const Block block = layout.held_at(position);
+      const Estimate part = evaluate_at(position, query, resources, block.shape());
       const double weight = reduce_ == Reduce::avg ? 1 / sharers_of(position) : 1;
       for_each_shared_run(block, all, [&](Index from, Index to, Index count) {
         for (Index i = 0; i < count; ++i) {
@@ -58,7 +58,7 @@ class BlockwiseOp final : public reference::ReferenceOp {
  private:
   double sharers_of(Index position) const {
     const Layout& y = *step_->outputs[0].touched;
-    const auto shares = [&](Index other) { return y.block(other) == y.block(position); };
+    const auto shares = [&](Index other) { return y.held_at(other) == y.held_at(position); };
     return static_cast<double>(std::ranges::count_if(positions_, shares));
   }
 
@@ -66,13 +66,13 @@ class BlockwiseOp final : public reference::ReferenceOp {
                        const Dims& shape) const {
     reference::Problem problem{.params = step_->request->params, .inputs = {}};
     for (std::size_t i = 0; i < query.inputs.size(); ++i) {
-      const Box block = step_->inputs[i].touched->block(position);
-      problem.inputs.push_back(block.shape);
+      const Block block = step_->inputs[i].touched->held_at(position);
+      problem.inputs.push_back(block.shape());
       query.inputs[i] = within(query.inputs[i], block);
     }
     for (std::size_t i = 0; i < query.output_gradients.size(); ++i) {
       query.output_gradients[i] =
-          within(query.output_gradients[i], step_->outputs[i].touched->block(position));
+          within(query.output_gradients[i], step_->outputs[i].touched->held_at(position));
     }
     const auto local = reference::make_reference(step_->request->op->name, problem);
     DISTOP_ASSERT(local->form_of(query).shapes[0] == shape,

@@ -41,7 +41,9 @@ void add_lookalikes(const Plan& plan, Mistakes& mistakes) {
 
 // Tensor cores cut a float32 to 10 bits, and libraries may round it first.
 void add_tf32(const Plan& plan, Mistakes& mistakes) {
-  const auto multiplies = [](const Step& step) { return step.request->op->multiplies; };
+  const auto multiplies = [](const Step& step) {
+    return step.request->op->multiplies && step.dtype == DType::float32;
+  };
   if (std::ranges::none_of(plan.steps, multiplies)) return;
   for (const std::uint32_t half_a_digit : {0x1000U, 0U}) {
     const auto shortened = [half_a_digit](double value) -> double {
@@ -114,14 +116,15 @@ std::optional<Index> poison_masked_lines(const Layout& layout, int dim, Array& x
   const Dims strides = row_major_strides(layout.shape);
   std::optional<Index> rank;
   for (Index position = 0; position < layout.mesh.size(); ++position) {
-    const Box block = layout.block(position);
-    if (volume(block.shape) == 0) continue;
-    Dims lines = block.shape;
+    const Block block = layout.held_at(position);
+    if (block.size() == 0) continue;
+    const Span along = block.span(dim);
+    Dims lines = block.shape();
     lines[dim] = 1;
     for_each_index(lines, [&](const Dims& line) {
-      double* first = &x.values[dot(block.start, strides) + dot(line, strides)];
-      for (Index i = 0; i < block.shape[dim]; ++i) {
-        if (first[i * strides[dim]] != -HUGE_VAL) return;
+      double* first = &x.values[dot(block.index_at(ravel(line, block.shape())), strides)];
+      for (Index i = 0; i < along.held(); ++i) {
+        if (first[(along.index_at(i) - along.first()) * strides[dim]] != -HUGE_VAL) return;
       }
       *first = NAN;
       rank = rank.value_or(layout.mesh.rank_at(position));
@@ -138,7 +141,7 @@ Mistakes common_mistakes(const CaseReference& reference, const JudgeOptions& opt
   const Plan& plan = reference.plan();
   Mistakes mistakes;
   add_lookalikes(plan, mistakes);
-  if (plan.source->dtype == DType::float32 && !options.arithmetic.tf32) add_tf32(plan, mistakes);
+  if (!options.arithmetic.tf32) add_tf32(plan, mistakes);
   for (int step = static_cast<int>(plan.steps.size()) - 1; step >= 0; --step) {
     add_local_blocks(plan, step, mistakes);
     add_miscounted_terms(reference, step, mistakes);

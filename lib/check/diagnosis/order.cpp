@@ -7,36 +7,6 @@ namespace {
 
 using Permutation = std::vector<Index>;
 
-// Each mesh axis cuts the dimension that `dims` names, or none if that is the number of dimensions.
-Layout cut_as(const Layout& stated, const Dims& dims, Split split, bool last_axis_first) {
-  Layout layout = replicated(stated.mesh, stated.shape);
-  for (int n = 0; n < dims.size(); ++n) {
-    const int axis = last_axis_first ? dims.size() - 1 - n : n;
-    if (dims[axis] < stated.shape.size())
-      layout.cuts[dims[axis]] = cut_further(layout.cuts[dims[axis]], layout.mesh, {axis}, split);
-  }
-  return layout;
-}
-
-bool has_shapes_of(const BlockList& blocks, const Layout& layout) {
-  for (Index position = 0; position < layout.mesh.size(); ++position) {
-    const Dims shape = layout.block(position).shape;
-    const Array& block = blocks[position];
-    if (block.size() != volume(shape) || (block.size() > 0 && block.shape != shape)) return false;
-  }
-  return true;
-}
-
-std::string mapping_text(const Layout& layout, Split split) {
-  Words entries;
-  for (const Cut& cut : layout.cuts) {
-    entries.push_back(cut.axes.size() > 1 ? to_text(cut.axes)
-                                          : std::to_string(cut.axes.empty() ? -1 : cut.axes[0]));
-  }
-  return fmt::format(R"("dims_mapping": [{}], "split": "{}")", join(entries),
-                     split_names[static_cast<int>(split)]);
-}
-
 // A cut that does not keep to the order of a dimension, as the indices of all parts one after
 // another.
 struct Interleaving {
@@ -44,40 +14,23 @@ struct Interleaving {
   Permutation order;
 };
 
-void extend(Permutation& order, Range range) {
-  for (Index i = range.start; i < range.stop; ++i) order.push_back(i);
+Interleaving interleaving_of(std::string name, Split split, Index length, Index parts,
+                             bool reversed) {
+  Interleaving cut{std::move(name), {}};
+  for (Index n = 0; n < parts; ++n) {
+    const Span part = part_of(Span(Range{0, length}), parts, reversed ? parts - 1 - n : n, split);
+    part.for_each_range([&](Range range) {
+      for (Index i = range.start; i < range.stop; ++i) cut.order.push_back(i);
+    });
+  }
+  return cut;
 }
 
 std::vector<Interleaving> interleavings_of(Index length, Index parts) {
-  constexpr Index most_groups = 4;
-  constexpr Index longest_run = 256;
-  const Range all{0, length};
-  std::vector<Interleaving> cuts{{"zigzag", {}}};
-  for (Index part = 0; part < parts; ++part) {
-    extend(cuts[0].order, part_of(all, 2 * parts, part, Split::balanced));
-    extend(cuts[0].order, part_of(all, 2 * parts, 2 * parts - 1 - part, Split::balanced));
-  }
-  cuts.push_back({"reversed", {}});
-  for (Index part = parts - 1; part >= 0; --part)
-    extend(cuts[1].order, part_of(all, parts, part, Split::balanced));
-  for (Index run = 1; run <= longest_run && run * parts < length; run *= 2) {
-    Interleaving& cyclic = cuts.emplace_back();
-    cyclic.name = run == 1 ? "cyclic" : fmt::format("cyclic({})", run);
-    for (Index part = 0; part < parts; ++part) {
-      for (Index start = part * run; start < length; start += parts * run)
-        extend(cyclic.order, clip({start, start + run}, all));
-    }
-  }
-  // Where a strided cut is also cyclic, it is better known by this name.
-  for (Index groups = 2; groups <= most_groups && groups * parts < length; ++groups) {
-    Interleaving strided{fmt::format("strided({})", groups), {}};
-    for (Index part = 0; part < parts; ++part) {
-      for (Index group = 0; group < groups; ++group)
-        extend(strided.order,
-               part_of(part_of(all, groups, group, Split::chunk), parts, part, Split::chunk));
-    }
-    cuts.insert(cuts.begin() + 1, std::move(strided));
-  }
+  std::vector<Interleaving> cuts;
+  for (const Split split : common_splits_in_pieces(length, parts))
+    cuts.push_back(interleaving_of(to_text(split), split, length, parts, /*reversed=*/false));
+  cuts.push_back(interleaving_of("reversed", {Split::balanced}, length, parts, /*reversed=*/true));
   return cuts;
 }
 
@@ -175,36 +128,6 @@ std::string in_other_ranks_order(const WrongResult& wrong) {
   }
   if (moved.empty()) return "";
   return "The blocks are right but in the wrong rank order: " + join(moved) + ".";
-}
-
-std::string in_other_layout(const WrongResult& wrong) {
-  constexpr int most_axes = 4;
-  const Layout& stated = wrong.layout();
-  if (wrong.map().rankwise() || stated.mesh.size() > most_ranks_to_match) return "";
-  // An axis of one rank cuts nothing, wherever it is said to.
-  Dims choices = stated.mesh.shape();
-  int axes = 0;
-  for (int axis = 0; axis < choices.size(); ++axis) {
-    axes += choices[axis] > 1 ? 1 : 0;
-    choices[axis] = choices[axis] > 1 ? stated.shape.size() + 1 : 1;
-  }
-  const Split other_split = stated.split == Split::chunk ? Split::balanced : Split::chunk;
-  for (Index n = 0; axes <= most_axes && n < volume(choices); ++n) {
-    Dims dims = unravel(n, choices);
-    for (int axis = 0; axis < dims.size(); ++axis)
-      dims[axis] = choices[axis] == 1 ? stated.shape.size() : dims[axis];
-    for (const bool last_axis_first : {false, true}) {
-      for (const Split split : {stated.split, other_split}) {
-        const Layout other = cut_as(stated, dims, split, last_axis_first);
-        if (!has_shapes_of(wrong.blocks(), other) || !wrong.is_explained_as(other)) continue;
-        return fmt::format(
-            "The values are right, but in another layout: {} would fit. State that, or change the "
-            "program.",
-            mapping_text(other, split));
-      }
-    }
-  }
-  return "";
 }
 
 std::string in_other_order(const WrongResult& wrong) {

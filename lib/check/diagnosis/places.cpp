@@ -4,55 +4,37 @@
 namespace distop {
 namespace {
 
-// How far into a block of `layout` a wrong halo of `source` reaches, in the elements of `layout`.
-Dims reach_of_halo(const Tensor& source, const Reach& reach, const Layout& layout) {
-  Dims widths = Dims::filled(layout.shape.size(), 0);
-  for (int d = 0; d < widths.size(); ++d) {
-    const std::vector<Span>& blocks = source.layout->cuts[d].spans;
-    const std::vector<Span>& needs = reach.needs.cuts[d].spans;
-    if (blocks.size() == 1 || blocks.size() != needs.size()) continue;
-    for (std::size_t i = 0; i < blocks.size(); ++i) {
-      if (needs[i].length == 0) continue;
-      widths[d] = std::max({widths[d], blocks[i].start - needs[i].start,
-                            needs[i].range().stop - blocks[i].range().stop});
-    }
-    widths[d] *=
-        std::max<Index>(ceil_div(layout.shape[d], std::max<Index>(source.layout->shape[d], 1)), 1);
-  }
-  return widths;
-}
-
-// Each step with a halo carries an error further in.
+// In the elements of `layout`. Each step with a halo carries an error further in.
 Dims halo_widths(const Plan& plan, const Layout& layout) {
   Dims widths = Dims::filled(layout.shape.size(), 0);
   for (const Tensor& source : plan.tensors) {
-    if (!source.reach || source.layout->shape.size() != widths.size()) continue;
-    const Dims reach = reach_of_halo(source, *source.reach, layout);
-    for (int d = 0; d < widths.size(); ++d) widths[d] += reach[d];
+    for (int d = 0; d < widths.size() && source.halo_widths.size() == widths.size(); ++d) {
+      const Index scale = ceil_div(layout.shape[d], std::max<Index>(source.layout->shape[d], 1));
+      widths[d] += source.halo_widths[d] * std::max<Index>(scale, 1);
+    }
   }
   return widths;
 }
 
-// How many elements of a block lie that near to another block.
-Index count_near_border(const Layout& layout, const Box& block, const Dims& widths) {
-  Dims inner = block.shape;
-  for (int d = 0; d < inner.size(); ++d) {
-    const Range range = block.range(d);
-    const Index sides = (range.start > 0 ? 1 : 0) + (range.stop < layout.shape[d] ? 1 : 0);
-    inner[d] = std::max<Index>(inner[d] - sides * widths[d], 0);
-  }
-  return volume(block.shape) - volume(inner);
+// The indices of a span that lie further than `width` from those of any other.
+Span inner_part(const Span& span, Index width, Index extent) {
+  std::vector<Pattern> inner;
+  span.for_each_range([&](Range range) {
+    const Index start = range.start + (range.start > 0 ? width : 0);
+    inner.push_back({start, range.stop - (range.stop < extent ? width : 0) - start});
+  });
+  return Span(inner);
 }
 
-bool is_near_border(const Layout& layout, const WrongElement& element, const Dims& widths) {
-  const Dims index = unravel(element.offset, layout.shape);
-  const Box block = layout.block(element.position);
-  for (int d = 0; d < index.size(); ++d) {
-    const Range range = block.range(d);
-    if (range.start > 0 && index[d] < range.start + widths[d]) return true;
-    if (range.stop < layout.shape[d] && index[d] >= range.stop - widths[d]) return true;
+// By position.
+std::vector<std::vector<Span>> inner_parts(const Layout& layout, const Dims& widths) {
+  std::vector<std::vector<Span>> all;
+  for (Index position = 0; position < layout.mesh.size(); ++position) {
+    std::vector<Span>& spans = all.emplace_back(layout.held_at(position).spans());
+    for (int d = 0; d < widths.size(); ++d)
+      spans[d] = inner_part(spans[d], widths[d], layout.shape[d]);
   }
-  return false;
+  return all;
 }
 
 bool is_nan(const WrongElement& element) { return std::isnan(element.got); }
@@ -63,12 +45,21 @@ std::string at_borders(const WrongResult& wrong) {
   const Layout& layout = wrong.layout();
   if (wrong.map().rankwise()) return "";
   const Dims widths = halo_widths(wrong.plan(), layout);
-  if (!wrong.has_only([&](const WrongElement& e) { return is_near_border(layout, e, widths); }))
-    return "";
+  const std::vector<std::vector<Span>> inner = inner_parts(layout, widths);
+  const auto is_near_border = [&](const WrongElement& element) {
+    const Dims index = unravel(element.offset, layout.shape);
+    for (int d = 0; d < index.size(); ++d) {
+      if (inner[element.position][d].count_within({index[d], index[d] + 1}) == 0) return true;
+    }
+    return false;
+  };
+  if (!wrong.has_only(is_near_border)) return "";
   Index near = 0;
   Index all = 0;
   for (const CombinedBlock& block : wrong.combined()) {
-    near += count_near_border(layout, layout.block(block.position), widths);
+    Index far = 1;
+    for (const Span& span : inner[block.position]) far *= span.held();
+    near += block.values.size() - far;
     all += block.values.size();
   }
   // It says nothing where all of a block is near a border, or if a stray element lies there.
@@ -93,7 +84,7 @@ std::string nan_of_empty_block(const WrongResult& wrong) {
     if (!can_run_blockwise(step)) continue;
     const Tensor& x = wrong.plan().tensors[step.inputs[0].tensor];
     for (Index position = 0; position < x.layout->mesh.size(); ++position) {
-      if (volume(x.layout->block(position).shape) > 0) continue;
+      if (volume(x.layout->local_shape(position)) > 0) continue;
       return fmt::format(
           "Every wrong element is NaN, and rank {} has an empty block of {}. The likely cause is a "
           "mean or a maximum of nothing.",

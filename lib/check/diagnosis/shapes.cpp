@@ -7,24 +7,23 @@ namespace {
 std::string cut_otherwise(const Layout& layout, const BlockList& blocks) {
   const auto fits = [&](const Layout& other) {
     for (Index position = 0; position < layout.mesh.size(); ++position) {
-      const Dims shape = other.block(position).shape;
+      const Dims shape = other.local_shape(position);
       if (blocks[position].shape != shape && (volume(shape) > 0 || blocks[position].size() > 0))
         return false;
     }
     return true;
   };
-  for (const Split split : {Split::chunk, Split::balanced}) {
+  for (const Split::Kind kind : {Split::chunk, Split::balanced, Split::zigzag}) {
     Layout other = layout;
     for (int d = 0; d < layout.shape.size(); ++d) {
-      if (is_tiling(layout.cuts[d], layout.shape[d]))
-        other.cuts[d] =
-            cut_further(uncut(layout.shape[d]), layout.mesh, layout.cuts[d].axes, split);
+      if (coverage_of(layout.cuts[d], layout.shape[d]).is_exact())
+        other.cuts[d] = cut_anew(layout.shape[d], layout.mesh, layout.cuts[d].axes, {}, {kind});
     }
-    if (same_blocks(other, layout) || !fits(other)) continue;
+    if (fits(layout) || !fits(other)) continue;
     return fmt::format(
         "The shapes are those of a {0} cut, which is not the stated one. Set \"split\": \"{0}\", "
         "or change the program.",
-        split_names[static_cast<int>(split)]);
+        split_names[kind]);
   }
   return "";
 }
@@ -33,7 +32,7 @@ std::string shapes_reordered(const Layout& layout, const BlockList& blocks) {
   if (layout.mesh.size() > most_ranks_to_match) return "";
   std::vector<Dims> wanted(layout.mesh.size());
   for (Index position = 0; position < layout.mesh.size(); ++position)
-    wanted[position] = layout.block(position).shape;
+    wanted[position] = layout.local_shape(position);
   const bool is_reordered = !std::ranges::equal(wanted, blocks, {}, {}, &Array::shape) &&
                             std::ranges::is_permutation(wanted, blocks, {}, {}, &Array::shape);
   return is_reordered ? "The shapes are right but in the wrong rank order." : "";
@@ -58,7 +57,7 @@ std::string short_of_halo(const WrongResult& wrong) {
     return "";
   bool has_halo_from_others = false;
   for (Index position = 0; position < layout.mesh.size(); ++position) {
-    const Dims wanted = layout.block(position).shape;
+    const Dims wanted = layout.local_shape(position);
     const Array& block = wrong.blocks()[position];
     if (block.shape.size() != wanted.size()) return "";
     const Halo halo = halo_at(*x.layout, *x.reach, position);

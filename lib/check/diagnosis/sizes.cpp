@@ -49,14 +49,19 @@ bool is_scaled_along(const WrongResult& wrong, const std::vector<double>& got, i
   for (Index first = 0; first < std::ssize(got); ++first) {
     if (first / stride % layout.shape[dim] != 0) continue;
     for (const Span& span : parts.spans) {
-      const Index start = first + span.start * stride;
-      const Index stop = start + span.length * stride;
+      const auto for_each_element = [&](auto visit) {
+        span.for_each_range([&](Range range) {
+          for (Index index = range.start; index < range.stop; ++index)
+            visit(first + index * stride);
+        });
+      };
       FactorFit fit;
-      for (Index i = start; i < stop; i += stride) fit.add(got[i], predicted.value.values[i]);
-      for (Index i = start; i < stop && fit.is_telling(); i += stride) {
+      for_each_element([&](Index i) { fit.add(got[i], predicted.value.values[i]); });
+      if (!fit.is_telling()) continue;
+      for_each_element([&](Index i) {
         predicted.value.values[i] *= fit.factor();
         predicted.bound[i] *= std::abs(fit.factor());
-      }
+      });
     }
   }
   return wrong.is_explained_by(predicted);
@@ -117,7 +122,7 @@ std::string added_in_16_bits(const WrongResult& wrong) {
   const Result& result = wrong.result();
   const Step& step = wrong.plan().steps[result.step];
   const auto use = std::ranges::find(step.inputs, result.tensor, &Use::tensor);
-  const DType dtype = wrong.plan().source->dtype;
+  const DType dtype = step.dtype;
   if (!is_16_bit(dtype) || use == step.inputs.end() || step.request->op->multiplies ||
       use->longest_sum <= reference::most_passes || wrong.want().value.size() < 8)
     return "";
@@ -143,9 +148,9 @@ std::string unsummed(const WrongResult& wrong) {
     partial.partial = joined(partial.partial, axes);
     if (partial.summands() > layout.summands() && wrong.is_explained_as(partial)) {
       return fmt::format(
-          "The ranks along mesh axes {} hold summands that were never summed: together they give "
+          "The ranks along mesh {} hold summands that were never summed: together they give "
           "the right result. Add an all-reduce, or state the layout as partial.",
-          to_text(axes));
+          layout.mesh.names().empty() ? "axes " + to_text(axes) : axes_text(layout.mesh, axes));
     }
   }
   return "";
@@ -158,7 +163,7 @@ std::string replicas_differ(const WrongResult& wrong) {
   const auto& blamed = *std::ranges::find(wrong.combined(), position, &CombinedBlock::position);
   std::string found;
   for (const CombinedBlock& other : wrong.combined()) {
-    if (layout.block(other.position) != layout.block(position)) continue;
+    if (layout.held_at(other.position) != layout.held_at(position)) continue;
     const bool is_right = wrong.is_right_at(other.values, other.position);
     // Replicas that are wrong in the same way may still differ in their last bits.
     if (!is_right && wrong.are_alike(other, blamed)) continue;

@@ -16,8 +16,12 @@ std::string replicas_differ(const WrongResult& wrong);
 
 // They are right, and lie elsewhere (order.cpp).
 std::string in_other_ranks_order(const WrongResult& wrong);
-std::string in_other_layout(const WrongResult& wrong);
 std::string in_other_order(const WrongResult& wrong);
+
+// They are the right blocks of another layout (layouts.cpp).
+std::string in_other_layout(const WrongResult& wrong);
+// The splits that programs use for `parts` parts, apart from the plain ones, the best known first.
+std::vector<Split> common_splits_in_pieces(Index length, Index parts);
 
 // The blocks have other shapes (shapes.cpp).
 std::string misshapen(const WrongResult& wrong);

@@ -10,7 +10,8 @@ WrongResult::WrongResult(CaseReference& reference, const Result& result, const A
     : plan_(&reference.plan()),
       result_(result),
       map_(&reference.blocks_of(result).map()),
-      closeness_(plan_->source->dtype, plan_->source->tolerance),
+      limits_(limits_of(*plan_, result)),
+      closeness_(limits_.range, plan_->source->tolerance),
       want_(reference.expected_whole(result)) {
   if (hidden != nullptr) widen(want_, hidden->elements);
   const Unreadable* unreadable = reference.subject().unreadable(result.value);
@@ -21,7 +22,7 @@ WrongResult::WrongResult(CaseReference& reference, const Result& result, const A
       own_squares_ += std::isfinite(value) ? value * value : 0;
   }
   if (!has_shapes_) return;
-  combined_ = combine(layout(), blocks_, plan_->source->dtype);
+  combined_ = combine(layout(), blocks_, map_->dtype());
   error_squares_ = distance_to(want_, nullptr, combined_).squares;
   for (const CombinedBlock& block : combined_) {
     map_->for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
@@ -35,13 +36,16 @@ WrongResult::WrongResult(CaseReference& reference, const Result& result, const A
 
 std::vector<double> WrongResult::assembled() const {
   std::vector<double> whole(want_.value.size());
-  for (const CombinedBlock& block : combined_)
-    map_->copy_in(block.values.values.data(), map_->patch_of(block.position), whole);
+  for (const CombinedBlock& block : combined_) {
+    map_->for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
+      std::copy_n(&block.values.values[in_block], count, &whole[in_whole]);
+    });
+  }
   return whole;
 }
 
 bool WrongResult::is_right_at(const Array& block, Index position) const {
-  bool all = block.size() == volume(layout().block(position).shape);
+  bool all = block.size() == volume(layout().local_shape(position));
   map_->for_each_run(position, [&](Index in_block, Index in_whole, Index count) {
     for (Index i = 0; all && i < count; ++i)
       all = accepts(block.values[in_block + i], in_whole + i);
@@ -60,24 +64,28 @@ bool WrongResult::are_alike(const CombinedBlock& a, const CombinedBlock& b) cons
   return all;
 }
 
+bool WrongResult::is_near(double got, const Estimate& predicted, Index i) const {
+  // The mistaken program has rounded a few times more.
+  const double slack = 8 * format_of(limits_.digits).unit;
+  const double value = predicted.value.values[i];
+  const double bound = want_.bound_at(i) + predicted.bound_at(i) + slack * std::abs(value);
+  return closeness_.accepts(got, value, bound) || (want_.is_excused(i) && !std::isfinite(got));
+}
+
 WrongResult::Distance WrongResult::distance_to(const Estimate& predicted, const Layout* other,
                                                const std::vector<CombinedBlock>& blocks) const {
-  // The mistaken program has rounded a few times more.
-  const double slack = 8 * format_of(closeness_.dtype()).unit;
   Distance distance;
   for (const CombinedBlock& block : blocks) {
     const auto add_run = [&](Index in_block, Index in_whole, Index count) {
       for (Index i = in_whole; i < in_whole + count; ++i) {
         const double got = block.values.values[in_block + i - in_whole];
         const double value = predicted.value.values[i];
-        const double bound = want_.bound_at(i) + predicted.bound_at(i) + slack * std::abs(value);
-        const bool is_near =
-            closeness_.accepts(got, value, bound) || (want_.is_excused(i) && !std::isfinite(got));
-        distance.is_near &= is_near;
+        const bool fits = is_near(got, predicted, i);
+        distance.is_near &= fits;
         if (std::isfinite(got) && std::isfinite(value)) {
           distance.has_numbers = true;
           distance.squares += std::pow(static_cast<long double>(got) - value, 2);
-        } else if (!is_near) {
+        } else if (!fits) {
           distance.squares = HUGE_VAL;
         }
       }
@@ -85,7 +93,7 @@ WrongResult::Distance WrongResult::distance_to(const Estimate& predicted, const 
     if (other == nullptr) {
       map_->for_each_run(block.position, add_run);
     } else {
-      for_each_run(*other, block.position, {0, block.values.size()}, add_run);
+      for_each_shared_run(other->held_at(block.position), whole_box(other->shape), add_run);
     }
   }
   return distance;
@@ -103,8 +111,24 @@ std::optional<long double> WrongResult::misfit_of(const Estimate& predicted) con
   return is_close(distance) ? std::optional(distance.squares) : std::nullopt;
 }
 
+bool WrongResult::may_be_in(const Layout& other) const {
+  constexpr Index samples = 8;
+  for (Index position = 0; position < other.mesh.size(); ++position) {
+    const Block held = other.held_at(position);
+    const Array& block = blocks_[position];
+    if (block.size() != held.size() || (block.size() > 0 && block.shape != held.shape()))
+      return false;
+    for (Index n = 0; n < samples && block.size() > 0; ++n) {
+      const Index i = (block.size() - 1) * n / (samples - 1);
+      const Index offset = ravel(held.index_at(i), other.shape);
+      if (!is_near(block.values[i], want_, offset)) return false;
+    }
+  }
+  return true;
+}
+
 bool WrongResult::is_explained_as(const Layout& other) const {
-  const Distance distance = distance_to(want_, &other, combine(other, blocks_, closeness_.dtype()));
+  const Distance distance = distance_to(want_, &other, combine(other, blocks_, map_->dtype()));
   return distance.is_near && is_close(distance);
 }
 

@@ -24,7 +24,7 @@ class WrongResult {
   const Layout& layout() const { return map_->layout(); }
   const reference::Estimate& want() const { return want_; }
   const BlockList& blocks() const { return blocks_; }
-  // What follows from here on needs blocks of the right shapes, apart from is_explained_as().
+  // What follows from here on needs blocks of the right shapes, apart from the last two.
   bool has_shapes() const { return has_shapes_; }
 
   const std::vector<CombinedBlock>& combined() const { return combined_; }
@@ -35,7 +35,7 @@ class WrongResult {
   std::vector<double> assembled() const;
   bool accepts(double got, Index offset) const { return closeness_.accepts(got, want_, offset); }
   bool is_right_at(const Array& block, Index position) const;
-  // Whether two blocks of the same box differ by no more than rounding.
+  // Whether two blocks of the same elements differ by no more than rounding.
   bool are_alike(const CombinedBlock& a, const CombinedBlock& b) const;
   const std::vector<WrongElement>& wrong_elements() const { return wrong_; }
   // False if no element is wrong by itself.
@@ -51,6 +51,8 @@ class WrongResult {
   std::optional<long double> misfit_of(const reference::Estimate& predicted) const;
   // The blocks hold the right result, in another layout on the same mesh.
   bool is_explained_as(const Layout& other) const;
+  // A quick test of that, on the shapes and a few elements, for a layout that is not partial.
+  bool may_be_in(const Layout& other) const;
 
  private:
   struct Distance {
@@ -59,6 +61,7 @@ class WrongResult {
     long double squares = 0;   // infinite if only one of two elements is finite
   };
 
+  bool is_near(double got, const reference::Estimate& predicted, Index i) const;
   Distance distance_to(const reference::Estimate& predicted, const Layout* other,
                        const std::vector<CombinedBlock>& blocks) const;
   bool is_close(const Distance& distance) const;
@@ -66,6 +69,7 @@ class WrongResult {
   const Plan* plan_;
   Result result_;
   const BlockMap* map_;
+  Limits limits_;
   Closeness closeness_;
   reference::Estimate want_;
   BlockList blocks_;

@@ -20,7 +20,47 @@ bool takes_backend(ReferenceKind kind, const reference::ReferenceOp& op) {
   return kind == ReferenceKind::backend;
 }
 
+// The dtypes that a result of a step is converted to on its way, where they lack some of its
+// digits.
+std::vector<DType> lossy_conversions(const Plan& plan, const Step& step, const Query& query) {
+  std::vector<DType> way;
+  if (query.kind == Query::Kind::output)
+    way = {step.dtype, plan.tensors[step.outputs[query.index].tensor].dtype};
+  if (query.kind == Query::Kind::gradient) {
+    const Tensor& x = plan.tensors[step.inputs[query.index].tensor];
+    way = {plan.tensors[step.outputs[0].tensor].dtype, x.dtype, x.gradient_dtype};
+  }
+  std::vector<DType> lossy;
+  for (std::size_t i = 1; i < way.size(); ++i) {
+    if (!is_integer(way[i]) && !holds_all_of(way[i], way[i - 1])) lossy.push_back(way[i]);
+  }
+  return lossy;
+}
+
+class ConvertingEvaluator final : public reference::Evaluator {
+ public:
+  ConvertingEvaluator(std::unique_ptr<Evaluator> made, DType dtype)
+      : made_(std::move(made)), dtype_(dtype) {}
+
+  Index tile_size() const override { return made_->tile_size(); }
+  double cost(const Patch& tile) const override { return made_->cost(tile); }
+  Estimate evaluate(const Patch& tile, const reference::Team& team) override {
+    Estimate estimate = made_->evaluate(tile, team);
+    allow_for_rounding(estimate, dtype_);
+    return estimate;
+  }
+
+ private:
+  std::unique_ptr<Evaluator> made_;
+  DType dtype_;
+};
+
 }  // namespace
+
+Limits limits_of(const Plan& plan, const Result& result) {
+  const Tensor& tensor = plan.tensors[result.tensor];
+  return result.is_gradient() ? gradient_limits(tensor) : Limits{tensor.dtype, tensor.dtype};
+}
 
 std::vector<Result> results_of(const Plan& plan) {
   std::vector<Result> results;
@@ -87,12 +127,14 @@ std::unique_ptr<reference::ReferenceOp> CaseReference::choose_op(int step, Backe
   std::unique_ptr<reference::ReferenceOp> op = independent_reference(plan(), planned);
   // Only a product can go to the backend piece by piece.
   if (!takes_backend(options_.reference, *op) || (options_.tile && !info.multiplies)) return op;
+  // The backend would round, and so could not show that a conversion does.
+  if (plan().tensors[planned.outputs[0].tensor].dtype != planned.dtype) return op;
   uses_backend_ = true;
-  const auto record = [this](const reference::Spot& spot) {
-    merge_into(spots_, spot_check(plan().source->dtype, spot));
+  const auto record = [this, dtype = planned.dtype](const reference::Spot& spot) {
+    merge_into(spots_, spot_check(dtype, spot));
   };
   if (!info.multiplies) return backend_reference(plan(), planned, backend, std::move(op), record);
-  multipliers_[step] = backend_multiplier(plan(), backend, record);
+  multipliers_[step] = backend_multiplier(planned.dtype, backend, record);
   return op;
 }
 
@@ -102,7 +144,7 @@ Query CaseReference::query(int step, Query::Kind kind, int index) {
   const Use& use = (is_gradient ? planned.inputs : planned.outputs)[index];
   Query query{.kind = kind,
               .index = index,
-              .precision = precision_of(plan(), options_.arithmetic, step, use),
+              .precision = precision_of(plan(), options_.arithmetic, step, use, is_gradient),
               .inputs = operands_.inputs_of(planned)};
   if (is_gradient) query.output_gradients = operands_.output_gradients_of(planned);
   if (mistake_.alter) mistake_.alter(step, query);
@@ -112,7 +154,11 @@ Query CaseReference::query(int step, Query::Kind kind, int index) {
 std::unique_ptr<reference::Evaluator> CaseReference::evaluator(int step, Query query) const {
   reference::Resources resources = resources_;
   if (multipliers_.contains(step)) resources.multiplier = &multipliers_.at(step);
-  return op(step).evaluator(std::move(query), resources);
+  const std::vector<DType> conversions = lossy_conversions(plan(), plan().steps[step], query);
+  std::unique_ptr<reference::Evaluator> evaluator = op(step).evaluator(std::move(query), resources);
+  for (const DType dtype : conversions)
+    evaluator = std::make_unique<ConvertingEvaluator>(std::move(evaluator), dtype);
+  return evaluator;
 }
 
 void CaseReference::for_each_tile(const BlockReader& held, const Evaluators& evaluators,
@@ -153,7 +199,7 @@ Estimate CaseReference::complete_output(const Result& result, const Patch& tile,
     widen(made, operands_.blocks(x, x.value).read_with_bounds(tile).bound);
   // A pad's constant is stored as the dtype can, and what follows is computed from that.
   if (options_.arithmetic.foreign && made.bound.empty() && op(result.step).has_offset())
-    round_to(plan().source->dtype, made.value.values.data(), made.value.size());
+    round_to(plan().tensors[result.tensor].dtype, made.value.values.data(), made.value.size());
   return made;
 }
 
@@ -163,7 +209,7 @@ Estimate CaseReference::complete_gradient(const Result& result, const Patch& til
   if (tensor.incoming != no_value)
     parts.push_back({read_patch(operands_.reader_of(tensor, tensor.incoming), tile), {}});
   if (parts.empty()) parts.push_back({Array::zeros(tile.box.shape), {}});
-  return sum_of(std::move(parts), plan().source->dtype);
+  return sum_of(std::move(parts), gradient_limits(tensor));
 }
 
 void CaseReference::for_each_expected(const Result& result,
@@ -172,7 +218,7 @@ void CaseReference::for_each_expected(const Result& result,
   for_each_tile(held, evaluators_of(result), [&](const Patch& tile, std::vector<Estimate> parts) {
     Estimate want = result.is_gradient() ? complete_gradient(result, tile, std::move(parts))
                                          : complete_output(result, tile, std::move(parts[0]));
-    allow_for_average(want, held.map().layout(), plan().source->dtype);
+    allow_for_average(want, held.map().layout(), held.map().dtype());
     take(tile, std::move(want));
   });
 }

@@ -22,6 +22,8 @@ struct Result {
 // In the order in which they are made.
 std::vector<Result> results_of(const Plan& plan);
 
+Limits limits_of(const Plan& plan, const Result& result);
+
 // One for an output; for a gradient, each that adds to it.
 std::vector<int> steps_making(const Plan& plan, const Result& result);
 

@@ -103,7 +103,8 @@ class Deviations {
 // those. So any element of a gradient that follows may jump as far as one did in them.
 bool may_jump(const CaseReference& reference, const Result& result) {
   const Plan& plan = reference.plan();
-  if (!is_16_bit(plan.source->dtype) || !result.is_gradient()) return false;
+  if (!result.is_gradient() || std::ranges::none_of(plan.tensors, is_16_bit, &Tensor::dtype))
+    return false;
   for (int step = result.step; step < std::ssize(plan.steps); ++step) {
     if (reference.op(step).has_jumps()) return true;
   }

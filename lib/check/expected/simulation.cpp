@@ -86,7 +86,8 @@ WholeTensors simulated_results(Subject& subject, Backend& backend, const JudgeOp
   CaseReference reference(subject, backend, options);
   Operands& operands = reference.operands();
   const auto go_on_with = [&](ValueId value, const std::string& name, Estimate estimate) {
-    operands.assume(value, run ? Rounder(*run, plan.source->dtype).moved(std::move(estimate), name)
+    const DType dtype = plan.values[value].dtype;
+    operands.assume(value, run ? Rounder(*run, dtype).moved(std::move(estimate), name)
                                : std::move(estimate.value));
   };
   for (const Tensor& tensor : plan.tensors) {

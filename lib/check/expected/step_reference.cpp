@@ -11,8 +11,8 @@ reference::Members members_of(const Tensor& tensor) {
   reference::Members members{tensor.grid->shape(), {}};
   for (Index member = 0; member < tensor.grid->size(); ++member) {
     const auto position = tensor.layout->mesh.position_of(tensor.grid->rank_at(member));
-    members.boxes.push_back(position ? std::optional(tensor.layout->block(*position))
-                                     : std::nullopt);
+    members.shapes.push_back(position ? std::optional(tensor.layout->local_shape(*position))
+                                      : std::nullopt);
   }
   return members;
 }
@@ -22,12 +22,20 @@ std::vector<reference::Shard> shards_of(const Layout& layout) {
   for (Index position = 0; position < layout.mesh.size(); ++position) {
     const Dims coordinates = layout.mesh.coordinates(position);
     reference::Shard& shard = shards.emplace_back();
-    shard.box = layout.block(position);
-    shard.chunks = layout.split == Split::chunk;
-    for (const Cut& cut : layout.cuts) {
+    for (int d = 0; d < layout.shape.size(); ++d) {
+      const Span& span = layout.span(d, coordinates);
+      std::vector<Range>& ranges = shard.ranges.emplace_back();
+      if (span.empty()) ranges.push_back(span.range());
+      span.for_each_range([&](Range range) { ranges.push_back(range); });
+      const Cut& cut = layout.cuts[d];
       std::vector<reference::Shard::Part>& parts = shard.parts.emplace_back();
-      for (const Index axis : cut.axes)
-        parts.push_back({.index = coordinates[axis], .count = layout.mesh.shape()[axis]});
+      for (int i = 0; i < cut.axes.size(); ++i) {
+        const Split split = cut.splits.empty() ? layout.split : cut.splits[i];
+        parts.push_back({.index = coordinates[cut.axes[i]],
+                         .count = layout.mesh.shape()[cut.axes[i]],
+                         .split = std::string(split_names[split.kind]),
+                         .split_count = split.count});
+      }
     }
   }
   return shards;

@@ -38,14 +38,18 @@ PricedTile tile_within(const Patch& region, const Evaluators& evaluators, Index 
   return shape;
 }
 
+Patch patch_of(const BlockMap& map, Index position) {
+  return {map.array_of(position), map.block_of(position).box()};
+}
+
 // How long the busiest process takes if each judges its own blocks.
 double time_by_blocks(const BlockMap& map, const World& world, const Evaluators& evaluators,
                       Index size) {
   const Mesh& mesh = map.layout().mesh;
   std::vector<Index> elements(world.size());
-  Patch largest = map.patch_of(0);
+  Patch largest = patch_of(map, 0);
   for (Index position = 0; position < mesh.size(); ++position) {
-    const Patch block = map.patch_of(position);
+    const Patch block = patch_of(map, position);
     elements[world.owner(mesh.rank_at(position))] += volume(block.box.shape);
     if (volume(block.box.shape) > volume(largest.box.shape)) largest = block;
   }
@@ -74,7 +78,8 @@ void for_each_own_tile(Subject& subject, const BlockReader& held, const Evaluato
     constexpr double cost_of_travel = 1;
     const double time =
         static_cast<double>(volume(whole.shape)) / world.size() * (shape.cost + cost_of_travel);
-    if (!held.has_one_copy() || time < time_by_blocks(map, world, evaluators, size)) {
+    const bool has_own_boxes = held.has_one_copy() && !map.layout().has_pieces();
+    if (!has_own_boxes || time < time_by_blocks(map, world, evaluators, size)) {
       const Tiles tiles(whole, shape.tile);
       const auto teams = static_cast<int>(std::min<Index>(tiles.size(), world.size()));
       const bool in_teams = teams > 0 && teams < world.size();
@@ -90,7 +95,7 @@ void for_each_own_tile(Subject& subject, const BlockReader& held, const Evaluato
   for (Index n = 0; n < mesh.size(); ++n) {
     const Index position = mesh.position_by_rank(n);
     if (!world.owns(mesh.rank_at(position))) continue;
-    const Patch block = map.patch_of(position);
+    const Patch block = patch_of(map, position);
     if (!known || known->first != block.box.shape)
       known = {block.box.shape, tile_within(block, evaluators, size).tile};
     const Tiles tiles(block.box, known->second);

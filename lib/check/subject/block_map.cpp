@@ -38,17 +38,17 @@ void combine_element(CombinedBlock& result, const BlockList& summands, Index i, 
 }  // namespace
 
 BlockMap::BlockMap(const Plan& plan, ValueId value, bool rankwise)
-    : layout_(plan.values[value].layout.get()) {
+    : layout_(plan.values[value].layout.get()), dtype_(plan.values[value].dtype) {
   if (!rankwise) return;
   starts_.push_back(0);
   for (Index position = 0; position < layout_->mesh.size(); ++position) {
-    starts_.push_back(starts_.back() + volume(layout_->block(position).shape));
+    starts_.push_back(starts_.back() + volume(layout_->local_shape(position)));
   }
 }
 
 void BlockMap::for_each_run(Index position, const Visit& visit, std::optional<Range> within) const {
-  const Range range = within ? *within : Range{0, volume(layout_->block(position).shape)};
-  if (!rankwise()) return distop::for_each_run(*layout_, position, range, visit);
+  const Range range = within ? *within : Range{0, volume(layout_->local_shape(position))};
+  if (!rankwise()) return layout_->held_at(position).for_each_run(box_of(0), range, visit);
   if (!range.empty()) visit(range.start, starts_[position] + range.start, range.length());
 }
 
@@ -61,12 +61,11 @@ void BlockMap::for_each_run(const reference::Patch& patch, const Visit& visit) c
 }
 
 Box BlockMap::box_of(Index array) const {
-  return whole_box(rankwise() ? layout_->block(array).shape : layout_->shape);
+  return whole_box(rankwise() ? layout_->local_shape(array) : layout_->shape);
 }
 
-reference::Patch BlockMap::patch_of(Index position) const {
-  const Box block = layout_->block(position);
-  return {rankwise() ? position : 0, rankwise() ? whole_box(block.shape) : block};
+Block BlockMap::block_of(Index position) const {
+  return rankwise() ? Block(box_of(position)) : layout_->held_at(position);
 }
 
 void BlockMap::copy_out(const std::vector<double>& whole, const reference::Patch& patch,
@@ -105,6 +104,27 @@ void BlockMap::make(const FillGenerator& generator, const reference::Patch& patc
                     double* values) const {
   for_each_run(patch, [&](Index in_patch, Index in_whole, Index count) {
     generator.make(in_whole, count, values + in_patch);
+  });
+}
+
+// A reader takes boxes, so the box around the pieces is read slab by slab. Slabs that hold none of
+// them are skipped.
+void read_block_of(const reference::Reader& reader, Index array, const Block& block,
+                   double* values) {
+  if (block.is_box()) return reader.read({array, block.box()}, values);
+  if (block.size() == 0) return;
+  std::vector<double> around;
+  std::vector<double> picked;
+  for_each_slab(block.hull(), block.size(), [&](const Box& slab, Range) {
+    const Box places = block.places_within(slab);
+    const Block part = block.part(places);
+    if (part.size() == 0) return;
+    const Box hull = part.hull();
+    around.resize(volume(hull.shape));
+    picked.resize(part.size());
+    reader.read({array, hull}, around.data());
+    pick_out(hull, around.data(), part, picked.data());
+    copy_shared(places, picked.data(), whole_box(block.shape()), values);
   });
 }
 

@@ -17,6 +17,7 @@ class BlockMap {
   BlockMap(const Plan& plan, ValueId value, bool rankwise);
 
   const Layout& layout() const { return *layout_; }
+  DType dtype() const { return dtype_; }
   bool rankwise() const { return !starts_.empty(); }
   Dims whole_shape() const { return rankwise() ? Dims{starts_.back()} : layout_->shape; }
   Index replicas() const { return rankwise() ? 1 : layout_->replicas(); }
@@ -29,7 +30,9 @@ class BlockMap {
   void for_each_run(Index position, const Visit& visit, std::optional<Range> within = {}) const;
   // The same for a patch in place of a block.
   void for_each_run(const reference::Patch& patch, const Visit& visit) const;
-  reference::Patch patch_of(Index position) const;
+  // Which array a position's block lies in, and where.
+  Index array_of(Index position) const { return rankwise() ? position : 0; }
+  Block block_of(Index position) const;
 
   // Between a patch and the flat array.
   void copy_out(const std::vector<double>& whole, const reference::Patch& patch,
@@ -45,6 +48,7 @@ class BlockMap {
 
  private:
   const Layout* layout_;
+  DType dtype_;
   std::vector<Index> starts_;
 };
 
@@ -54,6 +58,10 @@ struct CombinedBlock {
   Array values;
   std::vector<double> bound;  // how far combining them in the dtype may round; empty if exact
 };
+
+// Reads a block of one of a tensor's arrays, however many pieces it has.
+void read_block_of(const reference::Reader& reader, Index array, const Block& block,
+                   double* values);
 
 CombinedBlock combined(Index position, BlockList summands, Reduce reduce, DType dtype);
 std::vector<CombinedBlock> combine(const Layout& layout, BlockList blocks, DType dtype);

@@ -15,9 +15,9 @@ BlockReader::BlockReader(Subject& subject, ValueId value, bool rankwise, Index m
 
 std::vector<BlockReader::Overlap> BlockReader::overlaps(const Patch& patch) const {
   if (volume(patch.box.shape) == 0) return {};
-  if (map_.rankwise()) return {{patch.array, patch.box, patch.box.start}};
+  if (map_.rankwise()) return {{patch.array, patch.box}};
   const Layout& layout = map_.layout();
-  std::vector<Overlap> found{{0, {}, {}}};
+  std::vector<Overlap> found{{0, {}}};
   for (int d = 0; d < layout.shape.size(); ++d) {
     const Range wanted = patch.box.range(d);
     std::span<const Span> spans = layout.cuts[d].spans;
@@ -25,23 +25,20 @@ std::vector<BlockReader::Overlap> BlockReader::overlaps(const Patch& patch) cons
       spans = {std::ranges::partition_point(
                    spans, [&](const Span& span) { return span.range().stop <= wanted.start; }),
                std::ranges::partition_point(
-                   spans, [&](const Span& span) { return span.start < wanted.stop; })};
+                   spans, [&](const Span& span) { return span.first() < wanted.stop; })};
     }
     std::vector<Overlap> longer;
     longer.reserve(found.size() * spans.size());
     for (const Span& span : spans) {
       const Index position =
           layout.mesh.offset_of(layout.cuts[d].axes, &span - layout.cuts[d].spans.data());
-      for (const Stretch& stretch : stretches(span, layout.shape[d])) {
-        const Range range = clip(stretch.range, wanted);
-        if (range.empty()) continue;
+      span.for_each_place_within(wanted, [&](Range places) {
         for (const Overlap& shorter : found) {
           Overlap& overlap = longer.emplace_back(shorter);
           overlap.position += position;
-          overlap.box.push_back(range);
-          overlap.in_block.push_back(stretch.offset + range.start - stretch.range.start);
+          overlap.places.push_back(places);
         }
-      }
+      });
     }
     found = std::move(longer);
   }
@@ -52,7 +49,7 @@ void BlockReader::visit_copies(const std::vector<Overlap>& found, std::span<cons
                                std::span<const Index> summands, const Visit& visit) const {
   struct Asked {
     Index position;
-    Box box;
+    Box places;
     BlockList summands;
   };
   std::vector<Asked> batch;
@@ -61,8 +58,9 @@ void BlockReader::visit_copies(const std::vector<Overlap>& found, std::span<cons
   const auto deliver = [&] {
     subject_->read(parts);
     for (Asked& asked : batch) {
-      visit(asked.box, combined(asked.position, std::move(asked.summands), map_.layout().reduce,
-                                subject_->plan().source->dtype));
+      visit(
+          part_at(asked.position, asked.places),
+          combined(asked.position, std::move(asked.summands), map_.layout().reduce, map_.dtype()));
     }
     batch.clear();
     parts.clear();
@@ -71,16 +69,13 @@ void BlockReader::visit_copies(const std::vector<Overlap>& found, std::span<cons
   batch.reserve(std::min<std::size_t>(found.size() * replicas.size(), 16));
   parts.reserve(batch.capacity());
   for (const Overlap& overlap : found) {
-    const Tiles slabs = Tiles::slabs(overlap.box, most_ / std::ssize(summands));
+    const Tiles slabs = Tiles::slabs(overlap.places, most_ / std::ssize(summands));
     for (Index n = 0; n < slabs.size() * std::ssize(replicas); ++n) {
       const Box box = slabs[n % slabs.size()];
-      Box in_block = box;
-      for (int d = 0; d < box.shape.size(); ++d)
-        in_block.start[d] += overlap.in_block[d] - overlap.box.start[d];
       Asked& asked =
           batch.emplace_back(Asked{overlap.position + replicas[n / slabs.size()], box, {}});
       for (const Index summand : summands) {
-        parts.push_back({value_, asked.position + summand, in_block,
+        parts.push_back({value_, asked.position + summand, box,
                          asked.summands.emplace_back(Array::zeros(box.shape)).values.data()});
         elements += volume(box.shape) + Index{sizeof(BlockPart) / sizeof(double)};
       }
@@ -97,11 +92,11 @@ void BlockReader::for_each_replica(const Patch& patch, const Visit& visit) const
 void BlockReader::read_first(const Patch& patch, std::span<const Index> summands,
                              double* values) const {
   const std::vector<Overlap> all = overlaps(patch);
-  if (all.size() == 1 && all[0].box == patch.box && summands.size() == 1)
-    return subject_->read({{value_, all[0].position, {all[0].in_block, patch.box.shape}, values}});
+  if (all.size() == 1 && all[0].places.shape == patch.box.shape && summands.size() == 1)
+    return subject_->read({{value_, all[0].position, all[0].places, values}});
   visit_copies(all, {replicas_.data(), 1}, summands,
-               [&](const Box& box, const CombinedBlock& block) {
-                 copy_shared(box, block.values.values.data(), patch.box, values);
+               [&](const Block& part, const CombinedBlock& block) {
+                 spread_out(part, block.values.values.data(), patch.box, values);
                });
 }
 
@@ -117,10 +112,10 @@ reference::Estimate BlockReader::read_with_bounds(const Patch& patch) const {
   reference::Estimate all{Array::zeros(patch.box.shape),
                           std::vector<double>(volume(patch.box.shape))};
   visit_copies(overlaps(patch), {replicas_.data(), 1}, summands_,
-               [&](const Box& box, const CombinedBlock& block) {
-                 copy_shared(box, block.values.values.data(), patch.box, all.value.values.data());
+               [&](const Block& part, const CombinedBlock& block) {
+                 spread_out(part, block.values.values.data(), patch.box, all.value.values.data());
                  if (!block.bound.empty())
-                   copy_shared(box, block.bound.data(), patch.box, all.bound.data());
+                   spread_out(part, block.bound.data(), patch.box, all.bound.data());
                });
   return all;
 }
@@ -129,9 +124,9 @@ void BlockReader::keep(const Patch& patch, const double* values) const {
   std::vector<std::vector<double>> copies;
   std::vector<BlockPart> parts;
   for (const Overlap& overlap : overlaps(patch)) {
-    double* copy = copies.emplace_back(volume(overlap.box.shape)).data();
-    copy_shared(patch.box, values, overlap.box, copy);
-    parts.push_back({value_, overlap.position, {overlap.in_block, overlap.box.shape}, copy});
+    double* copy = copies.emplace_back(volume(overlap.places.shape)).data();
+    pick_out(patch.box, values, part_at(overlap.position, overlap.places), copy);
+    parts.push_back({value_, overlap.position, overlap.places, copy});
   }
   subject_->live()->write(parts);
 }
@@ -140,7 +135,7 @@ BlockList BlockReader::read_blocks() const {
   BlockList blocks;
   std::vector<BlockPart> parts;
   for (Index position = 0; position < map_.layout().mesh.size(); ++position) {
-    Array& block = blocks.emplace_back(Array::zeros(map_.layout().block(position).shape));
+    Array& block = blocks.emplace_back(Array::zeros(map_.layout().local_shape(position)));
     if (block.size() > 0)
       parts.push_back({value_, position, whole_box(block.shape), block.values.data()});
   }
@@ -156,7 +151,7 @@ bool BlockReader::is_finite() const {
   if (summands_.size() == 1) {
     for (Index position = 0; position < layout.mesh.size(); ++position) {
       if (!judges.owns(layout.mesh.rank_at(position))) continue;
-      const Box block = whole_box(layout.block(position).shape);
+      const Box block = whole_box(layout.local_shape(position));
       for_each_slab(block, most_, [&](const Box& slab, Range within) {
         values.resize(within.length());
         subject_->read({{value_, position, slab, values.data()}});

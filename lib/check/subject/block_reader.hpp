@@ -16,7 +16,7 @@ class BlockReader {
   bool has_one_copy() const { return replicas_.size() * summands_.size() == 1; }
 
   // Visits what each block has of the patch, with its summands combined.
-  using Visit = std::function<void(const Box& box, const CombinedBlock& block)>;
+  using Visit = std::function<void(const Block& part, const CombinedBlock& block)>;
   void for_each_replica(const reference::Patch& patch, const Visit& visit) const;
   // From the first replica. What no block holds stays as it is.
   void read(const reference::Patch& patch, double* values) const;
@@ -38,11 +38,13 @@ class BlockReader {
   // Where a patch meets a block of the first replica and summand.
   struct Overlap {
     Index position;
-    Box box;
-    Dims in_block;
+    Box places;  // in its local array
   };
 
   std::vector<Overlap> overlaps(const reference::Patch& patch) const;
+  Block part_at(Index position, const Box& places) const {
+    return map_.block_of(position).part(places);
+  }
   void visit_copies(const std::vector<Overlap>& found, std::span<const Index> replicas,
                     std::span<const Index> summands, const Visit& visit) const;
   void read_first(const reference::Patch& patch, std::span<const Index> summands,

@@ -18,7 +18,7 @@ struct Submitted {
 Submitted read_blocks(const Layout& layout, const std::string& folder, const std::string& name) {
   Submitted submitted;
   for (Index position = 0; position < layout.mesh.size(); ++position) {
-    const Dims shape = layout.block(position).shape;
+    const Dims shape = layout.local_shape(position);
     const std::string path = folder + "/" + block_file(name, layout.mesh.rank_at(position));
     Array& block = submitted.blocks.emplace_back(Array{shape, {}});
     std::error_code absent;

@@ -1,44 +1,21 @@
 #include "check/subject/given.hpp"
 
 #include "core/npy.hpp"
+#include "plan/fills.hpp"
 
 namespace distop {
 namespace {
 
-// A rank-wise tensor's file is [grid..., local...].
-Array read_whole(const Plan& plan, const NamedValue& given) {
-  const Tensor& tensor = *given.tensor;
+Array read_data(const Tensor& tensor) {
+  if (tensor.fill.kind == FillKind::values) return *tensor.fill.values;
   const std::string path = tensor.path + ".file";
-  const Dims whole = given.map(plan).whole_shape();
-  Dims wanted = whole;
-  if (tensor.grid) {
-    const Dims& grid = tensor.grid->shape();
-    const Dims& local = tensor.layout->shape;
-    wanted = joined(grid.slice(0, std::min(grid.size(), Dims::capacity - local.size())), local);
-  }
-  if (volume(wanted) != volume(whole)) {
-    fail(Code::unsupported, path, "the blocks of {} differ in shape, so no one array holds them.",
-         tensor.name);
-  }
   Array array;
   try {
     array = read_npy(tensor.fill.file);
   } catch (const Error& error) {
     throw Error(error.code(), path, error.what());
   }
-  if (array.shape != wanted) {
-    fail(Code::shape_mismatch, path, "{} has shape {}, but {} has shape {}.", tensor.fill.file,
-         to_text(array.shape), given.name, to_text(wanted));
-  }
-  const DType dtype = plan.source->dtype;
-  for (const double value : array.values) {
-    if (is_integer(dtype) && rounded_to(dtype, value) != value) {
-      fail(Code::bad_value, path, "{} holds {}, which is no {}.", tensor.fill.file, value,
-           name_of(dtype));
-    }
-  }
-  round_to(dtype, array.values.data(), array.size());
-  array.shape = whole;
+  require_data_fits(tensor, array, path, tensor.fill.file);
   return array;
 }
 
@@ -65,7 +42,7 @@ void write_blocks(LiveSubject& subject, ValueId value,
   };
   for (Index position = 0; position < layout.mesh.size(); ++position) {
     if (!is_ours(layout.mesh.rank_at(position))) continue;
-    const Box block = whole_box(layout.block(position).shape);
+    const Box block = whole_box(layout.local_shape(position));
     for_each_slab(block, most, [&](const Box& slab, Range within) {
       const Index count = within.length();
       if (std::ssize(memory) + count > most) flush();
@@ -82,17 +59,6 @@ void write_own_blocks(LiveSubject& subject, ValueId value, const MakeSlab& make)
   write_blocks(subject, value, is_ours, subject.slab_elements(), make);
 }
 
-MakeSlab summands_of(const BlockMap& map, const reference::Reader& totals,
-                     const FillGenerator& splitter) {
-  return [&](Index position, const Box& slab, Range within, double* values) {
-    reference::Patch patch = map.patch_of(position);
-    patch.box.shape = slab.shape;
-    for (int d = 0; d < slab.start.size(); ++d) patch.box.start[d] += slab.start[d];
-    totals.read(patch, values);
-    map.split(splitter, position, within, values);
-  };
-}
-
 }  // namespace
 
 std::vector<NamedValue> givens_of(const Plan& plan) {
@@ -106,18 +72,22 @@ std::vector<NamedValue> givens_of(const Plan& plan) {
 }
 
 Array whole_of(const Plan& plan, const NamedValue& given) {
-  if (given.tensor->fill.kind == FillKind::file) return read_whole(plan, given);
   const BlockMap map = given.map(plan);
+  const FillKind kind = given.tensor->fill.kind;
+  if (kind == FillKind::file || kind == FillKind::values) {
+    Array data{map.whole_shape(), read_data(*given.tensor).values};
+    round_to(map.dtype(), data.values.data(), data.size());
+    return data;
+  }
   Array whole = Array::zeros(map.whole_shape());
-  if (given.tensor->fill.kind != FillKind::rank) {
+  if (kind != FillKind::rank) {
     given.generator(plan).make(0, whole.size(), whole.values.data());
     return whole;
   }
   const Mesh& mesh = map.layout().mesh;
   for (Index n = mesh.size() - 1; n >= 0; --n) {
     const Index position = mesh.position_by_rank(n);
-    const double value =
-        rounded_to(plan.source->dtype, static_cast<double>(mesh.rank_at(position) + 1));
+    const double value = rounded_to(map.dtype(), static_cast<double>(mesh.rank_at(position) + 1));
     map.for_each_run(position, [&](Index, Index in_whole, Index count) {
       std::fill_n(&whole.values[in_whole], count, value);
     });
@@ -139,12 +109,16 @@ void give(LiveSubject& subject, const NamedValue& given, const WholeTensors& loa
   if (FillGenerator::can_make(given.tensor->fill))
     return give_fill(subject, given.value, map, generator);
   if (subject.judges().is_root()) {
-    const auto read = [&](const reference::Patch& patch, double* values) {
-      map.copy_out(loaded.at(given.value).values, patch, values);
+    const std::vector<double>& whole = loaded.at(given.value).values;
+    const auto make = [&](Index position, const Box&, Range within, double* values) {
+      const auto copy_run = [&](Index in_block, Index in_whole, Index count) {
+        std::copy_n(&whole[in_whole], count, values + (in_block - within.start));
+      };
+      map.for_each_run(position, copy_run, within);
+      map.split(generator, position, within, values);
     };
     const auto all_ranks = [](Index) { return true; };
-    write_blocks(subject, given.value, all_ranks, default_tile,
-                 summands_of(map, {read, {}}, generator));
+    write_blocks(subject, given.value, all_ranks, default_tile, make);
   }
   subject.meet();
 }
@@ -160,7 +134,11 @@ void give_fill(LiveSubject& subject, ValueId value, const BlockMap& map,
 void give_totals(LiveSubject& subject, const NamedValue& given, const reference::Reader& totals,
                  const FillGenerator& splitter) {
   const BlockMap map = given.map(subject.plan());
-  write_own_blocks(subject, given.value, summands_of(map, totals, splitter));
+  const auto make = [&](Index position, const Box& slab, Range within, double* values) {
+    read_block_of(totals, map.array_of(position), map.block_of(position).part(slab), values);
+    map.split(splitter, position, within, values);
+  };
+  write_own_blocks(subject, given.value, make);
 }
 
 }  // namespace distop

@@ -15,7 +15,7 @@ struct NamedValue {
   std::string name;
 
   FillGenerator generator(const Plan& plan) const {
-    return {tensor->fill, plan.source->dtype, plan.source->seed, name};
+    return {tensor->fill, plan.values[value].dtype, plan.source->seed, name};
   }
   BlockMap map(const Plan& plan) const { return {plan, value, tensor->rankwise()}; }
 };
@@ -26,7 +26,7 @@ std::vector<NamedValue> givens_of(const Plan& plan);
 // Flat, as a BlockMap lays them out.
 using WholeTensors = std::map<ValueId, Array>;
 
-// From its fill or its file.
+// From its fill, its values or its file.
 Array whole_of(const Plan& plan, const NamedValue& given);
 // The givens that depend on more than their indices, so that no process can make its own part.
 WholeTensors load_wholes(const Plan& plan);

@@ -53,7 +53,8 @@ cudaDataType_t data_type(DType dtype) {
     case DType::bfloat16: return CUDA_R_16BF;
     case DType::float32: return CUDA_R_32F;
     case DType::int32:
-    case DType::int64: break;  // no op that multiplies takes integers
+    case DType::int64:
+    case DType::boolean: break;  // no op that multiplies takes integers
   }
   DISTOP_UNREACHABLE();
 }

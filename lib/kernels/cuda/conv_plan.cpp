@@ -48,7 +48,8 @@ cudnnDataType_t data_type(DType dtype) {
     case DType::bfloat16: return CUDNN_DATA_BFLOAT16;
     case DType::float32: return CUDNN_DATA_FLOAT;
     case DType::int32:
-    case DType::int64: break;  // no op that multiplies takes integers
+    case DType::int64:
+    case DType::boolean: break;  // no op that multiplies takes integers
   }
   DISTOP_UNREACHABLE();
 }

@@ -35,8 +35,8 @@ std::unique_ptr<Evaluator> evaluator_of(Estimate whole) {
 
 Form form_of_members(const Members& members) {
   Form form{{}, true};
-  for (const std::optional<Box>& box : members.boxes) {
-    if (box) form.shapes.push_back(box->shape);
+  for (const std::optional<Dims>& shape : members.shapes) {
+    if (shape) form.shapes.push_back(*shape);
   }
   return form;
 }
@@ -50,7 +50,7 @@ double cost_of_reading(const Dims& part, const Dims& whole) {
 ReferenceOp::ReferenceOp(const Problem& problem, std::vector<Form> outputs)
     : outputs_(std::move(outputs)) {
   for (const Dims& shape : problem.inputs) inputs_.push_back({{shape}});
-  if (!problem.from.boxes.empty()) inputs_ = {form_of_members(problem.from)};
+  if (!problem.from.shapes.empty()) inputs_ = {form_of_members(problem.from)};
 }
 
 }  // namespace distop::reference

@@ -21,7 +21,7 @@ namespace distop::reference {
 // The ranks of a rank-wise tensor, in grid order.
 struct Members {
   Dims grid;
-  std::vector<std::optional<Box>> boxes;  // none where a member holds nothing
+  std::vector<std::optional<Dims>> shapes;  // none where a member holds nothing
 };
 
 // One rank's block of a tensor, and how the scenario came to it.
@@ -29,11 +29,13 @@ struct Shard {
   struct Part {
     Index index;
     Index count;
+    std::string split;  // its name
+    Index split_count;  // the number in cyclic(n) or strided(n)
   };
 
-  Box box;
+  // By dimension, in local order. Where it holds nothing there is one empty range.
+  std::vector<std::vector<Range>> ranges;
   std::vector<std::vector<Part>> parts;  // by dimension: its part of each cut, the outermost first
-  bool chunks = false;                   // the `split`, if not balanced
 };
 
 // An op's parameters and inputs, as the scenario states them.

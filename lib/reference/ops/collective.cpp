@@ -12,16 +12,16 @@ struct Piece {
 };
 
 Piece whole_of(const Problem& problem, Index member) {
-  return {member, whole_box(problem.from.boxes[member].value_or(Box{}).shape)};
+  return {member, whole_box(problem.from.shapes[member].value_or(Dims{}))};
 }
 
 // By member: its place among those that hold a tensor.
 std::vector<Index> arrays_of_members(const Problem& problem) {
   std::vector<Index> arrays;
   Index holders = 0;
-  for (const std::optional<Box>& box : problem.from.boxes) {
+  for (const std::optional<Dims>& shape : problem.from.shapes) {
     arrays.push_back(holders);
-    if (box) ++holders;
+    if (shape) ++holders;
   }
   return arrays;
 }
@@ -149,7 +149,7 @@ std::unique_ptr<ReferenceOp> all_reduce(const Problem& problem) {
   const std::vector<Index> arrays = arrays_of_members(problem);
   Groups groups;
   for (Index member = 0; member < volume(problem.from.grid); ++member) {
-    if (!problem.from.boxes[member]) continue;
+    if (!problem.from.shapes[member]) continue;
     std::vector<Index>& group = groups.emplace_back();
     for (const Index other : group_of(problem, member)) group.push_back(arrays[other]);
   }

@@ -31,22 +31,24 @@ Multilinear convolution(const Problem& problem, bool transposed) {
                                  params["output_padding"].integer(d - 2)
                            : slide.outputs(x[d]));
   }
-  const std::string mode = transposed ? "zeros" : params["padding_mode"].word;
+  std::vector<std::string> modes(slides.size(), "zeros");
+  for (Index i = 0; i < std::ssize(modes) && !transposed; ++i)
+    modes[i] = params["padding_mode"].word_at(i);
   Multilinear definition{.y = {{y}}, .terms = {}, .contracts = true};
   definition.passes[transposed ? 0 : 1] = static_cast<double>(volume(w.from(2)));
   definition.passes[2] = static_cast<double>(x[0]);
   Convolution& geometry = definition.convolution.emplace(
       Convolution{.transposed = transposed, .in = in, .out = out, .slides = {}, .source = {}});
-  if (mode != "zeros")
+  if (std::ranges::count(modes, "zeros") < std::ssize(modes))
     geometry.source = [=](int slide, Index position) {
-      return padded(position, x[slide + 2], mode);
+      return padded(position, x[slide + 2], modes[slide]);
     };
   // The first two axes are the channels of a group.
   Term product{.a = 0, .b = 1, .axes = {{}, {}, along(x[0], {0, 0, none})}};
   Term bias{.a = 2, .axes = {along(y[0], {0, none, none}), along(y[1], {1, 0, none})}};
   for (int d = 2; d < x.size(); ++d) {
     const Slide& slide = slides[d - 2];
-    product.axes.push_back(slid(d, slide, x[d], y[d], transposed, mode));
+    product.axes.push_back(slid(d, slide, x[d], y[d], transposed, modes[d - 2]));
     bias.axes.push_back(along(y[d], {d, none, none}));
     geometry.slides.push_back({slide.stride, slide.dilation, slide.left});
     definition.skips_padding |= transposed || slide.left + slide.right > 0;

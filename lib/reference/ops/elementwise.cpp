@@ -57,6 +57,12 @@ Definition approximate_gelu() {
       "gelu_tanh", [](Arg x) { return 0.5 * x * (1 + tanh_of_cubic(x)); }, gradient);
 }
 
+// The judge allows any result the rounding to its own dtype.
+Multilinear cast(const Problem& problem) {
+  const Dims& x = problem.inputs[0];
+  return {.y = {{x}}, .terms = {{.a = 0, .axes = axes_over(x, x)}}};
+}
+
 }  // namespace
 
 Family elementwise_ops() {
@@ -64,6 +70,7 @@ Family elementwise_ops() {
   return {
       define("add", add),
       define("mul", mul),
+      define("cast", cast),
       activation("relu",
                  [](Arg x) { return x.value <= 0 ? Number(0) : x; },
                  [](Arg x, Arg dy) { return x.value <= 0 ? Number(0) : dy; }, Slope::jumps),
