@@ -31,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--cases", type=int, default=1000, help="how many, shared among the ops (%(default)s)")
     add("--seed", type=int, default=0)
     add("--op", action="append", help="only this op; repeatable")
+    add("--pieces", action="store_true", help="only cases in which some block is not one box")
     add("--processes", type=int, default=1, help="above 1, distop runs under mpirun")
     add("--scenario", type=Path, help="these cases in place of random ones; no aliases")
     mode = parser.add_mutually_exclusive_group().add_argument
@@ -45,7 +46,11 @@ def parse_arguments() -> argparse.Namespace:
 def random_cases(distop: Distop, arguments: argparse.Namespace) -> list[Json]:
     ops = arguments.op or [None]
     each = -(-arguments.cases // len(ops))
-    cases = [case for op in ops for case in distop.fuzz(each, arguments.seed, op)]
+    cases = []
+    for op in ops:
+        # About one case in ten has pieces.
+        drawn = distop.fuzz(each * (14 if arguments.pieces else 1), arguments.seed, op)
+        cases += (distop.with_pieces(drawn) if arguments.pieces else drawn)[:each]
     if arguments.against:
         return [{**case, "dtype": dtype} for dtype in ("float32", "bfloat16") for case in cases]
     return cases

@@ -56,6 +56,7 @@ def convolutions() -> list[Case]:
         case("conv", [1, 1, 6], [1, 1, 2], [1], padding="same", dilation=3, padding_mode="reflect"),
         case("conv", image, kernel, [1], padding=[[0, 1], [2, 0]]),
         *(case("conv", image, kernel, [1], padding=[1, 2], padding_mode=m) for m in modes),
+        case("conv", image, kernel, [1], padding=[1, 2], padding_mode=["zeros", "circular"]),
         case("conv_transpose", [2, 2, 3], [2, 3, 3], [3], stride=2, padding=1, output_padding=1),
         case("conv_transpose", [1, 4, 3], [4, 1, 2], [2], groups=2, dilation=2),
         case("conv_transpose", [1, 1, 2, 3], [1, 2, 2, 2], bias=False, stride=[3, 1]),
@@ -91,6 +92,8 @@ def movements() -> list[Case]:
         case("pad", [2, 3], padding=[[1, 0], [1, 2]], value=0.5),
         case("pad", [2, 5], padding=[[-2, 1]]),
         *(case("pad", [3, 3], padding=[[1, 0], [2, 1]], padding_mode=m) for m in modes),
+        case("pad", [3, 3], padding=[[1, 1], [2, 1]], padding_mode=["zeros", "circular"], value=2),
+        case("cast", [2, 3], dtype="float64"),
         case("repartition", [2, 3]),
         case("permute", [2, 3, 2], perm=[2, 0, 1]),
         case("concat", [2, 1], [2, 3], [2, 2], axis=-1),
@@ -195,6 +198,11 @@ def halos() -> list[Json]:
         of(plane, kernel_size=[3], stride=[2]),
         of(chunks, kernel_size=2, stride=2),
         of({**chunks, "split": "balanced"}, kernel_size=4),
+        of(plane, halo=[[1, 1], [1, 2]], padding_mode=["replicate", "circular"]),
+        of({**line, "split": "zigzag"}, halo=[[2, 1]]),
+        of({**line, "split": "cyclic(2)"}, kernel_size=3, padding=1, padding_mode="circular"),
+        of({**line, "split": "zigzag"}, kernel_size=2, stride=1),
+        of({**chunks, "placements": ["_S(0, 3)", "S0"]}, kernel_size=3),
     ]
 
 
@@ -228,9 +236,9 @@ def evaluate_rankwise(scenario: Json) -> Json:
         leaves = [Operand(x["shape"]).draw(rng).requires_grad_()]
         layout = stated_layout(x, scenario, len(x["shape"]))
         assert layout is not None
-        boxes = rankwise.halo_boxes(params, layout, x["shape"]).values()
+        blocks = rankwise.halo_blocks(params, layout, x["shape"]).values()
         mode = params.get("padding_mode", "zeros")
-        ys = [rankwise.read_box(leaves[0], box, mode) for box in boxes]
+        ys = [rankwise.read_block(leaves[0], block, mode) for block in blocks]
     else:
         source = rank_grid(x["partition"], None)
         dest = rank_grid(scenario.get("outputs", {"y": x})["y"]["partition"], None)

@@ -16,7 +16,7 @@ struct Param {
   std::vector<double> numbers;  // one per entry; a flag is 0 or 1
   std::vector<double> after;    // for widths, each entry's far side
   std::string word;
-  std::vector<std::string> words;  // for a list of them; of mesh axes, those given by name
+  std::vector<std::string> words = {};  // for a list of them; of mesh axes, those given by name
   bool list = false;
 
   Index integer(Index entry = 0) const { return static_cast<Index>(real(entry)); }

@@ -17,7 +17,7 @@ from .program import Step
 Magnitudes = tuple[list[Tensor], list[Tensor]]  # of a step's outputs, of its operands' gradients
 
 _COPIES = {"repartition", "permute", "concat", "slice", "relu", "gather", "scatter", "all_to_all"}
-_SELECTIONS = {"pad", "halo_exchange", "max_pool", "max", "min", "all_gather", "broadcast"}
+_SELECTIONS = {"pad", "halo_exchange", "max_pool", "max", "min", "all_gather", "broadcast", "cast"}
 _POINTWISE = {"mul", "gelu", "tanh"}
 _POSITIVE_SUMS = {  # of products whose weights are not negative
     *("conv", "conv_transpose", "avg_pool", "upsample", "linear", "matmul", "add", "mul"),
@@ -150,7 +150,7 @@ def magnitudes(
     leaves = [(t.clone() if exact_forward(step) else t.abs()).requires_grad_() for t in operands]
     outputs = list(step.run(keys, leaves).values())
     gradients = ops.pull_back(outputs, list(sizes), leaves)
-    return [y.detach().abs() for y in outputs], gradients
+    return [y.detach().double().abs() for y in outputs], gradients
 
 
 def coordinate_error(step: Step, dtype: torch.dtype, x: Tensor, y: Tensor) -> float:

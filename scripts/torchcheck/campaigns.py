@@ -56,6 +56,11 @@ def _corrupt(dump: Dump, rng: random.Random) -> bool:
     for name in names:
         files = {path: np.load(path) for path in sorted(dump.folder.glob(f"{name}.rank*.npy"))}
         blocks = [(path, data) for path, data in files.items() if data.size]
+        if blocks and blocks[0][1].dtype == bool:
+            path, data = rng.choice(blocks)
+            data.flat[rng.randrange(data.size)] ^= True
+            np.save(path, data)
+            return True
         if blocks and all(np.isfinite(data).all() for _, data in blocks):
             path, data = rng.choice(blocks)
             index = tuple(rng.randrange(n) for n in data.shape)
@@ -118,7 +123,7 @@ def against(distop: Distop, scenario: Path, folder: Path, tally: Tally, rng: ran
         tally.add(group, "cases")
         if report["status"] != "passed":
             tally.add(group, "false alarms", case, complaint(report))
-        elif written and report["dtype"] == "float32":
+        elif written:
             target = rng.choice(written)
             spoiled[report["name"]] = target, results.spoil(target, rng)
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .layout import Box, Json, Layout, stated_layout
+from .layout import Block, Json, Layout, stated_layout
 
 WHOLE = -1  # stands for a rank where a tensor is one value and not rank-wise
 Key = tuple[str, int]
@@ -24,8 +24,7 @@ class Dump:
         self.report: Json = json.loads((folder / "case.json").read_text())
         self.scenario: Json = self.report["scenario"]
         self.tensors: dict[str, Json] = self.report["tensors"]
-        self.dtype: torch.dtype = getattr(torch, self.report["dtype"])
-        self.backward: bool = self.scenario.get("backward", self.dtype.is_floating_point)
+        self.backward: bool = self.scenario.get("backward", True)
         self._loaded: dict[Path, Tensor] = {}
 
     def stated(self, name: str) -> Json:
@@ -33,8 +32,13 @@ class Dump:
         groups = (self.scenario.get(group, {}) for group in ("inputs", "tensors", "outputs"))
         return {key: value for group in groups for key, value in group.get(name, {}).items()}
 
+    def dtype(self, name: str, gradient: bool = False) -> torch.dtype:
+        entry = self.tensors[name]
+        dtype: torch.dtype = getattr(torch, (entry.get("grad", entry) if gradient else entry)["dtype"])
+        return dtype
+
     def layout(self, name: str, gradient: bool = False) -> Layout | None:
-        stated = self.stated(name)["grad"] if gradient else self.stated(name)
+        stated = self.stated(name).get("grad", {}) if gradient else self.stated(name)
         return stated_layout(stated, self.scenario, len(self.tensors[name]["shape"]))
 
     def entry(self, name: str, gradient: bool = False) -> Json:
@@ -70,7 +74,7 @@ class Dump:
     def summands(self, key: Key, gradient: bool = False, replica: int = 0) -> Tensor:
         """The ranks' blocks put together, one whole tensor per summand, stacked.
 
-        Where a box has several holders, `replica` picks among them, wrapping around.
+        Where a block has several holders, `replica` picks among them, wrapping around.
         """
         name, rank = key
         if rank != WHOLE:
@@ -79,12 +83,12 @@ class Dump:
         holders = self._holders(entry)
         parts = sorted({part for part, _ in holders})
         stack = torch.full([len(parts), *entry["shape"]], torch.nan, dtype=torch.float64)
-        for (part, box), ranks in holders.items():
+        for (part, held), ranks in holders.items():
             holder = ranks[replica % len(ranks)]
             block = self.load((name, holder), gradient)
-            if block.shape != box.shape:
-                raise ValueError(f"{self.path((name, holder), gradient).name} is not {box.shape}")
-            stack[(parts.index(part), *box.slices)] = block
+            if block.shape != held.shape:
+                raise ValueError(f"{self.path((name, holder), gradient).name} is not {held.shape}")
+            stack[(parts.index(part), *held.selector)] = block
         return stack
 
     def replicas(self, key: Key, gradient: bool = False) -> int:
@@ -93,8 +97,8 @@ class Dump:
         return max(map(len, self._holders(self.entry(key[0], gradient)).values()))
 
     @staticmethod
-    def _holders(entry: Json) -> dict[tuple[int, Box], list[int]]:
-        holders: dict[tuple[int, Box], list[int]] = {}
+    def _holders(entry: Json) -> dict[tuple[int, Block], list[int]]:
+        holders: dict[tuple[int, Block], list[int]] = {}
         for block in entry["blocks"]:
-            holders.setdefault((block["part"], Box.of(block)), []).append(block["rank"])
+            holders.setdefault((block["part"], Block.of(block)), []).append(block["rank"])
         return holders

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from . import bounds, ops
 from .dump import WHOLE, Dump, Key, combine
-from .layout import Box, layout_faults
+from .layout import Block, layout_faults
 from .program import Program, Step
 
 _RANDOM_PROBES = 6
@@ -23,11 +23,14 @@ def _largest(t: Tensor) -> float:
     return float(t.nan_to_num(neginf=0).abs().max()) if t.numel() else 0.0
 
 
+def _floor(*dtypes: torch.dtype) -> Tensor:
+    return torch.tensor(max(map(bounds.underflow, dtypes)), dtype=torch.float64)
+
+
 class Judge:
     def __init__(self, dump: Dump) -> None:
         self.dump = dump
         self.program = Program(dump)
-        self.unit = bounds.unit(dump.dtype)
         self.faults: list[str] = []
         self._gradients: dict[Key, Estimate] = {}
 
@@ -50,8 +53,8 @@ class Judge:
                 self.faults += [f"d{name}: {f}" for f in layout_faults(entry["grad"], layout)]
         for step in self.program.steps:
             blocks = dump.tensors[step.outputs[0]]["blocks"]
-            if step.boxes and {b["rank"]: Box.of(b) for b in blocks} != step.boxes:
-                self.faults.append(f"halo boxes are {blocks}, the rules give {step.boxes}")
+            if step.blocks and {b["rank"]: Block.of(b) for b in blocks} != step.blocks:
+                self.faults.append(f"halo blocks are {blocks}, the rules give {step.blocks}")
 
     def _check_given(self) -> None:
         """Blocks of inputs and of incoming gradients are slices of the whole tensors."""
@@ -79,10 +82,12 @@ class Judge:
         else:
             size = stack.abs().sum(0) * ((stack != 0).sum(0) > 1)
         size = size.nan_to_num(0, 0, 0)  # A mask stays one.
-        return Estimate(value, len(stack) * (self.unit * size + (size > 0) * self._floor()))
+        dtype = self.dump.dtype(key[0], gradient)
+        return Estimate(value, len(stack) * (bounds.unit(dtype) * size + (size > 0) * _floor(dtype)))
 
-    def _floor(self) -> Tensor:
-        return torch.tensor(bounds.underflow(self.dump.dtype), dtype=torch.float64)
+    def _gradient_dtypes(self, name: str) -> list[torch.dtype]:
+        """The one that it is made in, and the one that it is held in."""
+        return [self.dump.dtype(name), self.dump.dtype(name, gradient=True)]
 
     def _operand(self, key: Key) -> Estimate:
         held = self._held(key, gradient=False)
@@ -94,7 +99,9 @@ class Judge:
 
     def _compare(self, key: Key, gradient: bool, want: Estimate) -> None:
         label = self.dump.path(key, gradient).stem
-        rounded = want.value.to(self.dump.dtype).double()
+        rounded = want.value
+        for dtype in self._gradient_dtypes(key[0]) if gradient else [self.dump.dtype(key[0])]:
+            rounded = rounded.to(dtype).double()
         for replica in range(self.dump.replicas(key, gradient)):
             got = self._held(key, gradient, replica)
             if got.value.shape != want.value.shape:
@@ -122,7 +129,8 @@ class Judge:
     def _evaluate(self, step: Step, values: list[Tensor]) -> tuple[list[Key], list[Tensor]]:
         """A step's output keys, and its outputs followed by its operands' gradients."""
         leaves = [value.clone().requires_grad_() for value in values]
-        outputs = step.run(self.program.operand_keys(step), leaves)
+        made = step.run(self.program.operand_keys(step), leaves)
+        outputs = {key: y.double() for key, y in made.items()}
         incoming: list[Tensor | None] = [self._incoming(k, y) for k, y in outputs.items()]
         gradients = ops.pull_back(list(outputs.values()), incoming, leaves)
         return list(outputs), [*(y.detach() for y in outputs.values()), *gradients]
@@ -139,7 +147,7 @@ class Judge:
             return operand.value + sign * operand.error
 
         probes = [[o.value + sign * o.error for o in operands] for sign in (1, -1)]
-        probes.append([o.value.to(self.dump.dtype).double() for o in operands])
+        probes.append([o.value.to(self.dump.dtype(step.inputs[0])).double() for o in operands])
         probes += [[shaken(o) for o in operands] for _ in range(_RANDOM_PROBES)]
         for probe in probes:
             if step.op == "bce_loss":
@@ -159,26 +167,31 @@ class Judge:
             return
         inherited = self._inherited(step, operands, results)
         incoming = [self._incoming(key, y) for key, y in zip(made, results, strict=False)]
-        forward, backward = bounds.magnitudes(step, keys, values, incoming, dump.dtype)
+        dtype, ranks = dump.dtype(step.inputs[0]), dump.report["world_size"]
+        forward, backward = bounds.magnitudes(step, keys, values, incoming, dtype)
         terms = max(t.numel() for t in results)
-        relative = bounds.relative(step, dump.dtype, dump.report["world_size"], terms)
-        floor = self._floor() * (1 + dump.report["world_size"])
-        weights = bounds.coordinate_error(step, dump.dtype, values[0], results[0])
+        weights = bounds.coordinate_error(step, dtype, values[0], results[0])
+
+        def rounding(magnitude: Tensor, *dtypes: torch.dtype) -> Tensor:
+            relative = bounds.relative(step, max(dtypes, key=bounds.unit), ranks, terms)
+            return relative * magnitude + _floor(*dtypes) * (1 + ranks)
 
         for i, key in enumerate(made):
             error = inherited[i]
             if not bounds.exact_forward(step):
-                error = error + relative * forward[i] + floor + weights * _largest(values[0])
+                error = error + rounding(forward[i], dtype) + weights * _largest(values[0])
             self._compare(key, False, Estimate(results[i], error))
         for i, key in enumerate(keys):
             value, error = results[len(made) + i], inherited[len(made) + i]
-            if not bounds.exact_backward(step):
-                error = error + relative * backward[i] + floor + weights * _largest(incoming[0])
+            dtypes = self._gradient_dtypes(key[0])
+            if not bounds.exact_backward(step) or dtypes[0] != dtypes[1]:
+                error = error + rounding(backward[i], *dtypes) + weights * _largest(incoming[0])
             self._accumulate(key, Estimate(value, error))
 
     def _accumulate(self, key: Key, term: Estimate) -> None:
         if (known := self._gradients.get(key)) is not None:
-            rounding = 2 * self.unit * (known.value.abs() + term.value.abs())
+            unit = max(map(bounds.unit, self._gradient_dtypes(key[0])))
+            rounding = 2 * unit * (known.value.abs() + term.value.abs())
             term = Estimate(known.value + term.value, known.error + term.error + rounding)
         self._gradients[key] = term
 

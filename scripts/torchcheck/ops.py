@@ -91,6 +91,7 @@ _OPS: dict[str, Callable[..., Tensor]] = {
     "matmul": _matmul,
     "add": lambda p, a, b: a + b,
     "mul": lambda p, a, b: a * b,
+    "cast": lambda p, x: x.to(getattr(torch, p["dtype"])),
     "permute": lambda p, x: x.permute(p["perm"]),
     "concat": lambda p, *parts: torch.cat(parts, p.get("axis", 0)),
     "slice": _slice,

@@ -9,10 +9,10 @@ from . import ops, rankwise
 from .dump import WHOLE, Dump, Key
 from .layout import (
     MAX_DIMENSIONS,
-    Box,
+    Block,
     Json,
     Layout,
-    inherited_layout,
+    inherited_layouts,
     rank_grid,
     single_rank,
     stated_layout,
@@ -26,7 +26,7 @@ class Step:
     inputs: list[str]
     outputs: list[str]
     grids: list[rankwise.Grid] = field(default_factory=list)  # a collective's source and dest
-    boxes: dict[int, Box] = field(default_factory=dict)  # halo_exchange's
+    blocks: dict[int, Block] = field(default_factory=dict)  # halo_exchange's
 
     def run(self, keys: list[Key], operands: list[Tensor]) -> dict[Key, Tensor]:
         if self.op in rankwise.COLLECTIVES:
@@ -34,7 +34,7 @@ class Step:
             y = rankwise.collective(self.op, self.params, x, *self.grids)
         elif self.op == "halo_exchange":
             mode = self.params.get("padding_mode", "zeros")
-            y = {r: rankwise.read_box(operands[0], box, mode) for r, box in self.boxes.items()}
+            y = {r: rankwise.read_block(operands[0], b, mode) for r, b in self.blocks.items()}
         else:
             results = ops.apply(self.op, self.params, operands)
             return {(name, WHOLE): t for name, t in zip(self.outputs, results, strict=True)}
@@ -73,7 +73,8 @@ class Program:
             flags = ops.differentiable(step.op, step.params, len(step.inputs))
             reached |= {name for name, flag in zip(step.inputs, flags, strict=True) if flag}
         wanted = (n for n in self.inputs if self.dump.stated(n).get("requires_grad", True))
-        return [name for name in wanted if name in reached and self.dump.backward]
+        floats = (name for name in wanted if self.dump.dtype(name).is_floating_point)
+        return [name for name in floats if name in reached and self.dump.backward]
 
     def _stated_grid(self, name: str) -> rankwise.Grid:
         stated = self.dump.stated(name)
@@ -82,7 +83,7 @@ class Program:
     def _layouts(self, name: str) -> list[Layout]:
         """A tensor's stated layout, or each one that it may have inherited.
 
-        The report gives an inferred layout's boxes, but not its `split` or its order of ranks.
+        The report gives an inferred layout's blocks, but not its `split` or its order of ranks.
         """
         if (stated := self.dump.layout(name)) is not None:
             return [stated]
@@ -90,8 +91,8 @@ class Program:
         others = [self.dump.stated(other) for other in self.dump.tensors]
         others += [step["work"] for step in case.get("steps", []) if "work" in step]
         sources = (stated_layout(other, case, MAX_DIMENSIONS) for other in others)
-        found = (inherited_layout(entry, source) for source in sources if source)
-        return [layout for layout in found if layout] or [single_rank(len(entry["shape"]))]
+        found = inherited_layouts(entry, [source for source in sources if source])
+        return found or [single_rank(len(entry["shape"]))]
 
     def _complete(self, step: Step) -> None:
         x, y = step.inputs[0], step.outputs[0]
@@ -102,9 +103,9 @@ class Program:
             step.grids, self._grids[y] = [source, dest], dest
         elif step.op == "halo_exchange":
             shape = self.dump.tensors[x]["shape"]
-            options = [rankwise.halo_boxes(step.params, lay, shape) for lay in self._layouts(x)]
-            reported = {block["rank"]: Box.of(block) for block in self.dump.tensors[y]["blocks"]}
-            step.boxes = reported if reported in options else options[0]
+            options = [rankwise.halo_blocks(step.params, lay, shape) for lay in self._layouts(x)]
+            reported = {block["rank"]: Block.of(block) for block in self.dump.tensors[y]["blocks"]}
+            step.blocks = reported if reported in options else options[0]
         elif "value" in step.params:
             value = torch.tensor(step.params["value"], dtype=torch.float64)
-            step.params["value"] = value.to(self.dump.dtype).item()
+            step.params["value"] = value.to(self.dump.dtype(y)).double().item()

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .layout import Box, Json, Layout, cut
-from .windows import pad, pairs, per_dim, window_padding
+from .layout import Block, Json, Layout, Ranges, cut, indices_of, joined
+from .windows import modes_of, pad, pairs, per_dim, window_padding
 
 Grid = NDArray[np.int64]
 PerRank = dict[int, Tensor]
@@ -70,7 +70,7 @@ def collective(op: str, p: Json, x: PerRank, source: Grid, dest: Grid) -> PerRan
     return result
 
 
-def _window_halo(p: Json, layout: Layout, shape: list[int], rank: int) -> list[tuple[int, int]]:
+def _window_block(p: Json, layout: Layout, shape: list[int], rank: int) -> list[Ranges]:
     ndim = len(shape)
     lists = [len(value) for value in p.values() if isinstance(value, list)]
     covered = max(lists) if lists else max(ndim - 2, 0) or ndim
@@ -81,41 +81,51 @@ def _window_halo(p: Json, layout: Layout, shape: list[int], rank: int) -> list[t
     kernel, stride, dilation = spread("kernel_size"), spread("stride"), spread("dilation")
     last = slice(ndim - covered, ndim)
     padding = window_padding(p.get("padding"), kernel[last], dilation[last])
-    halo = []
+    block = [layout.held(rank, dim, n) for dim, n in enumerate(shape)]
+    grown = []
     for dim, (before, after) in enumerate([(0, 0)] * (ndim - covered) + padding):
         reach = dilation[dim] * (kernel[dim] - 1) + 1
         outputs = (shape[dim] + before + after - reach) // stride[dim] + 1
-        first, count = layout.span(rank, dim, outputs, anew=outputs != shape[dim])
-        if count == 0:
-            return [(0, 0)] * ndim
-        start, length = layout.span(rank, dim, shape[dim])
-        low = first * stride[dim] - before
-        high = (first + count - 1) * stride[dim] - before + reach
-        halo.append((max(0, start - low), max(0, high - start - length)))
-    return halo
+        held = block[dim]
+        own = held if outputs == shape[dim] else layout.cut_anew(rank, dim, outputs)
+        if not indices_of(own):
+            return block
+        step = stride[dim]
+        needs = [(i * step - before, (j - 1) * step - before + reach) for i, j in own]
+        if outputs == shape[dim] or len(held) == len(own) == 1:
+            pieces = zip(held, needs, strict=True)
+            grown.append(joined((min(h[0], n[0]), max(h[1], n[1])) for h, n in pieces))
+        else:
+            every = sorted({*indices_of(held), *indices_of(tuple(needs))})
+            grown.append(joined((i, i + 1) for i in every))
+    return grown
 
 
-def halo_boxes(p: Json, layout: Layout, shape: list[int]) -> dict[int, Box]:
-    """Each rank's block of x, grown by its halo."""
-    result = {}
-    for rank, box in layout.boxes(shape).items():
-        halo = pairs(p["halo"], len(shape)) if "halo" in p else _window_halo(p, layout, shape, rank)
-        result[rank] = Box(
-            tuple(s - h[0] for s, h in zip(box.start, halo, strict=True)),
-            tuple(n + sum(h) for n, h in zip(box.shape, halo, strict=True)),
+def halo_blocks(p: Json, layout: Layout, shape: list[int]) -> dict[int, Block]:
+    """Each rank's block of x, with each piece grown by its halo."""
+    if "halo" not in p:
+        return {r: Block.made_of(_window_block(p, layout, shape, r)) for r in layout.ranks()}
+    widths = pairs(p["halo"], len(shape))
+    return {
+        rank: Block.made_of(
+            joined((start - before, stop + after) for start, stop in layout.held(rank, dim, n))
+            for dim, (n, (before, after)) in enumerate(zip(shape, widths, strict=True))
         )
-    return result
+        for rank in layout.ranks()
+    }
 
 
-def read_box(x: Tensor, box: Box, mode: str) -> Tensor:
-    """A box of x that may reach outside it."""
-    for dim, (start, count) in enumerate(zip(box.start, box.shape, strict=True)):
-        before, after = max(0, -start), max(0, start + count - x.shape[dim])
-        if mode == "zeros":
+def read_block(x: Tensor, block: Block, mode: str | list[str]) -> Tensor:
+    """A block of x that may reach outside it."""
+    for dim, (wanted, own) in enumerate(zip(block.indices, modes_of(mode, x.ndim), strict=True)):
+        before = max(0, -min(wanted, default=0))
+        after = max(0, max(wanted, default=-1) + 1 - x.shape[dim])
+        places = torch.tensor(wanted, dtype=torch.int64) + before
+        if own == "zeros":
             widths = [(before, after) if d == dim else (0, 0) for d in range(x.ndim)]
-            x = pad(x, widths).narrow(dim, start + before, count)
+            x = pad(x, widths).index_select(dim, places)
             continue
-        extend = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}[mode]
+        extend = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}[own]
         index = np.pad(np.arange(x.shape[dim]), (before, after), extend)  # type: ignore[call-overload]
-        x = x.index_select(dim, torch.from_numpy(index[start + before :][:count]))
+        x = x.index_select(dim, torch.from_numpy(index)[places])
     return x

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from . import ops
+from .bounds import unit
 from .dump import WHOLE, Dump, Key
-from .layout import Box, Json
+from .layout import Block, Json
 from .program import Program
 
 _SPOILED_BY = 1e-3
@@ -19,22 +20,39 @@ _NEUTRAL = {"sum": 0.0, "max": -torch.inf, "min": torch.inf, "logsumexp": -torch
 
 @dataclass(frozen=True)
 class Written:
-    """A result file that holds real values, not a neutral summand."""
+    """A result file that holds real float32 values, not a neutral summand."""
 
     path: Path
     tensor: str
-    ranks: list[int]  # those to blame: its own, or for a partial tensor every holder of its box
-    start: tuple[int, ...]
+    ranks: list[int]  # those to blame: its own, or for a partial tensor every holder of its block
+    indices: list[list[int]]  # in the tensor, by dimension
     rms: float
     elements: int  # of the whole tensor
     weight: int = 1  # the number of summands that it is averaged with
 
 
 def compute(dump: Dump) -> dict[tuple[Key, bool], Tensor]:
-    """The outputs and the inputs' gradients, computed end to end in the case's dtype."""
+    """The outputs and the inputs' gradients, computed end to end in their own dtypes."""
+    results = _compute(dump, widened=False)
+    wider = [
+        (key, gradient)
+        for key, gradient in results
+        if gradient and unit(dump.dtype(key[0], gradient)) < unit(dump.dtype(key[0]))
+    ]
+    if wider:  # A gradient that is stated wider than its tensor must be summed so.
+        in_float64 = _compute(dump, widened=True)
+        results.update({result: in_float64[result] for result in wider})
+    return results
+
+
+def _compute(dump: Dump, widened: bool) -> dict[tuple[Key, bool], Tensor]:
     program = Program(dump)
     keys = [key for name in program.inputs for key in dump.keys(name)]
-    values = {key: dump.load(key).to(dump.dtype).clone().requires_grad_() for key in keys}
+    values = {}
+    for key in keys:
+        dtype = dump.dtype(key[0])
+        value = dump.load(key).to(torch.float64 if widened else dtype)
+        values[key] = value.clone().requires_grad_(dtype.is_floating_point)
     for step in program.steps:
         operands = program.operand_keys(step)
         values.update(step.run(operands, [values[key] for key in operands]))
@@ -43,12 +61,12 @@ def compute(dump: Dump) -> dict[tuple[Key, bool], Tensor]:
     wanted = [key for key in keys if dump.has_gradient(key[0])]
     if wanted:
         incoming = [
-            dump.load(key, gradient=True).to(dump.dtype) if dump.has_gradient(key[0]) else None
+            dump.load(key, gradient=True).to(values[key].dtype) if dump.has_gradient(key[0]) else None
             for key in outputs
         ]
         leaves = [values[key] for key in wanted]
         gradients = ops.pull_back([values[key] for key in outputs], incoming, leaves)
-        results.update({(key, True): g for key, g in zip(wanted, gradients, strict=True)})
+        results.update({(key, True): g.to(dump.dtype(key[0], gradient=True)) for key, g in zip(wanted, gradients, strict=True)})
     return results
 
 
@@ -62,18 +80,19 @@ def write(dump: Dump, results: dict[tuple[Key, bool], Tensor]) -> list[Written]:
         blocks = [block for block in entry["blocks"] if rank in (WHOLE, block["rank"])]
         parts = len({block.get("part", 0) for block in blocks})
         for block in blocks:
-            box = Box.of(block) if rank == WHOLE else Box((0,) * value.ndim, tuple(value.shape))
+            own = Block.of(block) if rank == WHOLE else Block(tuple(((0, n),) for n in value.shape))
             path = dump.folder / "results" / dump.path((name, block["rank"]), gradient).name
-            data = value[box.slices]
+            data = value[own.selector]
             neutral = block.get("part", 0) != 0 and reduce != "avg"
             held = torch.full_like(data, _NEUTRAL[reduce]) if neutral else data
             np.save(path, held.contiguous().numpy())
-            if not neutral and data.numel() and 0 < rms < torch.inf:
-                sharers = [b for b in blocks if Box.of(b) == box] if parts > 1 else [block]
+            is_fine = result.dtype == torch.float32 == dump.dtype(name)
+            if is_fine and not neutral and data.numel() and 0 < rms < torch.inf:
+                sharers = [b for b in blocks if Block.of(b) == own] if parts > 1 else [block]
                 ranks = [b["rank"] for b in sharers]
                 weight = parts if reduce == "avg" else 1
                 tensor = "d" * gradient + name
-                written.append(Written(path, tensor, ranks, box.start, rms, value.numel(), weight))
+                written.append(Written(path, tensor, ranks, own.indices, rms, value.numel(), weight))
     return written
 
 
@@ -83,7 +102,7 @@ def spoil(target: Written, rng: random.Random) -> list[int]:
     local = tuple(rng.randrange(n) for n in data.shape)
     data[local] += _SPOILED_BY * target.rms * target.weight
     np.save(target.path, data)
-    return [start + i for start, i in zip(target.start, local, strict=True)]
+    return [indices[i] for indices, i in zip(target.indices, local, strict=True)]
 
 
 def is_below_resolution(report: Json, target: Written) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,14 @@ class Distop:
         only = ["--op", op] if op else []
         cases = self._json(["fuzz", "--list", "--cases", str(count), "--seed", str(seed), *only])
         return [{**case, "name": f"{op} {case['name']}"} for case in cases] if op else cases
+
+    def with_pieces(self, cases: list[Json]) -> list[Json]:
+        """Those in which some block is not one box."""
+        with tempfile.NamedTemporaryFile("w", suffix=".json") as scenario:
+            json.dump(cases, scenario)
+            scenario.flush()
+            plans = self._report(["plan", "--scenario", scenario.name])
+        return [c for c, plan in zip(cases, plans, strict=True) if '"pieces"' in json.dumps(plan)]
 
     def dump(self, scenario: Path, folder: Path) -> list[Json]:
         launcher = ("mpirun", "--oversubscribe", "-np", str(self.processes))

@@ -29,14 +29,20 @@ def window_padding(value: Any, kernel: list[int], dilation: list[int]) -> Widths
     return pairs(0 if value == "valid" else value, len(kernel))
 
 
-def pad(x: Tensor, widths: Widths, mode: str = "zeros", value: float = 0) -> Tensor:
+def modes_of(mode: str | list[str], ndim: int) -> list[str]:
+    return ["zeros"] * (ndim - len(mode)) + mode if isinstance(mode, list) else [mode] * ndim
+
+
+def pad(x: Tensor, widths: Widths, mode: str | list[str] = "zeros", value: float = 0) -> Tensor:
     if mode in ("zeros", "constant"):
         return F.pad(x, [w for pair in reversed(widths) for w in pair], value=value)
-    # F.pad has these modes for the last three dimensions only, so it pads indices instead.
-    for dim, pair in enumerate(widths):
-        if pair != (0, 0):
+    for dim, (pair, own) in enumerate(zip(widths, modes_of(mode, x.ndim), strict=True)):
+        if own == "zeros":
+            x = pad(x, [pair if d == dim else (0, 0) for d in range(x.ndim)], own, value)
+        elif pair != (0, 0):
+            # F.pad has these modes for the last three dimensions only, so it pads indices instead.
             index = torch.arange(x.shape[dim], dtype=torch.float64).view(1, 1, -1)
-            x = x.index_select(dim, F.pad(index, pair, mode=mode).flatten().long())
+            x = x.index_select(dim, F.pad(index, pair, mode=own).flatten().long())
     return x
 
 

@@ -20,7 +20,8 @@ class CheckTest(DistopTest):
         self.case = self.folder / self.one(source, "--dump", "dump")["dump"]
 
     def blocks(self, name):
-        return [np.load(path) for path in sorted(self.case.glob(f"{name}.rank*.npy"))]
+        paths = sorted(self.case.glob(f"{name}.rank*.npy"), key=lambda p: (len(p.name), p.name))
+        return [np.load(path) for path in paths]
 
     def submit(self, name, blocks):
         for rank, block in enumerate(blocks):

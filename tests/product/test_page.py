@@ -34,6 +34,16 @@ class Page(InFolder):
         for text in ("&lt;/script&gt;", "Errors in y", 'class="halo"', "dim 2: 3:6", "Traffic"):
             self.assertIn(text, main)
 
+    def test_each_piece_is_drawn_and_axes_have_their_names(self):
+        x = {"shape": [8, 10**9], "mesh": {"cp": 2, "tp": 2}, "spec": ["cp", "tp"]}
+        for split, title, areas in [
+            ("zigzag", "rank 0: [0:2+6:8, 0:250000000+750000000:1000000000]", 4),
+            (["zigzag", "cyclic"], "rank 0: [0:2+6:8, 0:999999999 (1 in 2)]", 2),
+        ]:
+            main = self.rendered({"op": "relu", "inputs": {"x": {**x, "split": split}}}, "plan")
+            self.assertEqual(main.count(f"<title>{title}</title>"), 2 * areas)
+            self.assertIn("on {cp: 2, tp: 2}, dim 0 by cp, dim 1 by tp", main)
+
     def test_ten_thousand_cases_are_shown_a_page_at_a_time(self):
         many = {"op": "relu", "inputs": {"x": {"shape": [4], "partition": [2]}}}
         main = self.rendered({**many, "sweep": {"seed": list(range(10000))}}, "plan")

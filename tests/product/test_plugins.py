@@ -31,6 +31,18 @@ static const struct distop_op ops[] = {{"y", 0, "x", "y", LOOPS, 0, 0, spoil, ke
 static const struct distop_plugin plugin = {VERSION, 2, ops};
 const struct distop_plugin* distop_plugin_entry(void) { return &plugin; }
 """
+BY_INDEX = """
+#include <distop/plugin.h>
+typedef const struct distop_block* blocks;
+static const char* forward(blocks x, blocks y) {
+  for (int64_t i = 0; i < y->shape[0]; ++i) y->data[i] = x->data[i] * (double)(x->origin[0] + i);
+  return 0;
+}
+static const char* backward(blocks x, blocks dy, blocks dx) { return forward(dy, dx); }
+static const struct distop_op op = {"cast", 0, "x", "y", LOOPS, 0, 0, forward, backward};
+static const struct distop_plugin plugin = {VERSION, 1, &op};
+const struct distop_plugin* distop_plugin_entry(void) { return &plugin; }
+"""
 
 
 class Plugins(InFolder):
@@ -81,6 +93,14 @@ class Plugins(InFolder):
             done = self.call(DISTOP, *flags, "--op", tensor, "--shape", length, status=1)
             (sentence,) = json.loads(done.stdout)["cases"][0]["diagnosis"]
             self.assertRegex(sentence, f"^{tensor}: The plugin gives NaN")
+
+    def test_a_plugin_gets_boxes_and_keeps_a_name_that_distop_took_later(self):
+        case = [*self.build(source=BY_INDEX), "--op", "cast", "--shape", "13", "--partition", "3"]
+        for split in ("zigzag", "cyclic", "strided(2)"):
+            done = self.call(DISTOP, *case, "--set", f"inputs.x.split={split}", "--json", "-")
+            tensors = json.loads(done.stdout)["cases"][0]["tensors"]
+            self.assertEqual(tensors["y"]["blocks"], tensors["x"]["blocks"])
+            self.assertIn("cast takes the place of distop's", done.stderr)
 
     def test_a_scenario_alone_loads_nothing(self):
         self.assertIn("unknown op", self.call(DISTOP, *SCENARIO, status=2).stderr)

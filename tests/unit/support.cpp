@@ -24,8 +24,16 @@ std::vector<Box> Planned::blocks(const std::string& name) const {
   const Layout& layout = *tensor(name).layout;
   std::vector<Box> boxes(layout.mesh.size());
   for (Index position = 0; position < layout.mesh.size(); ++position)
-    boxes[position] = layout.block(position);
+    boxes[position] = layout.held_at(position).box();
   return boxes;
+}
+
+std::string Planned::blocks_text(const std::string& name) const {
+  const Layout& layout = *tensor(name).layout;
+  Words blocks;
+  for (Index position = 0; position < layout.mesh.size(); ++position)
+    blocks.push_back(to_text(layout.held_at(position)));
+  return join(blocks, " ");
 }
 
 Verdict Planned::run(const RunOptions& options) const {
@@ -51,6 +59,15 @@ std::vector<Box> line(std::initializer_list<Range> ranges) {
 std::string reshard(const std::string& x, const std::string& y) {
   return fmt::format(
       R"({{"op": "repartition", "inputs": {{"x": {{{}}}}}, "outputs": {{"y": {{{}}}}}}})", x, y);
+}
+
+std::string refusal_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return fmt::format("{} at {}: {}", name_of(error.code()), error.path(), error.what());
+  }
+  return "no refusal";
 }
 
 std::string failures(const Verdict& verdict) {

@@ -25,6 +25,8 @@ struct Planned {
 
   const Tensor& tensor(const std::string& name) const;
   std::vector<Box> blocks(const std::string& name) const;
+  // Such as "[0:2+6:8] [2:6]".
+  std::string blocks_text(const std::string& name) const;
   Traffic forward() const { return traffic_of(plan, plan.forward); }
   Traffic backward() const { return traffic_of(plan, plan.backward); }
   Verdict run(const RunOptions& options = {}) const;
@@ -39,6 +41,8 @@ std::string fuzzed_case(std::uint64_t seed, Index number, std::string_view op = 
 std::vector<Box> line(std::initializer_list<Range> ranges);
 // A repartition, from the members of its two tensors.
 std::string reshard(const std::string& x, const std::string& y = "");
+// Such as "bad_value at inputs.x: ...", if `action` refuses a case.
+std::string refusal_of(const std::function<void()>& action);
 // Such as "allclose y; adjoint x"; empty if all passed.
 std::string failures(const Verdict& verdict);
 

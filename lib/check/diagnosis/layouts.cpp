@@ -67,12 +67,14 @@ std::string advice(const Mesh& mesh, const Guess& guess) {
   Words splits;
   Words in_pieces;
   for (const Split split : guess.splits) {
+    if (!split.is_plain() && mesh.extent(guess.mapping[splits.size()]) > 1)
+      in_pieces.push_back(fmt::format("a {} cut of dimension {}", to_text(split), splits.size()));
     splits.push_back('"' + to_text(split) + '"');
-    if (!split.is_plain()) in_pieces.push_back(to_text(split));
   }
   const bool is_one_split = std::ranges::count(splits, splits[0]) == std::ssize(splits);
   const std::string kind =
-      in_pieces.empty() ? "" : fmt::format("these are the blocks of a {} cut, so ", in_pieces[0]);
+      in_pieces.empty() ? ""
+                        : fmt::format("these are the blocks of {}, so ", join(in_pieces, " and "));
   return fmt::format(
       R"(The values are right, but in another layout: {}"dims_mapping": {}, "split": {} would fit. )"
       "State that, or change the program.",

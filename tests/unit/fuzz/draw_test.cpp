@@ -27,5 +27,22 @@ TEST(Shrinking, KeepsOnlyWhatTheFailureNeeds) {
   EXPECT_EQ(to_text(small), R"({"op":"relu","inputs":{"x":{"shape":[2],"partition":[2]}}})");
 }
 
+TEST(Shrinking, TakesPrintedLayoutsApart) {
+  const auto shrunk = [](const char* json) {
+    return to_text(shrink_case(parse_json(json), [](const Json& candidate) {
+      const LayoutPtr x = Planned(to_text(candidate)).tensor("x").layout;
+      return x->has_pieces() && volume(x->shape) > 0;
+    }));
+  };
+  EXPECT_EQ(
+      shrunk(R"x({"op": "relu", "mesh": [2, 3],
+                "inputs": {"x": {"shape": [9, 40], "placements": "S(0)_S(1, 4)"}}})x"),
+      R"x({"op":"relu","mesh":[1,2],"inputs":{"x":{"shape":[1,3],"placements":["R","_S(1, 2)"]}}})x");
+  EXPECT_EQ(
+      shrunk(R"x({"op": "relu", "mesh": {"dp": 2, "tp": 3}, "inputs": {"x": {"shape": [9, 40],
+                "spec": "P('dp', 'tp')", "split": ["chunk", "cyclic(3)"]}}})x"),
+      R"x({"op":"relu","mesh":{"tp":2},"inputs":{"x":{"shape":[3],"spec":["tp"],"split":["cyclic"]}}})x");
+}
+
 }  // namespace
 }  // namespace distop

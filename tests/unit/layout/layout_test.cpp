@@ -26,26 +26,35 @@ TEST(Blocks, RunsFromAnyElementFollowRepeatsAndWraps) {
   std::mt19937 random(1);
   const auto below = [&](Index n) { return static_cast<Index>(random() % n); };
   for (int trial = 0; trial < 2000; ++trial) {
-    Layout layout = replicated(Mesh(), {1 + below(6), 1 + below(6), 1 + below(6)});
+    Layout layout = replicated(Mesh(), {1 + below(6), 1 + below(6), 1 + below(12)});
     std::array<std::vector<Index>, 3> held;
     for (int d = 0; d < 3; ++d) {
       const Index extent = layout.shape[d];
-      Span& span = layout.cuts[d].spans[0];
-      if (below(3) > 0) span = {below(extent), 1 + below(extent), 1 + below(2), below(4)};
-      for (Index i = 0; i < span.held(); ++i)
-        held[d].push_back((span.start + i / span.length * span.period + i % span.length) % extent);
+      std::vector<Pattern> runs{{0, extent}};
+      if (below(3) > 0) {
+        runs.clear();
+        const Index first = below(extent);
+        for (Index i = 0; i < extent; ++i) {
+          if (i == 0 || below(2) == 0) runs.push_back({(first + i) % extent, 1});
+        }
+      }
+      for (const Pattern& run : runs) {
+        for (Index i = 0; i < run.length; ++i) held[d].push_back(run.start + i);
+      }
+      layout.cuts[d].spans[0] = Span(runs);
     }
     std::vector<Index> want;
-    for_each_index(layout.block(0).shape, [&](const Dims& i) {
+    for_each_index(layout.local_shape(0), [&](const Dims& i) {
       want.push_back(ravel({held[0][i[0]], held[1][i[1]], held[2][i[2]]}, layout.shape));
     });
     const Index start = below(std::ssize(want));
     const Index stop = start + below(std::ssize(want) - start + 1);
     std::vector<Index> got;
-    for_each_run(layout, 0, {start, stop}, [&](Index in_block, Index in_tensor, Index count) {
+    const auto visit = [&](Index in_block, Index in_tensor, Index count) {
       EXPECT_EQ(in_block, start + std::ssize(got));
       for (Index i = 0; i < count; ++i) got.push_back(in_tensor + i);
-    });
+    };
+    layout.held_at(0).for_each_run(whole_box(layout.shape), {start, stop}, visit);
     ASSERT_EQ(got, std::vector(want.begin() + start, want.begin() + stop)) << trial;
   }
 }
