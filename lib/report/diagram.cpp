@@ -13,7 +13,9 @@ char mark_of(const Span& held, const Span& needed, Range cell, Index extent) {
   if (held.is_range()) own = needed.count_within(clip(inside, held.range()));
   if (read_inside > own) return '+';
   if (read > read_inside) return 'o';
-  if (held.count_within(cell) > 0) return read == 0 ? '-' : '#';
+  const Index count = held.count_within(cell);
+  if (count > 0 && read == 0) return '-';
+  if (count > 0) return held.is_range() || count == inside.length() ? '#' : ':';
   return inside.empty() ? ' ' : '.';
 }
 
@@ -27,8 +29,9 @@ std::string strips(const Tensor& tensor, int d) {
   for (const Span& need : needs)
     all = {std::min(all.start, need.hull().start), std::max(all.stop, need.hull().stop)};
   const Index scale = std::max<Index>(ceil_div(all.length(), widest_strip), 1);
-  std::string text = fmt::format("    dim {}: # held, + halo, o padding, - held but not read{}\n",
-                                 d, scale > 1 ? fmt::format("; {} to a mark", scale) : "");
+  std::string text = fmt::format("    dim {}: # held, + halo, o padding, - held but not read", d);
+  if (scale > 1 && tensor.layout->cuts[d].has_pieces()) text += ", : held in part";
+  text += scale > 1 ? fmt::format("; {} to a mark\n", scale) : "\n";
   for (std::size_t part = 0; part < blocks.size(); ++part) {
     text += fmt::format("      part {:<2} ", part);
     for (Index at = all.start; at < all.stop; at += scale) {

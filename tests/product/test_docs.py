@@ -1,5 +1,6 @@
 """Runs what the manual shows: each JSON block as a scenario, and each console block."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -26,6 +27,22 @@ class Manual(InFolder):
         for page, text in blocks("json"):
             with self.subTest(page=page):
                 self.call(DISTOP, "--scenario", "-", input=text)
+
+    def test_each_column_of_the_table_of_frameworks_is_one_layout(self):
+        page = (ROOT / "docs/scenarios.md").read_text()
+        table = page[page.index("| In the words of") :].split("\n\n")[0]
+        rows = [line.split("|")[2:-1] for line in table.splitlines()[2:]]
+        layouts = set()
+        for column in zip(*rows, strict=True):
+            cells = [json.loads("{" + cell.strip(" `") + "}") for cell in column if cell.strip()]
+            cases = [{"inputs": {"x": cell}} for cell in cells]
+            defaults = {"op": "relu", "mesh": {"dp": 2, "tp": 2}, "inputs": {"x": {"shape": [8, 6]}}}
+            scenario = json.dumps({"defaults": defaults, "cases": cases})
+            plan = self.call(DISTOP, "plan", "--scenario", "-", "--json", "-", input=scenario)
+            found = {str(c["tensors"]["x"]["blocks"]) for c in json.loads(plan.stdout)["cases"]}
+            self.assertEqual(len(found), 1, column)
+            layouts |= found
+        self.assertEqual(len(layouts), 3)
 
     def test_every_command_prints_what_is_shown(self):
         (self.folder / "scenarios").symlink_to(ROOT / "scenarios")
