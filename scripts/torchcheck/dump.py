@@ -34,7 +34,9 @@ class Dump:
 
     def dtype(self, name: str, gradient: bool = False) -> torch.dtype:
         entry = self.tensors[name]
-        dtype: torch.dtype = getattr(torch, (entry.get("grad", entry) if gradient else entry)["dtype"])
+        dtype: torch.dtype = getattr(
+            torch, (entry.get("grad", entry) if gradient else entry)["dtype"]
+        )
         return dtype
 
     def layout(self, name: str, gradient: bool = False) -> Layout | None:

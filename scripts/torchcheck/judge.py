@@ -83,7 +83,9 @@ class Judge:
             size = stack.abs().sum(0) * ((stack != 0).sum(0) > 1)
         size = size.nan_to_num(0, 0, 0)  # A mask stays one.
         dtype = self.dump.dtype(key[0], gradient)
-        return Estimate(value, len(stack) * (bounds.unit(dtype) * size + (size > 0) * _floor(dtype)))
+        return Estimate(
+            value, len(stack) * (bounds.unit(dtype) * size + (size > 0) * _floor(dtype))
+        )
 
     def _gradient_dtypes(self, name: str) -> list[torch.dtype]:
         """The one that it is made in, and the one that it is held in."""

@@ -87,7 +87,7 @@ def _pieces(held: Tensor, parts: int, part: int, split: str) -> Tensor:
     if name == "cyclic":
         return held[torch.arange(len(held)) // count % parts == part]
     placement = _StridedShard(0, split_factor=count)
-    shards, _ = placement._split_tensor(held, parts, with_padding=False)  # noqa: SLF001
+    shards, _ = placement._split_tensor(held, parts, with_padding=False)
     return shards[part]
 
 

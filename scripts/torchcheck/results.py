@@ -61,12 +61,19 @@ def _compute(dump: Dump, widened: bool) -> dict[tuple[Key, bool], Tensor]:
     wanted = [key for key in keys if dump.has_gradient(key[0])]
     if wanted:
         incoming = [
-            dump.load(key, gradient=True).to(values[key].dtype) if dump.has_gradient(key[0]) else None
+            dump.load(key, gradient=True).to(values[key].dtype)
+            if dump.has_gradient(key[0])
+            else None
             for key in outputs
         ]
         leaves = [values[key] for key in wanted]
         gradients = ops.pull_back([values[key] for key in outputs], incoming, leaves)
-        results.update({(key, True): g.to(dump.dtype(key[0], gradient=True)) for key, g in zip(wanted, gradients, strict=True)})
+        results.update(
+            {
+                (key, True): g.to(dump.dtype(key[0], gradient=True))
+                for key, g in zip(wanted, gradients, strict=True)
+            }
+        )
     return results
 
 
@@ -92,7 +99,9 @@ def write(dump: Dump, results: dict[tuple[Key, bool], Tensor]) -> list[Written]:
                 ranks = [b["rank"] for b in sharers]
                 weight = parts if reduce == "avg" else 1
                 tensor = "d" * gradient + name
-                written.append(Written(path, tensor, ranks, own.indices, rms, value.numel(), weight))
+                written.append(
+                    Written(path, tensor, ranks, own.indices, rms, value.numel(), weight)
+                )
     return written
 
 

@@ -114,7 +114,9 @@ class GradientDtype(CheckTest):
         w = {"shape": [features, features], "spec": [], "grad": {"dtype": dtype}}
         x = {"shape": [8 * ranks, features], "spec": ["dp"], "requires_grad": False}
         source = {"name": "dp", "op": "linear", "params": {"bias": False}, "dtype": "bfloat16"}
-        self.dump({**source, "mesh": {"dp": ranks}, "inputs": {"x": x, "w": w}, "outputs": {"y": y}})
+        self.dump(
+            {**source, "mesh": {"dp": ranks}, "inputs": {"x": x, "w": w}, "outputs": {"y": y}}
+        )
         self.submit_own("y")
         return [dy.T @ x for x, dy in zip(self.blocks("x"), self.blocks("dy"), strict=True)]
 

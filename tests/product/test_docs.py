@@ -36,7 +36,11 @@ class Manual(InFolder):
         for column in zip(*rows, strict=True):
             cells = [json.loads("{" + cell.strip(" `") + "}") for cell in column if cell.strip()]
             cases = [{"inputs": {"x": cell}} for cell in cells]
-            defaults = {"op": "relu", "mesh": {"dp": 2, "tp": 2}, "inputs": {"x": {"shape": [8, 6]}}}
+            defaults = {
+                "op": "relu",
+                "mesh": {"dp": 2, "tp": 2},
+                "inputs": {"x": {"shape": [8, 6]}},
+            }
             scenario = json.dumps({"defaults": defaults, "cases": cases})
             plan = self.call(DISTOP, "plan", "--scenario", "-", "--json", "-", input=scenario)
             found = {str(c["tensors"]["x"]["blocks"]) for c in json.loads(plan.stdout)["cases"]}
