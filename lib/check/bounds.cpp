@@ -40,6 +40,7 @@ Precision precision_of_converted(const Plan& plan, bool foreign, const Step& ste
   const bool widens = holds_all_of(tensor.gradient_dtype, tensor.dtype);
   Precision precision = precision_in(limits.digits, widens ? 0 : 1, plan, foreign, step, use);
   const Precision by_range = precision_in(limits.range, 1, plan, foreign, step, use);
+  precision.rounds_parts = !widens;
   precision.largest = by_range.largest;
   precision.floor = std::max(precision.floor, by_range.floor);
   precision.least_normal = std::max(precision.least_normal, by_range.least_normal);

@@ -196,7 +196,8 @@ class Judge {
 
     report_spots(result, checks);
     if (options_.arithmetic.foreign) {
-      if (const auto of_sum = test_dtype_of_sum(reference_, result)) checks.push_back(*of_sum);
+      if (const auto of_sum = test_dtype_of_sum(reference_, result, backend_, options_))
+        checks.push_back(*of_sum);
     }
     Check& check = checks.emplace_back(report(comparison.check(), result.name, "", result.step));
     check.dtype = map.dtype();

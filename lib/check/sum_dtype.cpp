@@ -2,143 +2,230 @@
 
 #include <set>
 
-#include "plan/op_info.hpp"
+#include "check/expected/hidden_values.hpp"
 
 namespace distop {
 namespace {
 
-// Different values, so that a right program has them all narrow less than once in a million.
-constexpr std::size_t least_evidence = 32;
+using reference::Patch;
+using reference::Query;
 
-Array whole_of_value(CaseReference& reference, const Tensor& tensor, ValueId value) {
-  return read_patch(reference.operands().reader_of(tensor, value),
-                    {0, whole_box(tensor.layout->shape)});
-}
+// Different values. A right program has so many, and no wide one, less than once in a million.
+constexpr std::size_t least_evidence = 16;
 
-bool has_nonzero(const Array& whole, const Block& block) {
-  bool found = false;
-  for_each_shared_run(block, whole_box(whole.shape), [&](Index, Index first, Index count) {
-    const auto run = std::span(whole.values).subspan(first, count);
-    found = found || std::ranges::any_of(run, [](double value) { return value != 0; });
-  });
-  return found;
-}
+// Where the ranks add up a gradient: an input of a step.
+struct Sum {
+  int step;
+  int input;
+};
 
-// A rank whose block is empty, or gets no gradient, adds only zeros.
-bool has_terms_on_several_ranks(CaseReference& reference, int index, int input) {
-  const Plan& plan = reference.plan();
-  const Step& step = plan.steps[index];
-  const Use& use = step.inputs[input];
-  if (!use.touched) return use.early_roundings > 0;
-  const Tensor& y = plan.tensors[step.outputs[0].tensor];
-  if (!y.differentiable) return false;
-  const Layout& of_y = *step.outputs[0].touched;
-  Dims axes;  // along which the ranks share the sum
-  for (const Index axis : use.touched->replica_axes()) {
-    if (!of_y.replica_axes().contains(axis)) axes.push_back(axis);
+struct Sums {
+  std::vector<Sum> all;
+  DType narrow;  // the coarsest of the tensors from there back to the gradient's own
+};
+
+// The mesh axes along which ranks share the sum for an input of a described op.
+Dims summing_axes(const Step& step, const Use& input) {
+  Dims axes;
+  for (const Index axis : input.touched->replica_axes()) {
+    const Layout& of_y = *step.outputs[0].touched;
+    if (!of_y.replica_axes().contains(axis) && of_y.mesh.shape()[axis] > 1) axes.push_back(axis);
   }
-  const Use& first = step.inputs[0];
-  const Tensor& x = plan.tensors[first.tensor];
-  const Array xs = whole_of_value(reference, x, x.value);
-  const Array dy = whole_of_value(reference, y, y.gradient);
-  const bool x_is_factor = input == 1 && step.request->op->multiplies;
-  std::set<Index> parts;
-  for (Index position = 0; position < of_y.mesh.size() && parts.size() < 2; ++position) {
-    if (!has_nonzero(dy, of_y.held_at(position))) continue;
-    if (x_is_factor && !has_nonzero(xs, first.touched->held_at(position))) continue;
-    parts.insert(of_y.mesh.place(axes, of_y.mesh.coordinates(position)));
-  }
-  return parts.size() > 1;
+  return axes;
 }
 
-bool is_summed_by_ranks(CaseReference& reference, const Result& result) {
-  for (const int index : steps_making(reference.plan(), result)) {
-    const std::vector<Use>& inputs = reference.plan().steps[index].inputs;
-    for (int i = 0; i < std::ssize(inputs); ++i) {
-      if (inputs[i].tensor == result.tensor && inputs[i].differentiable &&
-          has_terms_on_several_ranks(reference, index, i))
-        return true;
+bool is_summed_by_ranks(const Plan& plan, const Step& step, const Use& input) {
+  if (plan.tensors[step.outputs[0].tensor].rankwise()) return input.early_roundings > 0;
+  return input.touched && !summing_axes(step, input).empty();
+}
+
+// Those of a tensor, and of the hidden copies that carry its gradient.
+Sums sums_of(const Subject& subject, int tensor) {
+  const Plan& plan = subject.plan();
+  Sums sums{{}, plan.tensors[tensor].dtype};
+  std::set<int> copies{tensor};
+  for (int s = 0; s < std::ssize(plan.steps); ++s) {
+    const Step& step = plan.steps[s];
+    const Tensor& y = plan.tensors[step.outputs[0].tensor];
+    for (int i = 0; i < std::ssize(step.inputs) && step.runs_backward; ++i) {
+      const Use& use = step.inputs[i];
+      if (!copies.contains(use.tensor) || !use.differentiable) continue;
+      if (is_summed_by_ranks(plan, step, use)) sums.all.push_back({s, i});
+      if (!step.carries_gradient || subject.shows(y.gradient)) continue;
+      copies.insert(step.outputs[0].tensor);
+      if (format_of(y.dtype).unit > format_of(sums.narrow).unit) sums.narrow = y.dtype;
     }
   }
-  return false;
+  return sums;
 }
 
-// What the elements show whose terms have not cancelled. Parts that cancel leave few digits in any
-// dtype.
+// The ranks of a sum take turns in two halves, as the squares of a chessboard do.
+Index half_of(const Mesh& mesh, const Dims& axes, Index position) {
+  const Dims at = mesh.coordinates(position);
+  Index steps = 0;
+  for (const Index axis : axes) steps += at[axis];
+  return steps % 2;
+}
+
+// Makes dy zero where the ranks of one half hold it.
+void leave_out(const Plan& plan, const Sum& sum, Index half, reference::Reader& dy) {
+  const Step& step = plan.steps[sum.step];
+  const Tensor& y = plan.tensors[step.outputs[0].tensor];
+  if (y.rankwise()) {
+    const Mesh& mesh = y.layout->mesh;
+    Dims all;
+    for (int axis = 0; axis < mesh.shape().size(); ++axis) all.push_back(axis);
+    dy.read = [read = dy.read, mesh, all, half](const Patch& patch, double* values) {
+      if (half_of(mesh, all, patch.array) != half) return read(patch, values);
+      std::fill_n(values, volume(patch.box.shape), 0);
+    };
+    return;
+  }
+  const Layout& layout = *step.outputs[0].touched;
+  const Dims axes = summing_axes(step, step.inputs[sum.input]);
+  const Box all = whole_box(layout.shape);
+  const auto whole = std::make_shared<Array>(read_patch(dy, {0, all}));
+  for (Index position = 0; position < layout.mesh.size(); ++position) {
+    if (half_of(layout.mesh, axes, position) != half) continue;
+    for_each_shared_run(layout.held_at(position), all, [&](Index, Index first, Index count) {
+      std::fill_n(whole->values.begin() + first, count, 0);
+    });
+  }
+  dy.read = [whole, all](const Patch& patch, double* values) {
+    copy_shared(all, whole->values.data(), patch.box, values);
+  };
+}
+
+// The gradient without what one half of the ranks adds to it.
+Array without_half(Subject& subject, Backend& backend, JudgeOptions options, const Result& wanted,
+                   const Sums& sums, Index half) {
+  const Plan& plan = subject.plan();
+  const auto alter = [&](int step, Query& query) {
+    for (const Sum& sum : sums.all) {
+      if (query.kind == Query::Kind::gradient && sum.step == step && sum.input == query.index)
+        leave_out(plan, sum, half, query.output_gradients[0]);
+    }
+  };
+  options.arithmetic.foreign = false;  // whose bounds take longer
+  CaseReference reference(subject, backend, options, {.cause = {}, .alter = alter});
+  for (const Result& result : results_of(plan)) {
+    if (result.value == wanted.value) break;
+    if (!subject.shows(result.value)) assume_expected(reference, result);
+  }
+  return reference.expected_whole(wanted).value;
+}
+
+// Whether the halves' sum has more digits than they do. It need not where one of them is as good as
+// zero, or where they are equal.
+bool adds_digits(double a, double b, DType narrow) {
+  const double least = format_of(narrow).unit * (std::abs(a) + std::abs(b));
+  return std::min({std::abs(a), std::abs(b), std::abs(a - b)}) > least;
+}
+
+// Parts that cancel leave a number that ends in zeros, and subnormal ones add up exactly. Either is
+// narrow in whatever dtype it was summed.
+bool uses_all_digits(double value, DType narrow) {
+  const FloatFormat format = format_of(narrow);
+  if (!std::isfinite(value) || std::abs(value) * format.unit < format.smallest) return false;
+  const double last_digit = std::ldexp(2 * format.unit, std::ilogb(value));
+  return std::fmod(std::abs(value) / last_digit, 2) == 1;
+}
+
+// What the elements show that several ranks add to.
 struct Evidence {
-  std::set<double> values;  // as many as it takes
   Index elements = 0;
-  Index rounded_twice = 0;  // those that are not the right value, rounded once
+  Index rounded_again = 0;  // those that are not the right value, rounded once
+  std::set<double> values;  // that a wide sum would rarely give; as many as it takes
   std::optional<Mismatch> worst;
 };
 
-void weigh(const BlockMap& map, const CombinedBlock& block, const reference::Estimate& want,
-           DType narrow, Evidence& evidence) {
-  const double most_bound = std::max(32 * format_of(narrow).unit, 0x1p-12);
-  map.for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
-    for (Index i = 0; i < count; ++i) {
-      const double got = block.values.values[in_block + i];
-      const double right = want.value.values[in_whole + i];
-      const double bound = want.bound_at(in_whole + i);
-      if (!std::isfinite(got - right) || !(bound < most_bound * std::abs(right))) continue;
-      ++evidence.elements;
-      if (evidence.values.size() < least_evidence) evidence.values.insert(std::abs(got));
-      if (got == rounded_to(narrow, right)) continue;
-      ++evidence.rounded_twice;
-      const std::optional<Mismatch>& worst = evidence.worst;
-      if (worst && std::abs(got - right) <= std::abs(worst->got - worst->want)) continue;
-      evidence.worst = {map.layout().mesh.rank_at(block.position),
-                        map.block_of(block.position).index_at(in_block + i), got, right, bound};
-    }
-  });
+Evidence weigh(const BlockMap& map, const std::vector<CombinedBlock>& blocks,
+               const reference::Estimate& want, const std::array<Array, 2>& without, DType narrow) {
+  Evidence evidence;
+  const auto add = [&](const CombinedBlock& block, Index in_block, Index in_whole) {
+    const double got = block.values.values[in_block];
+    const double right = want.value.values[in_whole];
+    if (!adds_digits(right - without[0].values[in_whole], right - without[1].values[in_whole],
+                     narrow))
+      return;
+    ++evidence.elements;
+    const double rounded = rounded_to(narrow, right);
+    if (evidence.values.size() < least_evidence && rounded != right && uses_all_digits(got, narrow))
+      evidence.values.insert(std::abs(got));
+    if (got == rounded) return;
+    ++evidence.rounded_again;
+    const std::optional<Mismatch>& worst = evidence.worst;
+    if (worst && std::abs(got - right) <= std::abs(worst->got - worst->want)) return;
+    evidence.worst = {map.layout().mesh.rank_at(block.position),
+                      map.block_of(block.position).index_at(in_block), got, right,
+                      want.bound_at(in_whole)};
+  };
+  for (const CombinedBlock& block : blocks) {
+    map.for_each_run(block.position, [&](Index in_block, Index in_whole, Index count) {
+      for (Index i = 0; i < count; ++i) add(block, in_block + i, in_whole + i);
+    });
+  }
+  return evidence;
+}
+
+void conclude(const Evidence& evidence, DType narrow, DType wide, Check& check) {
+  if (evidence.values.size() < least_evidence) {
+    check.inconclusive =
+        fmt::format("it holds only {0} numbers, but too few tell whether it was summed in {0}",
+                    name_of(narrow));
+    return;
+  }
+  // The whole sum may have been formed in a wide accumulator. Only elements next to a tie then
+  // differ.
+  if (16 * evidence.rounded_again < evidence.elements) {
+    check.inconclusive = fmt::format(
+        "it is the right result rounded to {}, which hides the dtype of its sum", name_of(narrow));
+    return;
+  }
+  check.passed = false;
+  check.mismatches = evidence.rounded_again;
+  check.worst = evidence.worst;
+  check.diagnosis = fmt::format(
+      "Every element is a {0} number: the ranks' parts were summed in {0}, or their sum was "
+      "rounded "
+      "to it. Convert them to {1} before they are added, and keep the sum in {1}.",
+      name_of(narrow), name_of(wide));
 }
 
 }  // namespace
 
-std::optional<Check> test_dtype_of_sum(CaseReference& reference, const Result& result) {
+std::optional<Check> test_dtype_of_sum(CaseReference& reference, const Result& result,
+                                       Backend& backend, const JudgeOptions& options) {
   const Tensor& tensor = reference.plan().tensors[result.tensor];
-  const DType narrow = tensor.dtype;
-  const bool is_wider = format_of(tensor.gradient_dtype).unit < format_of(narrow).unit;
-  if (!result.is_gradient() || !is_wider || !is_summed_by_ranks(reference, result))
-    return std::nullopt;
+  if (!result.is_gradient()) return std::nullopt;
+  const Sums sums = sums_of(reference.subject(), result.tensor);
+  const DType narrow = sums.narrow;
+  const DType wide = tensor.gradient_dtype;
+  if (sums.all.empty() || format_of(wide).unit >= format_of(narrow).unit) return std::nullopt;
 
   const BlockReader& held = reference.blocks_of(result);
   const BlockMap& map = held.map();
   Check check;
   check.tensor = result.name;
-  check.aspect = fmt::format("summed in {}", name_of(tensor.gradient_dtype));
+  check.aspect = fmt::format("summed in {}", name_of(wide));
   check.step = result.step;
-  const auto is_narrow = [&](double x) { return std::isnan(x) || rounded_to(narrow, x) == x; };
   const std::vector<CombinedBlock> blocks = combine(map.layout(), held.read_blocks(), map.dtype());
   for (const CombinedBlock& block : blocks) check.elements += block.values.size();
   check.sensitivity.finite = check.elements;
+  const auto is_narrow = [&](double x) { return std::isnan(x) || rounded_to(narrow, x) == x; };
   const auto is_all_narrow = [&](const CombinedBlock& block) {
     return std::ranges::all_of(block.values.values, is_narrow);
   };
   if (!std::ranges::all_of(blocks, is_all_narrow)) return check;
 
-  const reference::Estimate want = reference.expected_whole(result);
-  Evidence evidence;
-  for (const CombinedBlock& block : blocks) weigh(map, block, want, narrow, evidence);
-  // The whole sum may have been formed in a wide accumulator and rounded once. Only elements next
-  // to a tie then differ.
-  const bool is_rounded_once =
-      evidence.elements > 0 && 16 * evidence.rounded_twice < evidence.elements;
-  if (is_rounded_once) return check;
-  if (evidence.values.size() < least_evidence) {
-    check.inconclusive =
-        fmt::format("it holds only {0} numbers, but too few to tell whether it was summed in {0}",
-                    name_of(narrow));
-    return check;
-  }
-  check.passed = false;
-  check.mismatches = evidence.rounded_twice;
-  check.region = map.box_of(0);
-  check.worst = evidence.worst;
-  check.diagnosis = fmt::format(
-      "Every element is a {0} number, and was rounded more than once: the ranks' parts were summed "
-      "in {0}. Convert them to {1} before they are added, and keep the sum in {1}.",
-      name_of(narrow), name_of(tensor.gradient_dtype));
+  const auto without = [&](Index half) {
+    return without_half(reference.subject(), backend, options, result, sums, half);
+  };
+  const Evidence evidence =
+      weigh(map, blocks, reference.expected_whole(result), {without(0), without(1)}, narrow);
+  if (evidence.elements == 0) return std::nullopt;
+  conclude(evidence, narrow, wide, check);
+  if (!check.passed) check.region = map.box_of(0);
   return check;
 }
 

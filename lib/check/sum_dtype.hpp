@@ -12,6 +12,7 @@ namespace distop {
 // always is.
 //
 // There is no check unless several ranks add something to such a gradient. It needs whole tensors.
-std::optional<Check> test_dtype_of_sum(CaseReference& reference, const Result& result);
+std::optional<Check> test_dtype_of_sum(CaseReference& reference, const Result& result,
+                                       Backend& backend, const JudgeOptions& options);
 
 }  // namespace distop

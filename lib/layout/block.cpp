@@ -70,7 +70,7 @@ Box Block::hull() const {
 }
 
 Span Block::span(int d) const {
-  const Span window(window_.range(d));
+  Span window(window_.range(d));
   if (spans_[d] == nullptr) return window;
   return window.held() == spans_[d]->held() ? *spans_[d] : spans_[d]->select(window);
 }

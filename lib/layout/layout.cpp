@@ -9,7 +9,7 @@ namespace {
 
 std::string cut_text(const Layout& layout, int d) {
   const Cut& cut = layout.cuts[d];
-  const std::string text = fmt::format("dim {} by {}", d, axes_text(layout.mesh, cut.axes));
+  std::string text = fmt::format("dim {} by {}", d, axes_text(layout.mesh, cut.axes));
   if (std::ranges::all_of(cut.splits, &Split::is_plain)) return text;
   Words splits;
   for (const Split split : cut.splits) splits.push_back(to_text(split));

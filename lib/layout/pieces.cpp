@@ -105,6 +105,41 @@ std::vector<Held> sorted_patterns(const Cut& cut) {
   return all;
 }
 
+// Each pattern of `to`, with each of `held` whose hull overlaps its own.
+template <typename Visit>
+void for_each_meeting(const std::vector<Held>& held, const Cut& to, Visit visit) {
+  for_each_held(to, [&](const Held& want) {
+    const Range wanted = want.pattern.hull();
+    auto have = std::ranges::upper_bound(held, wanted.start, {}, &Held::reach);
+    for (; have != held.end() && have->pattern.start < wanted.stop; ++have) visit(*have, want);
+  });
+}
+
+bool is_finer(const Pattern& a, const Pattern& b) {
+  return a.repeats > 1 && (b.repeats == 1 || b.period > a.period);
+}
+
+bool repeats(const Cut& cut) {
+  bool found = false;
+  for_each_held(cut, [&](const Held& held) { found = found || held.pattern.repeats > 1; });
+  return found;
+}
+
+// It keeps nothing, so that a refusal comes before the memory is spent.
+void require_few_pieces(const std::vector<Held>& held, const Cut& to) {
+  Index steps = 0;
+  Index pieces = 0;
+  for_each_meeting(held, to, [&](const Held& have, const Held& want) {
+    const Pattern& a = have.pattern;
+    const Pattern& b = want.pattern;
+    // Plain ranges meet only as often as the ranks do, and take no part in the limit.
+    if (a.repeats == 1 && b.repeats == 1) return;
+    const auto count = [&](const Piece&) { require_few_ranges(++pieces); };
+    const auto spend = [&](Index more) { require_few_ranges(steps += std::max<Index>(more, 1)); };
+    (is_finer(a, b) ? Meeting(b, a) : Meeting(a, b)).for_each_piece(count, spend);
+  });
+}
+
 void add_piece(Pieces& pieces, Index from_part, Index to_part, const Piece& piece) {
   pieces.incoming[to_part].push_back({from_part, std::ssize(pieces.all)});
   pieces.outgoing[from_part].push_back({to_part, std::ssize(pieces.all)});
@@ -131,32 +166,19 @@ Pieces pieces_in_place(const Cut& to) {
 }
 
 Pieces pieces_between(const Cut& from, const Cut& to) {
-  Pieces pieces = no_pieces(from, to);
   const std::vector<Held> held = sorted_patterns(from);
-  Index steps = 0;
-  const auto spend = [&](Index more) {
-    steps += more;
-    require_few_ranges(steps);
-  };
-  for_each_held(to, [&](const Held& want) {
-    const Range wanted = want.pattern.hull();
-    for (auto have = std::ranges::upper_bound(held, wanted.start, {}, &Held::reach);
-         have != held.end() && have->pattern.start < wanted.stop; ++have) {
-      const Pattern& a = have->pattern;
-      const Pattern& b = want.pattern;
-      const bool swapped = a.repeats > 1 && (b.repeats == 1 || b.period > a.period);
-      const auto emit = [&](Piece piece) {
-        if (swapped) std::swap(piece.from, piece.to);
-        piece.from.offset += have->offset;
-        piece.to.offset += want.offset;
-        add_piece(pieces, have->part, want.part, piece);
-      };
-      // Plain ranges meet only as often as the ranks do, and take no part in the limit.
-      const auto spend_on_patterns = [&](Index more) {
-        if (a.repeats > 1 || b.repeats > 1) spend(std::max<Index>(more, 1));
-      };
-      Meeting(swapped ? b : a, swapped ? a : b).for_each_piece(emit, spend_on_patterns);
-    }
+  if (repeats(from) || repeats(to)) require_few_pieces(held, to);
+  Pieces pieces = no_pieces(from, to);
+  for_each_meeting(held, to, [&](const Held& have, const Held& want) {
+    const bool swapped = is_finer(have.pattern, want.pattern);
+    const auto emit = [&](Piece piece) {
+      if (swapped) std::swap(piece.from, piece.to);
+      piece.from.offset += have.offset;
+      piece.to.offset += want.offset;
+      add_piece(pieces, have.part, want.part, piece);
+    };
+    Meeting(swapped ? want.pattern : have.pattern, swapped ? have.pattern : want.pattern)
+        .for_each_piece(emit, [](Index) {});
   });
   return pieces;
 }

@@ -108,7 +108,8 @@ Layout resolve(const LayoutRequest& request, const Dims& shape, const std::strin
       if (std::ranges::any_of(cutters[d], is_strided))
         fail(Code::bad_layout, path, "a _StridedShard fixes the sizes itself. Write null here.");
       layout.cuts.push_back(stated_sizes(*sizes, axes, request.mesh.extent(axes), shape[d], path));
-      layout.cuts.back().splits = splits;
+      // Whatever inherits this cut must not be in pieces, since this one isn't.
+      if (std::ranges::all_of(splits, &Split::is_plain)) layout.cuts.back().splits = splits;
       continue;
     }
     const Index parts = balanced_parts(request, axes, splits);

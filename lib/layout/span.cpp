@@ -124,8 +124,8 @@ void require_few_ranges(Index count) {
   constexpr Index most = Index{1} << 25;
   if (count <= most) return;
   fail(Code::too_large, "",
-       "the layouts cut a dimension into too many pieces: planning takes more than {} ranges that "
-       "follow no one pattern. Use longer runs, fewer ranks or a shorter dimension.",
+       "the layouts cut a dimension into too many pieces: the plan would list more than {}. "
+       "Use longer runs, fewer ranks or a shorter dimension.",
        most);
 }
 

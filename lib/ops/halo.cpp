@@ -218,6 +218,7 @@ Backward lower_halo(const StepContext& context) {
   const auto stencils = [op = context.op, rimmed = y.layout, with_halos](Index position) {
     const Dims at = rimmed->mesh.coordinates(position);
     std::vector<Stencil> all;
+    all.reserve(with_halos->shape.size());
     for (int d = 0; d < with_halos->shape.size(); ++d) {
       all.push_back(padding_stencil(rimmed->span(d, at), with_halos->span(d, at),
                                     with_halos->shape[d], op->operands[0].dims[d].padding));
@@ -236,7 +237,7 @@ Backward lower_halo(const StepContext& context) {
   // Each replica's y is a variable of its own, so their gradients add up.
   fetched.partial = fetched.replica_axes();
   return [context, forward, fold_rim, fetched, &x, &y] {
-    const ValueId folded = context.builder.value(share(fetched), x.dtype);
+    const ValueId folded = context.builder.value(share(fetched), context.dtype_of_part(0));
     context.builder.kernel("fold the rim back",
                            {.reads = {y.gradient}, .writes = {folded}, .run = fold_rim});
     const Reshard backward =

@@ -104,6 +104,28 @@ void settle_gradient(Tensor& tensor) {
   }
 }
 
+// The ranks may sum a weight's gradient before it is back at the weight: at a copy that was cast,
+// permuted or gathered. So a stated dtype holds for such copies' gradients too.
+void carry_gradient_dtypes(Plan& plan) {
+  std::vector<bool> is_stated;
+  is_stated.reserve(plan.tensors.size());
+  for (const Tensor& tensor : plan.tensors)
+    is_stated.push_back(tensor.request != nullptr && tensor.request->grad_dtype);
+  for (Step& step : plan.steps) {
+    const OpInfo& op = *step.request->op;
+    if (op.takes != Takes::anything || op.is_collective()) continue;
+    const DType dtype = plan.tensors[step.inputs[0].tensor].gradient_dtype;
+    const auto agrees = [&](const Use& use) {
+      return is_stated[use.tensor] && plan.tensors[use.tensor].gradient_dtype == dtype;
+    };
+    Tensor& copy = plan.tensors[step.outputs[0].tensor];
+    if (copy.role == Tensor::Role::output || !std::ranges::all_of(step.inputs, agrees)) continue;
+    step.carries_gradient = true;
+    copy.gradient_dtype = dtype;
+    is_stated[step.outputs[0].tensor] = true;
+  }
+}
+
 }  // namespace
 
 void settle_dtypes(Plan& plan, const std::vector<Placement>& placements) {
@@ -116,6 +138,9 @@ void settle_dtypes(Plan& plan, const std::vector<Placement>& placements) {
   for (Tensor& tensor : plan.tensors) {
     require_summands_fit(tensor);
     settle_gradient(tensor);
+  }
+  carry_gradient_dtypes(plan);
+  for (const Tensor& tensor : plan.tensors) {
     if (!tensor.shape) continue;
     require_fits(*tensor.shape, tensor.dtype, tensor.path + ".shape");
     require_fits(*tensor.shape, tensor.gradient_dtype, tensor.path + ".shape");

@@ -83,9 +83,10 @@ void connect(Plan& plan) {
 }
 
 // Shapes are held to their limit before any arithmetic on them, and so before dtypes are settled.
+// Until then a result counts as having the smallest.
 DType stated_dtype(const Plan& plan, const Tensor& tensor) {
-  if (tensor.request == nullptr) return plan.source->dtype;
-  return tensor.request->dtype.value_or(plan.source->dtype);
+  const DType otherwise = tensor.role == Tensor::Role::input ? plan.source->dtype : DType::boolean;
+  return tensor.request == nullptr ? otherwise : tensor.request->dtype.value_or(otherwise);
 }
 
 void settle_shape(Tensor& tensor, const Dims& shape, const Plan& plan, const std::string& op) {
@@ -97,7 +98,7 @@ void settle_shape(Tensor& tensor, const Dims& shape, const Plan& plan, const std
   tensor.shape = shape;
 }
 
-// An input that several operands read must suit them all.
+// An index that several operands read must suit them all. Of other domains, the last one holds.
 void narrow(Domain& domain, Domain other) {
   if (domain.kind == Domain::index && other.kind == Domain::index) {
     other.limit = std::min(other.limit, domain.limit);

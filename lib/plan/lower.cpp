@@ -196,6 +196,7 @@ class Lowering {
   }
 
   DType dtype_of(Slot slot) const {
+    if (slot.gradient && slot.operand < inputs_) return context_.dtype_of_part(slot.operand);
     if (const Use* use = use_of(slot)) return context_.builder.plan().tensors[use->tensor].dtype;
     return operand(slot.operand).dtype.value_or(context_.step.dtype);
   }

@@ -23,7 +23,11 @@ struct StepContext {
   bool wants_gradient(Index i) const {
     return step.inputs[i].differentiable && input(i).differentiable;
   }
-  // What a rank has made of an input's gradient, in the dtype in which the ranks add that up.
+  // That in which a rank makes its part of an input's gradient.
+  DType dtype_of_part(Index i) const {
+    return step.carries_gradient ? input(i).gradient_dtype : input(i).dtype;
+  }
+  // Such a part, in the dtype in which the ranks add them up.
   ValueId as_gradient_of(Index i, ValueId part) const {
     return builder.converted(part, input(i).gradient_dtype, input(i).gradient_name());
   }

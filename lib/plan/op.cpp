@@ -76,7 +76,7 @@ const Param& per_dim(const Params& params, std::string_view name, int ndim) {
   const Param& param = params[name];
   if (param.list && param.count() != ndim) {
     fail(Code::ndim_mismatch, fmt::format("params.{}", name),
-         "has length {}, but it must cover {}. Give one number, or one entry for each.",
+         "has length {}, but it must cover {}. Give one value, or one entry for each.",
          param.count(), counted(ndim, "dimension"));
   }
   return param;

@@ -115,6 +115,8 @@ struct Step {
   std::vector<Use> outputs;
   DType dtype = DType::float32;  // that of its operands, apart from indices and masks
   bool runs_backward = false;
+  // It only moves data, and its output's gradient has the dtype that is stated for its inputs'.
+  bool carries_gradient = false;
   Index ranks_per_statistic = 1;  // that share a row's sum or maximum
 };
 

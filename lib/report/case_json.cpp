@@ -286,7 +286,8 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
   for (const Tensor& tensor : plan.tensors) {
     Json entry = layout_json(plan, tensor, *tensor.layout, tensor.dtype, detail);
     const TensorRequest* stated = tensor.request;
-    if (tensor.differentiable && stated != nullptr && (stated->grad || stated->grad_dtype)) {
+    const bool states_grad = stated != nullptr && (stated->grad || stated->grad_dtype);
+    if (tensor.differentiable && (states_grad || tensor.gradient_dtype != tensor.dtype)) {
       entry["grad"] =
           layout_json(plan, tensor, *tensor.gradient_layout, tensor.gradient_dtype, detail);
     }

@@ -8,11 +8,10 @@ namespace {
 void add_check(const Check& check, Words& lines) {
   const std::string what = fmt::format("{} {}{}", name_of(check.kind), check.tensor,
                                        check.aspect.empty() ? "" : " (" + check.aspect + ")");
+  const bool is_told_by_diagnosis = !check.aspect.empty() && !check.diagnosis.empty();
   if (check.kind == Check::Kind::adjoint) {
     lines.push_back(fmt::format("{}: residual {:.2e}, tolerance {:.2e}", what, check.residual,
                                 check.tolerance));
-  } else if (!check.aspect.empty() && !check.diagnosis.empty()) {
-    lines.push_back(what + ":");
   } else if (check.whole && check.mismatches == 0) {
     const auto [size, bias] = *check.whole;
     lines.push_back(what + ": each element is within its bound, but the tensor as a whole is not");
@@ -20,7 +19,7 @@ void add_check(const Check& check, Words& lines) {
         fmt::format("  of its norm, the error is {:.2g} (tolerance {:.2g}), and the bias {:+.2g} "
                     "(tolerance {:.2g})",
                     size.value, size.tolerance, bias.value, bias.tolerance));
-  } else if (const auto& worst = check.worst) {
+  } else if (const auto& worst = check.worst; worst && !is_told_by_diagnosis) {
     lines.push_back(fmt::format("{}: {} of {} wrong, in the region {}", what, check.mismatches,
                                 counted(check.elements, "element"), to_text(check.region)));
     lines.push_back(

@@ -26,7 +26,7 @@ Executor::Executor(const Plan& plan, Backend& backend, World& world, std::option
     : plan_(&plan),
       backend_(&backend),
       world_(&world),
-      fault_(fault),
+      fault_(std::move(fault)),
       transport_(make_transport(world, backend)),
       storage_(plan, backend, world) {
   std::vector<BoundMove*> moves;

@@ -15,7 +15,7 @@ const std::map<std::string, std::string>& spellings() {
       {"half", "float16"}, {"bf16", "bfloat16"},     {"int", "int32"},        {"long", "int64"},
       {"boolean", "bool"}, {"bilinear", "linear"},   {"trilinear", "linear"}, {"constant", "zeros"},
       {"zero", "zeros"},   {"periodic", "circular"}, {"mean", "avg"},         {"amax", "max"},
-      {"amin", "min"}};
+      {"amin", "min"},     {"wrap", "circular"},     {"edge", "replicate"}};
   return table;
 }
 

@@ -44,12 +44,22 @@ class Scanner {
     }
     return std::nullopt;
   }
-  // Such as the "oneflow.sbp." of "oneflow.sbp.broadcast".
+  // Such as the "oneflow.sbp." of "oneflow.sbp.broadcast". To skip any name would also skip a
+  // placement that a stray dot follows.
   void skip_modules() {
-    skip_spaces();
-    const std::string_view path = rest_.substr(0, rest_.find_first_of("()[],="));
-    if (const std::size_t dot = path.rfind('.'); dot != std::string_view::npos)
-      rest_.remove_prefix(dot + 1);
+    constexpr std::array modules = {
+        "torch.", "distributed.", "tensor.",     "_tensor.",  "placement_types.",
+        "dist.",  "paddle.",      "oneflow.",    "flow.",     "sbp.",
+        "jax.",   "sharding.",    "reducetype.", "reduceop.", "redoptype."};
+    while (std::ranges::any_of(modules, [&](const char* name) { return take(name); })) {
+    }
+  }
+  // With its "=".
+  bool take_keyword(std::string_view name) {
+    Scanner ahead = *this;
+    if (!ahead.take(name) || !ahead.take("=")) return false;
+    *this = ahead;
+    return true;
   }
 
  private:
@@ -64,22 +74,32 @@ bool take_any(Scanner& scanner, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](std::string_view word) { return scanner.take(word); });
 }
 
+bool take_split_factor(Scanner& scanner, PrintedPlacement& placement) {
+  placement.split_factor = std::min(scanner.take_integer().value_or(0), Index{1} << 62);
+  return placement.split_factor >= 1;
+}
+
+// What follows the dimension in a shard's brackets. Paddle's options belong to a plain Shard.
+bool take_shard_options(Scanner& scanner, bool is_strided, PrintedPlacement& placement) {
+  if (take_any(scanner, {",sf=", ",split_factor="}) || (is_strided && scanner.take(",")))
+    return take_split_factor(scanner, placement);
+  if (is_strided) return false;
+  if (!scanner.take(",shard_order=")) return true;
+  placement.turn = scanner.take_integer();
+  return placement.turn.has_value();
+}
+
 // What follows the name of a shard: "0", "(0)", "(dim=0)" or "(dim=0,sf=2)", and perhaps "[1]".
 bool take_shard(Scanner& scanner, bool is_strided, PrintedPlacement& placement) {
   placement.kind = PrintedPlacement::shard;
   const bool has_brackets = scanner.take("(");
   if (has_brackets) take_any(scanner, {"dim=", "axis="});
   const std::optional<Index> dim = scanner.take_integer();
-  placement.dim = dim.value_or(0);
-  if (is_strided) {
-    if (!has_brackets || !scanner.take(",")) return false;
-    take_any(scanner, {"sf=", "split_factor="});
-    placement.split_factor = scanner.take_integer();
-    if (placement.split_factor.value_or(0) < 1) return false;
-    placement.split_factor = std::min(placement.split_factor.value_or(1), Index{1} << 62);
-  }
-  if (!dim || (has_brackets && !scanner.take(")"))) return false;
-  if (!scanner.take("[")) return true;
+  if (!dim || (is_strided && !has_brackets)) return false;
+  placement.dim = *dim;
+  if (has_brackets && !(take_shard_options(scanner, is_strided, placement) && scanner.take(")")))
+    return false;
+  if (placement.turn || !scanner.take("[")) return true;
   placement.turn = scanner.take_integer();
   return placement.turn && scanner.take("]");
 }
@@ -126,6 +146,8 @@ std::optional<Json> take_axes(Scanner& scanner, bool may_nest) {
     const std::optional<std::string_view> name = scanner.take_until(quote[0]);
     return name ? std::optional(Json(*name)) : std::nullopt;
   }
+  if (may_nest && take_any(scanner, {"frozenset()", "set()"}))
+    return std::optional<Json>(std::in_place, Json::array());
   const bool is_frozen = scanner.take("frozenset(");
   for (const auto& [open, close] : {std::pair{"(", ")"}, {"[", "]"}, {"{", "}"}}) {
     if (!may_nest || !scanner.take(open)) continue;
@@ -146,8 +168,12 @@ bool take_spec(Scanner& scanner, PrintedSpec& spec) {
   if (!scanner.take("(")) return false;
   for (bool more = true; !scanner.take(")"); more = scanner.take(",")) {
     Json* keyword = nullptr;
-    if (scanner.take("unreduced=")) keyword = &spec.unreduced;
-    if (scanner.take("reduced=")) keyword = &spec.reduced;
+    if (scanner.take_keyword("unreduced")) {
+      keyword = &spec.unreduced;
+    } else if (scanner.take_keyword("reduced")) {
+      keyword = &spec.reduced;
+    }
+    if (keyword != nullptr && !keyword->empty()) return false;  // it is given twice
     const std::optional<Json> axes = more ? take_axes(scanner, true) : std::nullopt;
     if (!axes) return false;
     if (keyword == nullptr) {
@@ -195,6 +221,16 @@ PrintedSpec read_printed_spec(const Node& node) {
     fail(Code::unsupported, node.path(),
          "UNCONSTRAINED leaves the layout to JAX's compiler. Paste the spec of the array that it "
          "gave, or state no layout.");
+  }
+  if (node.text().find("spec=") != std::string::npos) {
+    fail(
+        Code::bad_value, node.path(),
+        R"(this is a whole sharding. Paste only what follows its "spec=", and give its axes in "mesh".)");
+  }
+  for (const char* name : {"Shard(", "Replicate(", "Partial(", "S("}) {
+    if (node.text().find(name) == std::string::npos) continue;
+    fail(Code::bad_value, node.path(),
+         R"(these are placements, one for each mesh axis. They go in "placements".)");
   }
   node.refuse(R"x(a list such as ["dp", null], or a PartitionSpec such as "P('dp', None)")x");
 }

@@ -87,6 +87,10 @@ class CaseReader {
   std::optional<LayoutRequest> layout_of(const Node& node) {
     std::optional<LayoutRequest> layout = read_layout(node, node_);
     if (layout) case_.warnings = with(std::move(case_.warnings), layout->warnings);
+    if (const auto split = node.find("split"); split && !layout) {
+      case_.warnings.push_back(
+          fmt::format("{} has no effect without a layout beside it.", split->path()));
+    }
     return layout;
   }
 

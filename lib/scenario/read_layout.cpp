@@ -104,11 +104,27 @@ void read_partial(const StatedPlacement& stated, bool reduce_is_stated, LayoutRe
   request.reduce = reduce;
 }
 
+// An order that is left out or repeated would silently become that of the mesh.
+void require_whole_order(const std::vector<StatedPlacement>& all, const StatedPlacement& stated) {
+  const PrintedPlacement& own = stated.printed;
+  if (!own.turn) return;
+  for (const StatedPlacement& other : all) {
+    const PrintedPlacement& printed = other.printed;
+    if (&other == &stated || printed.kind != PrintedPlacement::shard || printed.dim != own.dim)
+      continue;
+    if (printed.turn && printed.turn != own.turn) continue;
+    fail(Code::bad_layout, other.path,
+         "if one shard of dimension {} has an order, each needs one, and no two the same.",
+         own.dim);
+  }
+}
+
 void read_placements(const Node& node, bool reduce_is_stated, LayoutRequest& request) {
   request.key = "placements";
   const std::vector<StatedPlacement> all = stated_placements(node);
   for (Index axis = 0; axis < std::min<Index>(std::ssize(all), Dims::capacity); ++axis) {
     const PrintedPlacement& placement = all[axis].printed;
+    require_whole_order(all, all[axis]);
     if (placement.kind == PrintedPlacement::shard)
       request.shards.push_back({axis, placement.dim, placement.split_factor});
     if (placement.kind != PrintedPlacement::partial) continue;

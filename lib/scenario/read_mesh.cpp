@@ -26,7 +26,8 @@ Dims read_grid(const Node& node, Words& names) {
   constexpr std::size_t longest_name = 64;
   // Work has one loop more than a tensor has dimensions.
   const int most_axes = max_tensor_dims + (node.path().find("work.") != std::string::npos ? 1 : 0);
-  if (!node.json().is_object() || !node.path().ends_with("mesh")) return node.dims(1, most_axes);
+  if (node.json().is_array() || !node.path().ends_with("mesh")) return node.dims(1, most_axes);
+  if (!node.json().is_object()) node.refuse(R"(a list such as [2, 4], or {"dp": 2, "tp": 4})");
   Dims shape;
   for (const auto& [name, length] : node.members()) {
     if (shape.size() == most_axes)

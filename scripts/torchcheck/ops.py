@@ -121,6 +121,13 @@ def apply(op: str, p: Json, operands: list[Tensor]) -> list[Tensor]:
     return _batch_norm(p, *operands) if op == "batch_norm" else [_OPS[op](p, *operands)]
 
 
+def rounded(x: Tensor, dtype: str) -> Tensor:
+    """A cast whose result stays float64, so that autograd does not round its gradient."""
+    y = x.clone()
+    y.detach().copy_(x.detach().to(getattr(torch, dtype)))
+    return y
+
+
 def pull_back(
     outputs: list[Tensor], incoming: list[Tensor | None], leaves: list[Tensor]
 ) -> list[Tensor]:

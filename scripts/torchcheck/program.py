@@ -28,13 +28,17 @@ class Step:
     grids: list[rankwise.Grid] = field(default_factory=list)  # a collective's source and dest
     blocks: dict[int, Block] = field(default_factory=dict)  # halo_exchange's
 
-    def run(self, keys: list[Key], operands: list[Tensor]) -> dict[Key, Tensor]:
+    def run(
+        self, keys: list[Key], operands: list[Tensor], in_float64: bool = True
+    ) -> dict[Key, Tensor]:
         if self.op in rankwise.COLLECTIVES:
             x = {rank: tensor for (_, rank), tensor in zip(keys, operands, strict=True)}
             y = rankwise.collective(self.op, self.params, x, *self.grids)
         elif self.op == "halo_exchange":
             mode = self.params.get("padding_mode", "zeros")
             y = {r: rankwise.read_block(operands[0], b, mode) for r, b in self.blocks.items()}
+        elif self.op == "cast" and in_float64:
+            y = {WHOLE: ops.rounded(operands[0], self.params["dtype"])}
         else:
             results = ops.apply(self.op, self.params, operands)
             return {(name, WHOLE): t for name, t in zip(self.outputs, results, strict=True)}

@@ -34,14 +34,11 @@ class Written:
 def compute(dump: Dump) -> dict[tuple[Key, bool], Tensor]:
     """The outputs and the inputs' gradients, computed end to end in their own dtypes."""
     results = _compute(dump, widened=False)
-    wider = [
-        (key, gradient)
-        for key, gradient in results
-        if gradient and unit(dump.dtype(key[0], gradient)) < unit(dump.dtype(key[0]))
-    ]
-    if wider:  # A gradient that is stated wider than its tensor must be summed so.
-        in_float64 = _compute(dump, widened=True)
-        results.update({result: in_float64[result] for result in wider})
+    # A gradient that is stated wider than its tensor, or than a copy of that, must be summed so.
+    if any(unit(dump.dtype(name, gradient=True)) < unit(dump.dtype(name)) for name in dump.tensors):
+        for (key, gradient), result in _compute(dump, widened=True).items():
+            if gradient and "dtype" in dump.stated(key[0]).get("grad", {}):
+                results[key, gradient] = result
     return results
 
 
@@ -55,7 +52,7 @@ def _compute(dump: Dump, widened: bool) -> dict[tuple[Key, bool], Tensor]:
         values[key] = value.clone().requires_grad_(dtype.is_floating_point)
     for step in program.steps:
         operands = program.operand_keys(step)
-        values.update(step.run(operands, [values[key] for key in operands]))
+        values.update(step.run(operands, [values[key] for key in operands], widened))
     outputs = [key for name in program.outputs for key in dump.keys(name)]
     results = {(key, False): values[key].detach() for key in outputs}
     wanted = [key for key in keys if dump.has_gradient(key[0])]

@@ -69,6 +69,10 @@ class Reports(CheckTest):
         self.assertEqual(first["tensors"]["x"]["partial"], [0])
         self.assertIn("partial sum", first["warnings"][0])
 
+    def test_a_split_with_no_layout_warns(self):
+        first = self.one(case("relu", {"shape": [4], "split": "zigzag"}), "plan")
+        self.assertIn("inputs.x.split has no effect", first["warnings"][0])
+
     def test_a_case_that_names_every_axis_keeps_its_own_order(self):
         defaults = case("relu", {"shape": [6], "spec": ["tp"]}, mesh={"dp": 2, "tp": 2})
         cases = [{"mesh": {"tp": 3, "dp": 2}}, {"mesh": {"tp": 3}}]
@@ -110,21 +114,22 @@ class Diagnoses(CheckTest):
 class GradientDtype(CheckTest):
     """A data-parallel linear layer in bfloat16, whose weight's gradient is to be float32."""
 
-    def parts_on(self, ranks, features=16, dtype="float32", **y):
+    def parts_on(self, ranks, features=16, dtype="float32", of="bfloat16", x_fill="normal", **y):
         w = {"shape": [features, features], "spec": [], "grad": {"dtype": dtype}}
-        x = {"shape": [8 * ranks, features], "spec": ["dp"], "requires_grad": False}
-        source = {"name": "dp", "op": "linear", "params": {"bias": False}, "dtype": "bfloat16"}
+        x = {"shape": [8 * ranks, features], "spec": ["dp"], "requires_grad": False, "fill": x_fill}
+        source = {"name": "dp", "op": "linear", "params": {"bias": False}, "dtype": of}
         self.dump(
             {**source, "mesh": {"dp": ranks}, "inputs": {"x": x, "w": w}, "outputs": {"y": y}}
         )
         self.submit_own("y")
-        return [dy.T @ x for x, dy in zip(self.blocks("x"), self.blocks("dy"), strict=True)]
+        pairs = zip(self.blocks("x"), self.blocks("dy"), strict=True)
+        return [np.float32(dy).T @ np.float32(x) for x, dy in pairs]
 
-    def submit_sum(self, parts, store=np.float32):
+    def submit_sum(self, parts, store=np.float32, name="dw"):
         total = parts[0]
         for part in parts[1:]:
             total = store(total + part)
-        self.submit("dw", [total] * len(parts))
+        self.submit(name, [total] * len(parts))
 
     def test_a_sum_in_float32_passes_whether_or_not_its_parts_were_rounded(self):
         for ranks in (2, 3, 8, 32):
@@ -142,9 +147,63 @@ class GradientDtype(CheckTest):
         self.submit_sum([bfloat16(p) for p in self.parts_on(8, dtype="bfloat16")], bfloat16)
         self.check()
 
-    def test_a_whole_sum_that_was_rounded_once_passes(self):
+    def test_a_whole_sum_that_was_rounded_once_is_inconclusive(self):
         self.submit("dw", [bfloat16(sum(self.parts_on(4)))] * 4)
-        self.assertEqual(self.check()["inconclusive"], [])
+        self.assertEqual(self.check()["inconclusive"], ["dw"])
+
+    def test_the_sum_is_followed_through_copies_of_the_weight(self):
+        w = {"shape": [16, 16], "spec": [], "grad": {"dtype": "float32"}}
+        x = {"shape": [32, 16], "spec": ["dp"], "requires_grad": False}
+        product = {"op": "matmul", "in": ["x", "v"], "out": ["y"]}
+        for copy, dtype in [
+            ({"op": "cast", "params": {"dtype": "bfloat16"}}, "float32"),
+            ({"op": "permute", "params": {"perm": [0, 1]}}, "bfloat16"),
+        ]:
+            steps = [{**copy, "in": ["w"], "out": ["v"]}, product]
+            source = {"name": "dp", "dtype": "bfloat16", "mesh": {"dp": 4}, "steps": steps}
+            self.dump({**source, "inputs": {"x": x, "w": {**w, "dtype": dtype}}})
+            self.submit_own("y")
+            pairs = zip(self.blocks("x"), self.blocks("dy"), strict=True)
+            parts = [bfloat16(x.T @ dy) for x, dy in pairs]
+            self.submit_sum(parts)
+            self.check("--strict")
+            self.submit_sum(parts, bfloat16)
+            self.assertRegex(self.check(status=1)["diagnosis"][0], "^dw: .*summed in bfloat16")
+
+    def test_a_collectives_sum_is_told_too(self):
+        x = {"local_shape": [256], "partition": [4], "grad": {"dtype": "float32"}}
+        self.dump(case("all_reduce", x, dtype="bfloat16"))
+        self.submit_own("y")
+        self.submit_sum(self.blocks("dy"), name="dx")
+        self.check("--strict")
+        self.submit_sum(self.blocks("dy"), bfloat16, name="dx")
+        self.assertRegex(self.check(status=1)["diagnosis"][0], "^dx: .*summed in bfloat16")
+
+    def test_two_parts_may_be_rounded_to_a_narrower_gradient_before_they_are_added(self):
+        x = {"local_shape": [256], "partition": [2], "grad": {"dtype": "bfloat16"}}
+        self.dump(case("all_reduce", x))
+        self.submit_own("y")
+        parts = [bfloat16(dy) for dy in self.blocks("dy")]
+        self.submit_sum(parts, bfloat16, name="dx")
+        self.check()
+        self.submit_sum([part * np.float32(1.05) for part in parts], bfloat16, name="dx")
+        self.check(status=1)
+
+    def test_subnormal_parts_add_up_exactly_and_raise_no_alarm(self):
+        dy = np.random.default_rng(0).normal(size=(16, 16)) * 2e-6
+        parts = self.parts_on(2, of="float16", values=dy.tolist())
+        self.submit_sum([np.float32(np.float16(part)) for part in parts])
+        self.assertEqual(self.check()["inconclusive"], ["dw"])
+
+    def test_ranks_with_equal_parts_raise_no_alarm(self):
+        parts = self.parts_on(
+            2,
+            x_fill=0.3,
+            values=np.tile(np.sin(np.arange(512.0)).reshape(8, 64), (2, 1)).tolist(),
+            features=64,
+        )
+        self.submit_sum([bfloat16(part) for part in parts])
+        self.assertNotIn("summed in float32", [c.get("subject") for c in self.check()["checks"]])
 
     def test_a_rank_that_adds_only_zeros_raises_no_alarm(self):
         dy = np.random.default_rng(0).normal(size=(16, 16)) * (np.arange(16) < 8)[:, None]

@@ -128,7 +128,8 @@ std::unique_ptr<reference::ReferenceOp> CaseReference::choose_op(int step, Backe
   // Only a product can go to the backend piece by piece.
   if (!takes_backend(options_.reference, *op) || (options_.tile && !info.multiplies)) return op;
   // The backend would round, and so could not show that a conversion does.
-  if (plan().tensors[planned.outputs[0].tensor].dtype != planned.dtype) return op;
+  const Tensor& y = plan().tensors[planned.outputs[0].tensor];
+  if (y.dtype != planned.dtype || y.gradient_dtype != planned.dtype) return op;
   uses_backend_ = true;
   const auto record = [this, dtype = planned.dtype](const reference::Spot& spot) {
     merge_into(spots_, spot_check(dtype, spot));

@@ -85,24 +85,26 @@ WholeTensors simulated_results(Subject& subject, Backend& backend, const JudgeOp
   const Plan& plan = subject.plan();
   CaseReference reference(subject, backend, options);
   Operands& operands = reference.operands();
-  const auto go_on_with = [&](ValueId value, const std::string& name, Estimate estimate) {
-    const DType dtype = plan.values[value].dtype;
+  const auto go_on_with = [&](ValueId value, const std::string& name, DType dtype,
+                              Estimate estimate) {
     operands.assume(value, run ? Rounder(*run, dtype).moved(std::move(estimate), name)
                                : std::move(estimate.value));
   };
   for (const Tensor& tensor : plan.tensors) {
     if (tensor.role != Tensor::Role::input || !rounds_when_combined(tensor)) continue;
-    go_on_with(tensor.value, tensor.name, as_shown(operands.blocks(tensor, tensor.value), {}));
+    go_on_with(tensor.value, tensor.name, tensor.dtype,
+               as_shown(operands.blocks(tensor, tensor.value), {}));
   }
   WholeTensors shown;
   for (const Result& result : results_of(plan)) {
     Estimate want = reference.expected_whole(result);
+    const DType dtype = limits_of(plan, result).digits;
     if (!subject.shows(result.value)) {
-      go_on_with(result.value, result.name, std::move(want));
+      go_on_with(result.value, result.name, dtype, std::move(want));
       continue;
     }
     if (is_read_later(plan, result))
-      go_on_with(result.value, result.name, as_shown(reference.blocks_of(result), want));
+      go_on_with(result.value, result.name, dtype, as_shown(reference.blocks_of(result), want));
     shown[result.value] = std::move(want.value);
   }
   return shown;

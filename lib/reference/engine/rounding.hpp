@@ -82,10 +82,11 @@ struct Precision {
   double largest = HUGE_VAL;  // that the dtype holds
   // Another program's results. It may compute coordinates in float32, or a variance in one pass.
   bool foreign = false;
-  // These three are for storage_error.hpp, which takes the place of `early` for such a program.
+  // These four are for storage_error.hpp, which takes the place of `early` for such a program.
   double ranks_per_sum = 1;        // of the result
   double ranks_per_statistic = 1;  // of a row
   bool has_partial_operand = false;
+  bool rounds_parts = false;  // each rank's, even where it is exact, to a gradient's own dtype
   Accumulation accumulation = Accumulation::blocked;
   double longest_chain = HUGE_VAL;  // less than a sum's terms where ranks share them
   double accumulator = 0;           // the unit roundoff of the running sum

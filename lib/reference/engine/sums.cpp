@@ -212,7 +212,7 @@ std::vector<StorageError> Sums::storage_errors(const Summing& summing, DataPatte
                                       facts_.has_one_sign ? std::abs(sum) + 2 * norm : HUGE_VAL);
     StorageError& error = errors[i];
     // The one addition of two operands is the result's own rounding.
-    if (terms > 2 || !summing.only_moves)
+    if (terms > 2 || !summing.only_moves || summing.precision.rounds_parts)
       error = stores_of_parts({sum, norm, magnitude, pattern}, std::min(terms, summing.parts));
     if (summing.stores_terms && terms > 1) error.own += {magnitude, norm * norm};
     // A linear op may be applied to each summand, and those are larger than their total.

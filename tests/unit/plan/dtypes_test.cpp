@@ -117,6 +117,32 @@ TEST(Dtypes, AGradientTravelsAndIsHeldInItsOwn) {
   EXPECT_EQ(failures(planned.run()), "");
 }
 
+TEST(Dtypes, AStatedGradientDtypeHoldsForCopiesOfTheTensor) {
+  for (const char* copy :
+       {R"("op": "cast", "params": {"dtype": "bfloat16"})", R"("op": "repartition")",
+        R"("op": "permute", "params": {"perm": [1, 0]})"}) {
+    for (const bool is_stated : {false, true}) {
+      const Planned planned(fmt::format(R"({{"dtype": "bfloat16", "mesh": {{"dp": 4}},
+          "inputs": {{"x": {{"shape": [8, 4], "spec": ["dp"]}}, "w": {{"shape": [4, 4], "spec": []{}}}}},
+          "steps": [{{{}, "in": ["w"], "out": ["v"]}}, {{"op": "matmul", "in": ["x", "v"], "out": ["y"]}}]}})",
+                                        is_stated ? R"(, "grad": {"dtype": "float32"})" : "",
+                                        copy));
+      EXPECT_EQ(planned.backward().bytes, 2 * 3 * 16 * (is_stated ? 4 : 2)) << copy;
+      EXPECT_EQ(failures(planned.run()), "") << copy;
+    }
+  }
+}
+
+TEST(Dtypes, AResultIsHeldToTheLimitInItsOwn) {
+  const auto cast_to = [](const char* dtype) {
+    return fmt::format(R"({{"op": "cast", "params": {{"dtype": "{}"}}, "dtype": "float64",
+        "inputs": {{"x": {{"shape": [{}], "dtype": "float16"}}}}}})",
+                       dtype, Index{1} << 60);
+  };
+  EXPECT_EQ(Planned(cast_to("float32")).tensor("y").dtype, DType::float32);
+  expect_refusal(cast_to("float64"), "too_large at *", *find_op("cast"));
+}
+
 TEST(Dtypes, ACastThatCutsDigitsOffInPlaceOfRoundingFails) {
   constexpr const char* json =
       R"({"op": "cast", "params": {"dtype": "bfloat16"}, "inputs": {"x": {"shape": [200], "partition": [2]}}})";

@@ -31,8 +31,11 @@ TEST(Printed, PlacementsOfPyTorchPaddleAndOneFlow) {
                    R"x("MaskP(sum, torch.Size([5, 3]), 0)S(1)")x"});
   expect_all_mean("dim 0 by axes [dp, tp] (strided(3), then chunk)", "placements",
                   {R"x("(_StridedShard(dim=0, sf=3), Shard(dim=0))")x", R"x("_S(0, 3)S(0)")x",
-                   R"x(["_StridedShard(-2, split_factor=3)", "S0"])x"});
-  expect_all_mean("dim 0 by axes [tp, dp]", "placements", {R"x("S(0)[1]S(0)[0]")x"});
+                   R"x(["_StridedShard(-2, split_factor=3)", "S0"])x",
+                   R"x("[Shard(dim=0, split_factor=3), Shard(dim=0)]")x"});
+  expect_all_mean("dim 0 by axes [tp, dp]", "placements",
+                  {R"x("S(0)[1]S(0)[0]")x",
+                   R"x("[Shard(dim=0, shard_order=1), Shard(dim=0, shard_order=0)]")x"});
   expect_all_mean("partial avg on axis tp, 2 replicas", "placements", {R"x("RP(avg)")x"});
 }
 
@@ -43,7 +46,8 @@ TEST(Printed, PartitionSpecsOfJax) {
   expect_all_mean("dim 1 by axis dp, partial sum on axis tp", "spec",
                   {R"x("P(None, 'dp', unreduced={'tp'})")x", R"x([null, "dp"], "partial": "tp")x",
                    R"x("PartitionSpec(None, ('dp',), unreduced=frozenset({'tp'}))")x"});
-  expect_all_mean("6 replicas", "spec", {"[]", R"x("P()")x", R"x("P(None, reduced={'tp'})")x"});
+  expect_all_mean("6 replicas", "spec",
+                  {"[]", R"x("P()")x", R"x("P(None, reduced = {'tp'}, unreduced=frozenset())")x"});
 }
 
 TEST(Printed, NamesServeWhereverNumbersDo) {
@@ -74,6 +78,13 @@ TEST(Printed, WhatCannotBeReadIsRefusedWithItsPlaceAndACure) {
       {R"x("placements": "_NormP(sum, 2)R")x", "unsupported at *norm*"},
       {R"x("placements": "_S(0, 2)R", "sizes": [[4, 4], null])x",
        "bad_layout at inputs.x.sizes[0]: *"},
+      {R"x("placements": ["S0.R", "R"])x", "bad_value at inputs.x.placements[0]: *"},
+      {R"x("placements": "S(0)[1]S(0)")x", "bad_layout at *each needs one*"},
+      {R"x("placements": "S(0)[1]S(0)[1]")x", "bad_layout at *no two the same."},
+      {R"x("spec": "P(unreduced={'dp'}, unreduced={'tp'})")x", "bad_value at inputs.x.spec: *"},
+      {R"x("spec": "NamedSharding(mesh=Mesh('dp': 2), spec=P('dp',))")x",
+       "bad_value at *Paste only*"},
+      {R"x("spec": "(Shard(dim=0), Replicate())")x", R"(bad_value at *go in "placements".)"},
       {R"x("split": "strided")x", "bad_value at inputs.x.split: *strided(n)*"},
       {R"x("split": "cyclic(0)")x", "bad_value at inputs.x.split: *"},
       {R"x("split": [null, "zigzg"])x", R"(bad_value at inputs.x.split[1]: *"zigzag"?*)"},
