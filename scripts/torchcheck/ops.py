@@ -72,6 +72,8 @@ def _layer_norm(p: Json, x: Tensor, *affine: Tensor) -> Tensor:
 
 
 def _batch_norm(p: Json, x: Tensor, *rest: Tensor) -> list[Tensor]:
+    if x.shape[1] == 0:
+        raise DomainError("PyTorch's batch_norm needs a channel")
     w, b = rest[:2] if p.get("affine", True) else (None, None)
     training = p.get("training", True)
     mean, var = (x.new_zeros(x.shape[1]), x.new_ones(x.shape[1])) if training else rest[-2:]
