@@ -55,7 +55,7 @@ Precision precision_of_converted(const Plan& plan, bool foreign, const Step& ste
 Limits gradient_limits(const Tensor& tensor) {
   const FloatFormat made = format_of(tensor.dtype);
   const FloatFormat held = format_of(tensor.gradient_dtype);
-  return {.digits = held.unit > made.unit ? tensor.gradient_dtype : tensor.dtype,
+  return {.digits = coarser_of(tensor.dtype, tensor.gradient_dtype),
           .range = held.largest < made.largest ? tensor.gradient_dtype : tensor.dtype};
 }
 

@@ -26,7 +26,7 @@ struct MovedProduct {
 DType coarser_dtype(const Plan& plan, const Movement& movement) {
   const DType forward = plan.values[movement.forward.from].dtype;
   const DType backward = plan.values[movement.backward.from].dtype;
-  return format_of(backward).unit > format_of(forward).unit ? backward : forward;
+  return coarser_of(forward, backward);
 }
 
 class Trial {

@@ -53,7 +53,7 @@ Sums sums_of(const Subject& subject, int tensor) {
       if (is_summed_by_ranks(plan, step, use)) sums.all.push_back({s, i});
       if (!step.carries_gradient || subject.shows(y.gradient)) continue;
       copies.insert(step.outputs[0].tensor);
-      if (format_of(y.dtype).unit > format_of(sums.narrow).unit) sums.narrow = y.dtype;
+      sums.narrow = coarser_of(sums.narrow, y.dtype);
     }
   }
   return sums;
@@ -97,8 +97,8 @@ void leave_out(const Plan& plan, const Sum& sum, Index half, reference::Reader& 
 }
 
 // The gradient without what one half of the ranks adds to it.
-Array without_half(Subject& subject, Backend& backend, JudgeOptions options, const Result& wanted,
-                   const Sums& sums, Index half) {
+Array without_half(Subject& subject, Backend& backend, const JudgeOptions& options,
+                   const Result& wanted, const Sums& sums, Index half) {
   const Plan& plan = subject.plan();
   const auto alter = [&](int step, Query& query) {
     for (const Sum& sum : sums.all) {
@@ -106,13 +106,9 @@ Array without_half(Subject& subject, Backend& backend, JudgeOptions options, con
         leave_out(plan, sum, half, query.output_gradients[0]);
     }
   };
-  options.arithmetic.foreign = false;  // whose bounds take longer
-  CaseReference reference(subject, backend, options, {.cause = {}, .alter = alter});
-  for (const Result& result : results_of(plan)) {
-    if (result.value == wanted.value) break;
-    if (!subject.shows(result.value)) assume_expected(reference, result);
-  }
-  return reference.expected_whole(wanted).value;
+  Estimates results =
+      results_of_mistake(subject, backend, options, {.cause = {}, .alter = alter}, {wanted.value});
+  return std::move(results.at(wanted.value).value);
 }
 
 // Whether the halves' sum has more digits than they do. It need not where one of them is as good as
@@ -201,7 +197,7 @@ std::optional<Check> test_dtype_of_sum(CaseReference& reference, const Result& r
   const Sums sums = sums_of(reference.subject(), result.tensor);
   const DType narrow = sums.narrow;
   const DType wide = tensor.gradient_dtype;
-  if (sums.all.empty() || format_of(wide).unit >= format_of(narrow).unit) return std::nullopt;
+  if (sums.all.empty() || coarser_of(wide, narrow) == wide) return std::nullopt;
 
   const BlockReader& held = reference.blocks_of(result);
   const BlockMap& map = held.map();

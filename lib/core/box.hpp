@@ -22,6 +22,11 @@ constexpr Range clip(Range range, Range bounds) {
   return {start, std::clamp(range.stop, start, bounds.stop)};
 }
 
+// The smallest range around both.
+constexpr Range hull_of(Range a, Range b) {
+  return {std::min(a.start, b.start), std::max(a.stop, b.stop)};
+}
+
 struct Box {
   Dims start;
   Dims shape;

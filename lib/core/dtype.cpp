@@ -27,6 +27,8 @@ FloatFormat format_of(DType dtype) {
   DISTOP_UNREACHABLE();
 }
 
+DType coarser_of(DType a, DType b) { return format_of(b).unit > format_of(a).unit ? b : a; }
+
 bool holds_all_of(DType dtype, DType other) {
   if (other == DType::boolean) return true;
   if (is_integer(other)) return dtype == DType::float64;  // int64 is used only up to 2^53

@@ -39,6 +39,8 @@ struct FloatFormat {
   double largest;
 };
 FloatFormat format_of(DType dtype);
+// The one that rounds more; `a` if neither does.
+DType coarser_of(DType a, DType b);
 // Whether every number of `other` is one of the floating-point type `dtype`.
 bool holds_all_of(DType dtype, DType other);
 

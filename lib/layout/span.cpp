@@ -61,8 +61,7 @@ Span::Span(const std::vector<Pattern>& patterns, Index if_empty) : first_{if_emp
 
 Range Span::hull() const {
   Range all = first_.hull();
-  for (const Pattern& pattern : patterns())
-    all = {std::min(all.start, pattern.start), std::max(all.stop, pattern.hull().stop)};
+  for (const Pattern& pattern : patterns()) all = hull_of(all, pattern.hull());
   return all;
 }
 

@@ -111,8 +111,6 @@ Op describe_halo(const OpRequest& request) {
   return op;
 }
 
-Range hull_of(Range a, Range b) { return {std::min(a.start, b.start), std::max(a.stop, b.stop)}; }
-
 // What a rank holds of a dimension, together with what the windows of its `outputs` read.
 //
 //   x        . . a b . . . . c d . .

@@ -26,8 +26,7 @@ std::string strips(const Tensor& tensor, int d) {
   const std::vector<Span>& needs = tensor.reach ? tensor.reach->needs.cuts[d].spans : blocks;
   if (needs.size() != blocks.size()) return "";
   Range all{0, extent};
-  for (const Span& need : needs)
-    all = {std::min(all.start, need.hull().start), std::max(all.stop, need.hull().stop)};
+  for (const Span& need : needs) all = hull_of(all, need.hull());
   const Index scale = std::max<Index>(ceil_div(all.length(), widest_strip), 1);
   std::string text = fmt::format("    dim {}: # held, + halo, o padding, - held but not read", d);
   if (scale > 1 && tensor.layout->cuts[d].has_pieces()) text += ", : held in part";

@@ -38,7 +38,6 @@ class Diagnosis {
     WrongResult wrong;
     Check* check;
   };
-  using Estimates = std::map<ValueId, reference::Estimate>;
 
   // `explain` gives a sentence, or nothing.
   void settle(const std::function<std::string(const WrongResult&)>& explain) {
@@ -47,23 +46,10 @@ class Diagnosis {
   }
 
   // What the results that are still unexplained would be.
-  Estimates results_of_mistake(const Mistake& mistake) const {
-    Estimates results;
-    Subject& subject = reference_.subject();
-    // The right result brings the bounds, and another program's take twice as long to compute.
-    JudgeOptions options = options_;
-    options.arithmetic.foreign = false;
-    CaseReference mistaken(subject, backend_, options, mistake);
-    for (const Result& result : results_of(subject.plan())) {
-      const auto is_it = [&](const Open& open) {
-        return open.wrong.result().value == result.value;
-      };
-      if (std::ranges::any_of(open_, is_it))
-        results[result.value] = mistaken.expected_whole(result);
-      if (results.size() == open_.size()) break;
-      if (!subject.shows(result.value)) assume_expected(mistaken, result);
-    }
-    return results;
+  Estimates open_results_of(const Mistake& mistake) const {
+    std::set<ValueId> wanted;
+    for (const Open& open : open_) wanted.insert(open.wrong.result().value);
+    return results_of_mistake(reference_.subject(), backend_, options_, mistake, wanted);
   }
 
   // A failure must not turn into a timeout for the sake of its cause.
@@ -78,7 +64,7 @@ class Diagnosis {
     std::map<ValueId, std::string> causes;
     for (const Mistake& mistake : common_mistakes(reference_, options_)) {
       if (!may_rerun()) break;
-      const Estimates results = results_of_mistake(mistake);
+      const Estimates results = open_results_of(mistake);
       for (const Open& open : open_) {
         const ValueId value = open.wrong.result().value;
         const std::optional<long double> misfit = open.wrong.misfit_of(results.at(value));
@@ -92,7 +78,7 @@ class Diagnosis {
 
   void try_masked_block(const Mistake& mistake) {
     if (!may_rerun()) return;
-    const Estimates results = results_of_mistake(mistake);
+    const Estimates results = open_results_of(mistake);
     settle([&](const WrongResult& wrong) {
       const std::vector<double>& reached = results.at(wrong.result().value).value.values;
       const auto is_reached = [&](const WrongElement& element) {
@@ -109,7 +95,7 @@ class Diagnosis {
     for (int n = 0; n < most_tries && may_rerun(); ++n) {
       const std::optional<Mistake> mistake = broken_ties(reference_, n);
       if (!mistake) return;
-      const Estimates results = results_of_mistake(*mistake);
+      const Estimates results = open_results_of(*mistake);
       bool has_ties = false;
       settle([&](const WrongResult& wrong) {
         const std::vector<double>& values = results.at(wrong.result().value).value.values;

@@ -117,6 +117,19 @@ void assume_expected(CaseReference& reference, const Result& result) {
   reference.operands().assume(result.value, reference.expected_whole(result).value);
 }
 
+Estimates results_of_mistake(Subject& subject, Backend& backend, JudgeOptions options,
+                             const Mistake& mistake, const std::set<ValueId>& wanted) {
+  options.arithmetic.foreign = false;
+  CaseReference mistaken(subject, backend, options, mistake);
+  Estimates results;
+  for (const Result& result : results_of(subject.plan())) {
+    if (wanted.contains(result.value)) results[result.value] = mistaken.expected_whole(result);
+    if (results.size() == wanted.size()) break;
+    if (!subject.shows(result.value)) assume_expected(mistaken, result);
+  }
+  return results;
+}
+
 std::map<ValueId, Allowance> allowances_for_hidden_values(Subject& subject, Backend& backend,
                                                           const JudgeOptions& options) {
   if (!hides_operands(subject)) return {};

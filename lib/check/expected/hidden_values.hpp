@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "check/expected/case_reference.hpp"
 
 // Where a subject hides a value between two steps, the reference's own value goes on in its place.
@@ -7,6 +9,12 @@ namespace distop {
 
 // Makes the reference's value of a result the one that later steps read.
 void assume_expected(CaseReference& reference, const Result& result);
+
+// What the `wanted` results would be if the subject had made a mistake. They have the bounds of
+// distop's own arithmetic, since another program's take twice as long to compute.
+using Estimates = std::map<ValueId, reference::Estimate>;
+Estimates results_of_mistake(Subject& subject, Backend& backend, JudgeOptions options,
+                             const Mistake& mistake, const std::set<ValueId>& wanted);
 
 // The subject's hidden values differ from those by their rounding, and that reaches its results.
 // This is how far, for one result.
