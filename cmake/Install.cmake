@@ -1,9 +1,14 @@
-# The program finds its CUDA module relative to itself, so an installation can be moved.
+# The program finds its CUDA module and its Python package relative to itself, so an installation can
+# be moved.
 set_target_properties(distop PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS distop RUNTIME DESTINATION bin)
 install(FILES lib/ops/include/distop/plugin.h DESTINATION include/distop)
 install(DIRECTORY scenarios configs DESTINATION share/distop)
 install(DIRECTORY docs/examples/plugin DESTINATION share/distop/examples)
+install(DIRECTORY apps/python/distop DESTINATION share/distop/python PATTERN __pycache__ EXCLUDE)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/distop/python)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/apps/python/distop
+     ${PROJECT_BINARY_DIR}/share/distop/python/distop SYMBOLIC)
 install(FILES README.md DESTINATION share/doc/distop)
 install(DIRECTORY docs DESTINATION share/doc/distop PATTERN __pycache__ EXCLUDE)
 

@@ -42,7 +42,7 @@ distop_layer(reference USES core)
 distop_layer(scenario USES core layout data plan ops)
 target_link_libraries(distop_scenario PUBLIC nlohmann_json::nlohmann_json)
 
-distop_layer(fuzz USES core plan ops scenario)
+distop_layer(fuzz USES core layout data plan ops scenario)
 
 distop_layer(comm USES core kernels)
 target_link_libraries(distop_comm PRIVATE MPI::MPI_CXX Threads::Threads spdlog::spdlog)
@@ -52,6 +52,9 @@ set_source_files_properties(comm/log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION O
 distop_layer(runtime USES core layout kernels plan comm)
 distop_layer(check USES core layout data kernels plan reference comm runtime)
 distop_layer(session USES core kernels plan ops reference scenario comm runtime check)
+
+distop_layer(workers USES core scenario comm)
+distop_layer(search USES core layout kernels plan scenario fuzz comm runtime check session workers)
 
 distop_layer(report USES core plan scenario comm check session)
 file(READ report/page.html PAGE)

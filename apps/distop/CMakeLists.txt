@@ -1,7 +1,8 @@
 # All but main(), so that a test can run the program on a backend of its own.
-add_library(distop_program STATIC flags.cpp fuzzing.cpp options.cpp program.cpp scenarios.cpp)
+add_library(distop_program STATIC flags.cpp fuzzing.cpp options.cpp program.cpp scenarios.cpp
+                                  testing.cpp)
 target_include_directories(distop_program PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(distop_program PUBLIC distop_report distop_fuzz PRIVATE CLI11::CLI11)
+target_link_libraries(distop_program PUBLIC distop_report distop_search PRIVATE CLI11::CLI11)
 target_compile_definitions(distop_program PRIVATE DISTOP_VERSION="${PROJECT_VERSION}"
                                                   DISTOP_CUDA_LIBRARIES="${DISTOP_CUDA_LIBRARIES}")
 # CLI11 is slow to compile, and runs once.

@@ -10,5 +10,7 @@ namespace distop {
 // run, plan and check.
 int run_scenarios(const Settings& settings, World& world, Backend* backend);
 int run_fuzz(const Settings& settings, World& world, Backend* backend);
+// It runs on one process, and starts its own ranks.
+int run_tests(const Settings& settings, World& world);
 
 }  // namespace distop

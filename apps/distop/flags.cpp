@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "runtime/fault.hpp"
+#include "search/options.hpp"
 #include "settings.hpp"
 
 namespace distop {
@@ -54,7 +55,7 @@ void add_run_flags(CLI::App& app, Settings& s) {
       ->check(CLI::NonNegativeNumber.description(""));
   app.add_option("--threads", s.threads, "per process; by default its share of the cores")
       ->check(CLI::Range(1, 1024));
-  app.add_option("--timeout", s.timeout, "the limit per case (600)")
+  app.add_option("--timeout", s.timeout, "the limit per case (600); for test, per pass (30)")
       ->check(CLI::Range(1e-3, 1e9).description(""))
       ->type_name("SECONDS");
   app.add_option("--inject", s.inject, "plant a fault, to see the checks catch it")
@@ -69,8 +70,13 @@ void add_run_flags(CLI::App& app, Settings& s) {
   app.option_defaults()->group("For one command");
   app.add_option("--against", s.against, "check: the --dump folder that holds the results")
       ->type_name("DIR");
-  app.add_option("--cases", s.cases, "fuzz: how many (1000)")
+  app.add_option("--cases", s.cases, "fuzz: how many (1000); test: per subject (100)")
       ->check(CLI::Range(Index{1}, Index{100000000}).description(""));
+  app.add_option("--ranks", s.ranks, "test: the largest mesh (4)")
+      ->check(CLI::Range(Index{1}, Index{1024}).description(""));
+  add_list(app, "--sizes", s.sizes, "test: fix sizes and params", "b=1,tp=2");
+  app.add_option("--python", s.python, "test: by default the active environment's")
+      ->type_name("EXE");
   app.add_option("--out", s.out, "fuzz: where the shrunk case goes")->type_name("FILE");
   const CLI::Validator positive = CLI::Range(1e-9, 1e15).description("");
   app.add_option("--latency", s.latency_us, "plan: microseconds per message (2)")
@@ -112,6 +118,9 @@ void add_commands(CLI::App& app, Settings& s) {
   add("plan", "show shapes, blocks, halos and traffic, with no data and no MPI");
   add("check", "judge another program's per-rank results (--against)");
   add("fuzz", "run random valid cases, and shrink a failure");
+  add("test", "search the sharded functions of Python files, PATH[::NAME]..., for a failing case")
+      ->add_option("PATH", s.paths)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   add("ops", "list the ops, or explain one")->add_option("NAME", s.topic);
   add("schema", "print a JSON Schema for scenario files");
 }
@@ -139,6 +148,18 @@ void refuse_extras(CLI::App& app) {
       commands.push_back(command->get_name());
     fail(Code::bad_value, "", "unknown command \"{}\". {} A file goes after --scenario.", extra,
          suggestion(extra, commands));
+  }
+}
+
+// A config file may serve several commands, so this is asked of the command line alone.
+void refuse_misplaced(CLI::App& app, bool is_test) {
+  const Words only_test = {"--ranks", "--sizes", "--python"};
+  const Words not_test = {"--scenario", "--op",     "--shape",   "--partition", "--to",
+                          "--set",      "--inject", "--against", "--out",       "--dump",
+                          "--print",    "--bench",  "--trace"};
+  for (const std::string& flag : is_test ? not_test : only_test) {
+    if (app.count(flag) > 0)
+      fail(Code::bad_value, "", "{} is {} for distop test.", flag, is_test ? "not" : "only");
   }
 }
 
@@ -197,7 +218,13 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
   }
   refuse_extras(app);
   for (const CLI::App* chosen : app.get_subcommands()) settings.command = chosen->get_name();
+  refuse_misplaced(app, settings.command == "test");
   apply_config(app, settings.config, config);
+  if (settings.command == "test") {
+    const SearchOptions usual;
+    if (app.count("--cases") == 0) settings.cases = usual.cases;
+    if (app.count("--timeout") == 0) settings.timeout = usual.timeout;
+  }
   if (std::isnan(settings.timeout + settings.latency_us + settings.bandwidth_gb + settings.gflops +
                  settings.memory_gb)) {
     fail(Code::bad_value, "", "--timeout and the rates must be numbers.");

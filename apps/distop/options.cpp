@@ -48,24 +48,10 @@ BatchOptions batch_options(const Settings& settings, const Backend* backend) {
 }
 
 ReportOptions report_options(const Settings& settings) {
-  Detail detail;
-  detail.only_rank = settings.rank;
-  detail.planning = settings.command == "plan";
-  detail.rates = {.latency = settings.latency_us * 1e-6,
-                  .bandwidth = settings.bandwidth_gb * 1e9,
-                  .flops = settings.gflops * 1e9,
-                  .memory_bandwidth = settings.memory_gb * 1e9};
   Words start{settings.program};
   if (settings.command == "plan" || settings.command == "check") start.push_back(settings.command);
   return {.command = settings.command,
-          .reports = {.json = settings.json,
-                      .junit = settings.junit,
-                      .html = settings.html,
-                      .trace = settings.trace,
-                      .detail = detail,
-                      .brief = settings.brief || settings.command == "fuzz",
-                      .quiet = settings.quiet,
-                      .color = settings.color},
+          .reports = report_settings(settings),
           .dump = settings.dump,
           .print = settings.print,
           .strict = settings.strict,
@@ -74,6 +60,24 @@ ReportOptions report_options(const Settings& settings) {
 }
 
 }  // namespace
+
+ReportSettings report_settings(const Settings& settings) {
+  Detail detail;
+  detail.only_rank = settings.rank;
+  detail.planning = settings.command == "plan";
+  detail.rates = {.latency = settings.latency_us * 1e-6,
+                  .bandwidth = settings.bandwidth_gb * 1e9,
+                  .flops = settings.gflops * 1e9,
+                  .memory_bandwidth = settings.memory_gb * 1e9};
+  return {.json = settings.json,
+          .junit = settings.junit,
+          .html = settings.html,
+          .trace = settings.command == "test" ? "" : settings.trace,
+          .detail = detail,
+          .brief = settings.brief || settings.command == "fuzz",
+          .quiet = settings.quiet,
+          .color = settings.color};
+}
 
 ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend,
                           Index planned_cases) {

@@ -6,6 +6,7 @@
 // What the flags mean to the library.
 namespace distop {
 
+ReportSettings report_settings(const Settings& settings);
 // `backend` is null where no case runs.
 ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend,
                           Index planned_cases);

@@ -26,8 +26,11 @@ bool is_first_task() {
   return true;
 }
 
-int complain(const Error& error) {
-  std::fputs(printable(fmt::format("distop: {}", error.what())).append("\n").c_str(), stderr);
+// Unless it `has_lines`, a line break is part of a user's text.
+int complain(const Error& error, bool has_lines) {
+  const std::string text = fmt::format("distop: {}", error.what());
+  for (const std::string& line : has_lines ? split(text, '\n') : Words{text})
+    std::fputs(printable(line).append("\n").c_str(), stderr);
   return is_fault(error.code()) ? 3 : 2;
 }
 
@@ -119,6 +122,7 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
     return say(settings.topic.empty() ? ops_overview()
                                       : op_details(read_op(Node(Json(settings.topic), ""))));
   }
+  if (settings.command == "test") return run_tests(settings, world);
   const bool needs_kernels = settings.command != "plan" && !settings.list;
   const std::unique_ptr<Backend> backend =
       needs_kernels ? choose_backend(settings, world, load_cuda) : nullptr;
@@ -137,8 +141,10 @@ int run_program(const Words& arguments, const CudaLoader& load_cuda) {
   std::signal(SIGPIPE, SIG_IGN);       // and a closed pipe does not lose the reports
   std::unique_ptr<World> world;
   int status = 0;
+  bool runs_python = false;
   try {
     const Settings settings = parse_flags(arguments);
+    runs_python = settings.command == "test";
     const bool distributed = (settings.command == "run" || settings.command == "fuzz") &&
                              settings.help.empty() && !settings.version;
     if (!distributed && !is_first_task()) return 0;
@@ -151,7 +157,7 @@ int run_program(const Words& arguments, const CudaLoader& load_cuda) {
     world = distributed ? World::launch() : std::make_unique<World>();
     status = dispatch(arguments, settings, *world, load_cuda);
   } catch (...) {
-    if (world ? world->is_root() : is_first_task()) status = complain(current_error());
+    if (world ? world->is_root() : is_first_task()) status = complain(current_error(), runs_python);
   }
   // If another process ended with a status first, mpirun would cut the root's output short.
   std::fflush(nullptr);

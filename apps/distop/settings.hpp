@@ -63,6 +63,10 @@ struct Settings {
 
   std::string against;
   Index cases = 1000;
+  Words paths;  // these four of `distop test`
+  std::optional<Index> ranks;
+  Words sizes;
+  std::string python;
   std::string out;
   double latency_us = 2;
   double bandwidth_gb = 10;

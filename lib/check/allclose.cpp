@@ -73,7 +73,7 @@ void include(Check& check, const Box& region, const Mismatch& worst) {
 
 Closeness::Closeness(DType dtype, const Tolerance& stated)
     : dtype_(dtype),
-      stated_(stated.atol || stated.rtol),
+      stated_(stated.is_stated()),
       atol_(stated.atol.value_or(1e-8)),
       rtol_(stated.rtol.value_or(1e-5)) {}
 

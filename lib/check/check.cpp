@@ -21,8 +21,19 @@ Words by_reason(const std::vector<Remark>& remarks) {
     if (!tensors.contains(remark.why)) reasons.push_back(remark.why);
     tensors[remark.why].push_back(remark.tensor);
   }
-  for (std::string& why : reasons) why = fmt::format("{}: {}", join(tensors.at(why)), why);
+  for (std::string& why : reasons) {
+    if (const std::string names = join(tensors.at(why)); !names.empty())
+      why = fmt::format("{}: {}", names, why);
+  }
   return reasons;
+}
+
+Words diagnosis_of(const std::vector<Check>& checks) {
+  std::vector<Remark> causes;
+  for (const Check& check : checks) {
+    if (!check.diagnosis.empty()) causes.push_back({check.tensor, check.diagnosis});
+  }
+  return by_reason(causes);
 }
 
 Check adjoint_check(std::string tensor, long double difference, long double scale,

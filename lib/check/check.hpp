@@ -44,7 +44,8 @@ struct WholeError {
 };
 
 struct Check {
-  enum class Kind { allclose, adjoint };
+  // In the order of their names. The last three are for a user's running function.
+  enum class Kind { adjoint, allclose, hang, raised, shape };
 
   Kind kind = Kind::allclose;
   std::string tensor;
@@ -55,7 +56,8 @@ struct Check {
   bool passed = true;
   bool is_missing = false;   // the subject left no result to compare
   Index elements = 0;        // how many were compared
-  std::string note;          // why it could not be made
+  std::string note;          // why it could not be made; it may have several lines
+  std::vector<Index> ranks;  // that hang or have raised
   std::string diagnosis;     // the likely cause of its failure, where one has been shown to fit
   std::string inconclusive;  // why its pass means nothing
 
@@ -82,9 +84,13 @@ struct Remark {
 // A line for each reason, such as "dw, db: ...".
 Words by_reason(const std::vector<Remark>& remarks);
 
-constexpr std::string_view name_of(Check::Kind kind) {
-  return kind == Check::Kind::allclose ? "allclose" : "adjoint";
-}
+// The same for the likely causes of failures.
+Words diagnosis_of(const std::vector<Check>& checks);
+
+constexpr std::array<std::string_view, 5> check_names = {"adjoint", "allclose", "hang", "raised",
+                                                         "shape"};
+
+constexpr std::string_view name_of(Check::Kind kind) { return check_names[static_cast<int>(kind)]; }
 
 // From the difference of the identity's two sides, the larger product of norms, and how much of a
 // difference rounding can explain.

@@ -81,6 +81,7 @@ class Judge {
     const Unreadable* unreadable = subject_.unreadable(result.value);
     if (unreadable == nullptr) return;
     Check check = report({}, result.name, "", result.step);
+    check.kind = unreadable->kind;
     check.is_step_known = false;
     check.passed = false;
     check.is_missing = unreadable->is_missing;
@@ -211,7 +212,8 @@ class Judge {
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (by_result[i].empty()) continue;
       Check& check = by_result[i].back();
-      if (!check.passed && check.aspect.empty())
+      const Unreadable* unreadable = subject_.unreadable(results[i].value);
+      if (!check.passed && check.aspect.empty() && (!unreadable || !unreadable->blocks.empty()))
         failures.push_back({results[i], &check, allowance_of(results[i])});
     }
     diagnose(reference_, backend_, options_, failures);

@@ -14,6 +14,10 @@ struct JudgeOptions {
   // whole tensors.
   std::optional<Index> tile;
   bool keep_references = false;  // see Findings
+  // If set, it makes the reference of the case's one step, which is a user's function.
+  std::function<std::unique_ptr<reference::ReferenceOp>()> own_reference;
+  // What the user allows on top of every bound, in the adjoint test too.
+  Tolerance slack;
 };
 
 }  // namespace distop

@@ -98,6 +98,12 @@ bool is_same_file(const std::string& a, const std::string& b) {
   return !a.empty() && !b.empty() && resolved(a) == resolved(b);
 }
 
+std::string installed_path(const std::string& relative) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
+         relative;
+}
+
 void make_folder(const std::string& path) {
   std::error_code failed;
   fs::create_directories(path, failed);

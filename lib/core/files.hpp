@@ -40,6 +40,9 @@ bool is_replaceable(const std::string& path);
 // Whether two paths lead to one file, which need not exist yet.
 bool is_same_file(const std::string& a, const std::string& b);
 
+// A path within the installation that this program belongs to, which can be moved.
+std::string installed_path(const std::string& relative);
+
 // Makes the folder and those above it.
 void make_folder(const std::string& path);
 

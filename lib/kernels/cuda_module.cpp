@@ -5,16 +5,12 @@
 #include <filesystem>
 
 #include "core/error.hpp"
+#include "core/files.hpp"
 
 namespace distop {
 namespace {
 
-// Relative to the program, so that an installation can be moved.
-std::filesystem::path module_path() {
-  std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
-         "lib/distop/libdistop_cuda.so";
-}
+std::string module_path() { return installed_path("lib/distop/libdistop_cuda.so"); }
 
 }  // namespace
 
@@ -25,7 +21,7 @@ std::unique_ptr<Backend> load_cuda_backend(const CudaOptions& options) {
     fail(Code::runtime, "",
          "this distop has no CUDA module ({}). Build it where CMake finds the CUDA toolkit and "
          "cuDNN 9.",
-         module_path().string());
+         module_path());
   }
   // Looking for the driver first spares machines without one the cost of the other libraries.
   if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {

@@ -103,4 +103,27 @@ std::string to_text(const Layout& layout) {
   return fmt::format("mesh {}: {}", to_text(mesh), join(roles));
 }
 
+std::string signature_text(const Layout& layout, const Words& dim_names) {
+  const auto names_of = [&](const Dims& axes) {
+    const Words& known = layout.mesh.names();
+    Words names;
+    for (const Index axis : axes)
+      names.push_back(known.empty() ? std::to_string(axis) : known[axis]);
+    return names;
+  };
+  Words dims;
+  for (int d = 0; d < layout.shape.size(); ++d) {
+    const Cut& cut = layout.cuts[d];
+    dims.push_back(dim_names.empty() ? std::to_string(layout.shape[d]) : dim_names[d]);
+    if (cut.axes.empty()) continue;
+    dims.back() += "/" + join(names_of(cut.axes), "/");
+    const Split split = cut.splits.empty() ? layout.split : cut.splits[0];
+    if (split.kind != Split::chunk) dims.back() += ":" + to_text(split);
+  }
+  const std::string text = "[" + join(dims) + "]";
+  if (layout.partial.empty()) return text;
+  const std::string_view reduce = layout.reduce == Reduce::sum ? "" : name_of(layout.reduce);
+  return fmt::format("{}{{{}}}{}", text, join(names_of(layout.partial)), reduce);
+}
+
 }  // namespace distop

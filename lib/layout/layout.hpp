@@ -48,5 +48,7 @@ Layout rankwise_layout(const Mesh& mesh, const std::vector<Block>& blocks);
 
 // Such as "mesh {dp: 2, cp: 4}: dim 1 by axis cp (zigzag), partial sum on axis dp".
 std::string to_text(const Layout& layout);
+// As a signature has it: "[b, s/cp:zigzag]{dp}". With no `dim_names` it shows the lengths.
+std::string signature_text(const Layout& layout, const Words& dim_names);
 
 }  // namespace distop

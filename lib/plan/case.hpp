@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,7 @@ struct TensorRequest {
   std::optional<DType> grad_dtype;
   std::optional<Fill> fill;
   bool requires_grad = true;
+  Words dim_names;  // if a signature gives them
 };
 
 struct StepRequest {
@@ -42,11 +44,15 @@ struct Tolerance {
   std::optional<double> atol;
   std::optional<double> rtol;
   std::optional<double> adjoint;
+
+  // For allclose.
+  bool is_stated() const { return atol || rtol; }
 };
 
 // A one-op case is a chain of one step, with every operand of the op listed.
 struct Case {
   bool chain = false;
+  std::shared_ptr<const OpInfo> own_op;  // if its step is a user's function
   std::vector<StepRequest> steps;
   std::vector<TensorRequest> inputs;
   std::vector<TensorRequest> outputs;

@@ -160,6 +160,8 @@ Json check_json(const Outcome& outcome, const Check& check, const Detail& detail
   if (outcome.source->chain) json["step"] = check.step;
   if (const std::string note = note_of(check); !note.empty()) json["note"] = note;
   if (!check.inconclusive.empty()) json["inconclusive"] = check.inconclusive;
+  if (!check.ranks.empty()) json["ranks"] = check.ranks;
+  if (check.kind != Check::Kind::adjoint && check.kind != Check::Kind::allclose) return json;
   if (check.kind == Check::Kind::adjoint) {
     json["residual"] = number_of(check.residual);
     json["tolerance"] = number_of(check.tolerance);
@@ -229,6 +231,15 @@ void add_planning(Json& json, const Plan& plan, const Rates& rates) {
   json["warnings"] = warnings;
 }
 
+void add_search(Json& json, const Search& search) {
+  json["tried"] = search.tried;
+  json["judged"] = search.judged;
+  if (!search.unjudged.empty()) json["unjudged"] = search.unjudged;
+  if (search.judged > 0 && search.smallest.is_null()) json["share"] = search.share;
+  if (!search.smallest.is_null()) json["smallest"] = search.smallest;
+  if (!search.output.empty()) json["output"] = search.output;
+}
+
 // [from, to, bytes] for each pair of ranks, over both passes.
 Json traffic_matrix(const Plan& plan) {
   std::map<std::pair<Index, Index>, Index> bytes;
@@ -253,7 +264,7 @@ Json traffic_matrix(const Plan& plan) {
 }  // namespace
 
 Json case_json(const Outcome& outcome, const Detail& detail) {
-  Json json = object_with_room(26);
+  Json json = object_with_room(32);
   json["name"] = outcome.entry.name;
   json["op"] = outcome.op_name();
   if (!outcome.entry.file.empty()) json["file"] = outcome.entry.file;
@@ -277,8 +288,8 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
   if (!outcome.unmet.empty()) json["unmet"] = outcome.unmet;
   if (!outcome.repro.empty()) json["repro"] = outcome.repro;
   if (!outcome.dump.empty()) json["dump"] = outcome.dump;
-  if (outcome.source && !outcome.source->warnings.empty())
-    json["warnings"] = outcome.source->warnings;
+  if (!outcome.warnings.empty()) json["warnings"] = outcome.warnings;
+  if (outcome.search) add_search(json, *outcome.search);
   if (!outcome.plan) return json;
 
   const Plan& plan = *outcome.plan;
@@ -291,14 +302,18 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
       entry["grad"] =
           layout_json(plan, tensor, *tensor.gradient_layout, tensor.gradient_dtype, detail);
     }
+    if (outcome.search) entry.erase("in_op");
     tensors[tensor.name] = std::move(entry);
   }
   json["tensors"] = std::move(tensors);
-  json["traffic"] = {{"forward", json_of(traffic_of(plan, plan.forward))},
-                     {"backward", json_of(traffic_of(plan, plan.backward))}};
+  // What a user's function sends is not known.
+  if (!outcome.search) {
+    json["traffic"] = {{"forward", json_of(traffic_of(plan, plan.forward))},
+                       {"backward", json_of(traffic_of(plan, plan.backward))}};
+    if (detail.pictures && plan.world_size <= detail.most_ranks)
+      json["matrix"] = traffic_matrix(plan);
+  }
   if (detail.planning) add_planning(json, plan, detail.rates);
-  if (detail.pictures && plan.world_size <= detail.most_ranks)
-    json["matrix"] = traffic_matrix(plan);
   if (!ran) return json;
 
   Json checks = Json::array();

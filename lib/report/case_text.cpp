@@ -6,8 +6,10 @@ namespace distop {
 namespace {
 
 void add_check(const Check& check, Words& lines) {
-  const std::string what = fmt::format("{} {}{}", name_of(check.kind), check.tensor,
-                                       check.aspect.empty() ? "" : " (" + check.aspect + ")");
+  const std::string what = check.tensor.empty()
+                               ? fmt::format("{} in {}", name_of(check.kind), check.aspect)
+                               : fmt::format("{} {}{}", name_of(check.kind), check.tensor,
+                                             check.aspect.empty() ? "" : " (" + check.aspect + ")");
   const bool is_told_by_diagnosis = !check.aspect.empty() && !check.diagnosis.empty();
   if (check.kind == Check::Kind::adjoint) {
     lines.push_back(fmt::format("{}: residual {:.2e}, tolerance {:.2e}", what, check.residual,
@@ -28,7 +30,10 @@ void add_check(const Check& check, Words& lines) {
   } else {
     lines.push_back(what + ":");
   }
-  if (!check.note.empty()) lines.push_back("  " + printable(check.note));
+  const bool has_lines = check.kind != Check::Kind::allclose;  // and no file's name
+  for (const std::string& line : has_lines ? split(check.note, '\n') : Words{check.note}) {
+    if (!line.empty()) lines.push_back("  " + printable(line));
+  }
   if (!check.diagnosis.empty()) lines.push_back("  " + check.diagnosis);
 }
 
@@ -91,6 +96,27 @@ std::string adjoint_text(const std::vector<Check>& checks) {
   return residual ? fmt::format("  adjoint {:.0e}", *residual) : "";
 }
 
+std::string search_text(const Search& search) {
+  if (!search.smallest.is_null()) {
+    const bool has_sizes = !search.smallest_text.empty();
+    return fmt::format("after {}{}{}", counted(search.tried, "case"),
+                       has_sizes ? "; smallest: " : "", printable(search.smallest_text));
+  }
+  std::string text = fmt::format("{} of {} judged  error {:.0f}% of tolerance", search.judged,
+                                 counted(search.tried, "case"), 100 * search.share);
+  Words reasons;
+  for (const auto& [why, count] : search.unjudged)
+    reasons.push_back(fmt::format("in {} {}", count, why));
+  return reasons.empty() ? text : fmt::format("{}  ({})", text, join(reasons, "; "));
+}
+
+void add_search(const Search& search, Words& lines) {
+  for (const std::string& note : search.notes) lines.push_back(printable(note));
+  if (!search.data.empty()) lines.emplace_back("given:");
+  for (const std::string& line : search.data) lines.push_back("  " + line);
+  for (const std::string& line : search.output) lines.push_back(printable(line));
+}
+
 }  // namespace
 
 std::string summary_text(const Outcome& outcome) {
@@ -99,6 +125,7 @@ std::string summary_text(const Outcome& outcome) {
     return fmt::format("{}{}", name_of(outcome.error->code()),
                        outcome.status == Status::passed ? ", as expected" : "");
   }
+  if (outcome.search) return search_text(*outcome.search);
   if (!outcome.plan) return "";
   std::string text = fmt::format("{:<14} {:<8} {:>8}", outcome.op_name(), dtype_text(*outcome.plan),
                                  counted(outcome.plan->world_size, "rank"));
@@ -111,6 +138,7 @@ std::string summary_text(const Outcome& outcome) {
 
 Words failure_lines(const Outcome& outcome) {
   Words lines = outcome.verdict ? lines_of_failed(outcome, outcome.verdict->checks) : Words();
+  if (outcome.search) add_search(*outcome.search, lines);
   for (const std::string& unmet : outcome.unmet) lines.push_back("expect " + printable(unmet));
   return lines;
 }

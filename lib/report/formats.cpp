@@ -55,8 +55,9 @@ std::string junit_case(const Outcome& outcome) {
     return text +
            fmt::format("><skipped message=\"{}\"/></testcase>\n", markup_escaped(outcome.skipped));
   }
-  Words lines = failure_lines(outcome);
-  if (outcome.error) lines.insert(lines.begin(), outcome.error_text());
+  Words lines = outcome.error_lines();
+  if (outcome.search && !outcome.error) lines.push_back(summary_text(outcome));
+  std::ranges::move(failure_lines(outcome), std::back_inserter(lines));
   lines.insert(lines.end(), doubts.begin(), doubts.end());
   if (!outcome.repro.empty()) lines.push_back("rerun: " + outcome.repro);
   for (std::string& line : lines) line = markup_escaped(line);
@@ -142,6 +143,8 @@ Format html_format(const Detail& detail) {
     own.most_pieces = 4096;
     Json json = case_json(outcome, own);
     json["lines"] = failure_lines(outcome);
+    if (outcome.search && !outcome.error)
+      json["lines"].insert(json["lines"].begin(), summary_text(outcome));
     for (const std::string& line : inconclusive_lines(outcome)) json["lines"].push_back(line);
     return separator(before) + inert(to_text(json));
   };

@@ -51,7 +51,10 @@ Reporter::Reporter(ReportSettings settings, Totals totals, Index planned_cases)
   colors_ = settings_.color == "always" ||
             (settings_.color == "auto" && interactive && environment("NO_COLOR").empty());
   shows_progress_ = interactive && !settings_.quiet;
-  if (!settings_.quiet && totals_.command != "plan") {
+  if (!settings_.quiet && totals_.command == "test") {
+    write(fmt::format("{} on {} ({})\n", counted(planned_cases, "subject"), totals_.backend,
+                      printable(totals_.device)));
+  } else if (!settings_.quiet && totals_.command != "plan") {
     write(fmt::format("{} on {}, {} ({})\n", counted(planned_cases, "case"),
                       counted(totals_.processes, "process"), totals_.backend, totals_.device));
   }
@@ -99,19 +102,19 @@ void Reporter::show(const Outcome& outcome) {
   Words lines = bad ? failure_lines(outcome) : Words();
   lines.insert(lines.end(), doubts.begin(), doubts.end());
   for (const std::string& line : lines) text += "      " + line + "\n";
+  std::string rerun;
+  if (!outcome.repro.empty()) rerun = fmt::format("      rerun: {}\n", printable(outcome.repro));
+  // A search's rerun is part of what it has found.
+  if (outcome.search) text += std::exchange(rerun, "");
   write(text);
-  if (bad && outcome.error) complain(outcome.error_text());
-  if (bad && recap_.size() < most_recapped) {
-    recap_.push_back(
-        fmt::format("{} {}\n", label, name) +
-        (outcome.repro.empty() ? "" : fmt::format("      rerun: {}\n", printable(outcome.repro))));
-  }
+  if (!bad) return;
+  for (const std::string& line : outcome.error_lines()) complain(line);
+  if (recap_.size() < most_recapped) recap_.push_back(fmt::format("{} {}\n{}", label, name, rerun));
 }
 
 // Each once, since a sweep repeats them.
 void Reporter::show_warnings(const Outcome& outcome) {
-  if (!outcome.source) return;
-  for (const std::string& warning : outcome.source->warnings) {
+  for (const std::string& warning : outcome.warnings) {
     if (warned_.insert(outcome.entry.file + warning).second)
       complain(fmt::format("distop: warning: case \"{}\": {}", outcome.entry.name, warning));
   }
@@ -196,7 +199,8 @@ int Reporter::finish(const std::string& incomplete) {
   if (std::exchange(finished_, true)) return exit_status_;
   totals_.incomplete = incomplete;
   totals_.seconds = now_in_seconds() - start_;
-  if (!recap_.empty()) write("\n" + join(recap_, ""));
+  const bool is_one_subject = totals_.command == "test" && planned_cases_ == 1;
+  if (!recap_.empty() && !is_one_subject) write("\n" + join(recap_, ""));
   const Index bad = totals_.count(Status::failed) + totals_.count(Status::error);
   if (bad > std::ssize(recap_)) write(fmt::format("and {} more\n", bad - std::ssize(recap_)));
   std::string summary =

@@ -103,6 +103,17 @@ HostBlocks gather_blocks(Executor& executor, const std::vector<ValueId>& values)
   return all;
 }
 
+void write_parts(const Plan& plan, HostBlocks& blocks, const std::vector<BlockPart>& parts) {
+  for (const BlockPart& part : parts) {
+    const Value& value = plan.values[part.value];
+    BlockList& list = blocks[part.value];
+    while (std::ssize(list) < value.layout->mesh.size())
+      list.push_back(Array::zeros(value.shape_at(std::ssize(list))));
+    Array& block = list[part.position];
+    copy_shared(part.box, part.values, whole_box(block.shape), block.values.data());
+  }
+}
+
 void read_parts(const HostBlocks& blocks, const std::vector<BlockPart>& parts) {
   for (const BlockPart& part : parts) {
     const Array& block = blocks.at(part.value)[part.position];

@@ -35,5 +35,7 @@ using HostBlocks = std::map<ValueId, BlockList>;
 // All processes call it. Only the root gets the blocks.
 HostBlocks gather_blocks(Executor& executor, const std::vector<ValueId>& values);
 void read_parts(const HostBlocks& blocks, const std::vector<BlockPart>& parts);
+// A value that is not there yet starts as zeros.
+void write_parts(const Plan& plan, HostBlocks& blocks, const std::vector<BlockPart>& parts);
 
 }  // namespace distop

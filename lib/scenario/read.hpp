@@ -12,6 +12,8 @@ Case read_case(const Json& json, const std::string& folder, std::uint64_t seed);
 // By its name or a common spelling of it. `params` tells DistDL's transpose from PyTorch's.
 const OpInfo& read_op(const Node& name, const std::optional<Node>& params = {});
 Words other_spellings(const ParamInfo& param);
+// By any of its spellings; null if the op has no such parameter.
+const ParamInfo* find_param(const OpInfo& op, const std::string& key);
 Params read_params(const OpInfo& op, const std::optional<Node>& params);
 
 Mesh read_mesh(const Node& grid, const std::optional<Node>& ranks);

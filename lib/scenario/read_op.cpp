@@ -20,16 +20,6 @@ std::string plain(std::string_view name) {
   return text;
 }
 
-const ParamInfo* find_param(const OpInfo& op, const std::string& key) {
-  auto found = std::ranges::find(op.params, key, &ParamInfo::name);
-  if (found == op.params.end()) {
-    found = std::ranges::find_if(op.params, [&](const ParamInfo& param) {
-      return std::ranges::count(other_spellings(param), key) > 0;
-    });
-  }
-  return found == op.params.end() ? nullptr : &*found;
-}
-
 double read_number(const Node& node, const ParamInfo& info) {
   if (info.kind == ParamKind::real || info.kind == ParamKind::reals)
     return info.least < 0 ? node.real() : node.non_negative();
@@ -115,6 +105,16 @@ Words other_spellings(const ParamInfo& param) {
                                                          {"transpose_b", {"transpose_y"}}};
   const auto found = spellings.find(param.name);
   return found == spellings.end() ? Words() : found->second;
+}
+
+const ParamInfo* find_param(const OpInfo& op, const std::string& key) {
+  auto found = std::ranges::find(op.params, key, &ParamInfo::name);
+  if (found == op.params.end()) {
+    found = std::ranges::find_if(op.params, [&](const ParamInfo& param) {
+      return std::ranges::count(other_spellings(param), key) > 0;
+    });
+  }
+  return found == op.params.end() ? nullptr : &*found;
 }
 
 const OpInfo& read_op(const Node& name, const std::optional<Node>& params) {

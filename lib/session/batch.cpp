@@ -61,6 +61,7 @@ Outcome Batch::attempt(Entry entry, const Observe& observe) {
       if (const std::optional<Error>& error = outcome.entry.error) throw Error(*error);
       outcome.source = std::make_unique<Case>(
           read_case(outcome.entry.json, outcome.entry.folder(), options_.seed));
+      outcome.warnings = outcome.source->warnings;
       outcome.plan = make_plan(*outcome.source);
     });
     if (backend_ != nullptr) judge(outcome, observe);

@@ -5,6 +5,7 @@
 namespace distop {
 
 std::string Outcome::op_name() const {
+  if (search) return search->op;
   if (source) return source->chain ? "steps" : source->steps[0].op->name;
   const auto op = entry.json.find("op");
   return op != entry.json.end() && op->is_string() ? op->get<std::string>() : "";
@@ -12,15 +13,17 @@ std::string Outcome::op_name() const {
 
 Words Outcome::failed_kinds() const {
   Words kinds;
-  for (const Check::Kind kind : {Check::Kind::adjoint, Check::Kind::allclose}) {
-    const auto fails = [&](const Check& check) { return check.kind == kind && !check.passed; };
-    if (verdict && std::ranges::any_of(verdict->checks, fails)) kinds.emplace_back(name_of(kind));
+  for (const std::string_view kind : check_names) {
+    const auto fails = [&](const Check& check) {
+      return name_of(check.kind) == kind && !check.passed;
+    };
+    if (verdict && std::ranges::any_of(verdict->checks, fails)) kinds.emplace_back(kind);
   }
   return kinds;
 }
 
 std::optional<int> Outcome::first_failed_step() const {
-  if (!verdict || !source->chain) return std::nullopt;
+  if (!verdict || !source || !source->chain) return std::nullopt;
   const auto first = std::ranges::find(verdict->checks, false, &Check::passed);
   if (first == verdict->checks.end() || !first->is_step_known) return std::nullopt;
   return first->step;
@@ -51,19 +54,23 @@ Words Outcome::inconclusive() const {
 
 Words Outcome::diagnosis() const {
   if (!verdict) return {};
-  std::vector<Remark> causes;
-  for (const Check& check : verdict->checks) {
-    if (!check.diagnosis.empty()) causes.push_back({check.tensor, check.diagnosis});
-  }
-  return by_reason(causes);
+  Words causes = diagnosis_of(verdict->checks);
+  if (search) causes.insert(causes.end(), search->notes.begin(), search->notes.end());
+  return causes;
 }
 
 std::string Outcome::error_text() const {
   if (!error) return "";
   std::string text = entry.file == "-" ? "stdin" : entry.file;
   if (!text.empty()) text += ": ";
-  if (!entry.json.empty() || !entry.error) text += fmt::format("case \"{}\": ", entry.name);
+  if (!search && (!entry.json.empty() || !entry.error))
+    text += fmt::format("case \"{}\": ", entry.name);
   return text + (error->path().empty() ? "" : error->path() + ": ") + error->what();
+}
+
+Words Outcome::error_lines() const {
+  if (!error) return {};
+  return search ? split(error_text(), '\n') : Words{error_text()};
 }
 
 int Outcome::exit_status() const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "scenario/catalogue.hpp"
+#include "session/search_summary.hpp"
 #include "session/verdict.hpp"
 
 namespace distop {
@@ -19,7 +20,9 @@ struct Outcome {
   std::unique_ptr<Case> source;
   std::optional<Plan> plan;
   std::optional<Verdict> verdict;
+  std::optional<Search> search;  // of a user's function, whose case is then the smallest that fails
   std::optional<Error> error;
+  Words warnings;
   std::string skipped;  // why
   Words unmet;          // what `expect` did not find
   Status status = Status::passed;
@@ -40,6 +43,8 @@ struct Outcome {
   Words diagnosis() const;
   // The error with its file, case and path in front.
   std::string error_text() const;
+  // Only a search has errors of several lines. In any other, a line break is part of a user's text.
+  Words error_lines() const;
   int exit_status() const;
 };
 

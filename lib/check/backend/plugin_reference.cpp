@@ -52,13 +52,6 @@ Probe probe(Arrays operands, const std::function<Arrays(const Arrays&)>& run) {
   return found;
 }
 
-std::vector<reference::Form> forms_of_outputs(const Plan& plan, const Step& step) {
-  std::vector<reference::Form> forms;
-  forms.reserve(step.outputs.size());
-  for (const Use& use : step.outputs) forms.push_back({{plan.tensors[use.tensor].layout->shape}});
-  return forms;
-}
-
 class PluginOp final : public reference::ReferenceOp {
  public:
   PluginOp(const Plan& plan, const Step& step, Backend& backend)

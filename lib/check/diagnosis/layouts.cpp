@@ -41,10 +41,16 @@ struct Guess {
   Mapping mapping;
   std::vector<Split> splits;  // by dimension
 
-  bool explains(const WrongResult& wrong) const {
+  Layout layout_for(const WrongResult& wrong) const {
     Layout layout = replicated(wrong.layout().mesh, wrong.layout().shape);
-    for (int d = 0; d < layout.shape.size(); ++d)
+    for (int d = 0; d < layout.shape.size(); ++d) {
       layout.cuts[d] = cut_further(layout.cuts[d], layout.mesh, mapping[d], splits[d]);
+      layout.cuts[d].splits.assign(mapping[d].size(), splits[d]);
+    }
+    return layout;
+  }
+  bool explains(const WrongResult& wrong) const {
+    const Layout layout = layout_for(wrong);
     return wrong.may_be_in(layout) && wrong.is_explained_as(layout);
   }
 };
@@ -63,7 +69,15 @@ std::string mapping_text(const Mesh& mesh, const Mapping& mapping) {
   return "[" + join(entries) + "]";
 }
 
-std::string advice(const Mesh& mesh, const Guess& guess) {
+std::string advice(const WrongResult& wrong, const Guess& guess) {
+  const TensorRequest* stated = wrong.plan().tensors[wrong.result().tensor].request;
+  if (stated != nullptr && !stated->dim_names.empty()) {
+    return fmt::format(
+        "The values are right, but in another layout: {} would fit. State that, or change the "
+        "program.",
+        signature_text(guess.layout_for(wrong), stated->dim_names));
+  }
+  const Mesh& mesh = wrong.layout().mesh;
   Words splits;
   Words in_pieces;
   for (const Split split : guess.splits) {
@@ -133,13 +147,13 @@ std::string in_other_layout(const WrongResult& wrong) {
   const std::vector<Mapping> mappings = all_mappings(stated);
   for (const Mapping& mapping : mappings) {
     for (const Split split : {stated.split, other_split}) {
-      if (plain(mapping, split).explains(wrong)) return advice(stated.mesh, plain(mapping, split));
+      if (plain(mapping, split).explains(wrong)) return advice(wrong, plain(mapping, split));
     }
   }
-  if (const auto found = in_pieces(wrong, as_stated(stated))) return advice(stated.mesh, *found);
+  if (const auto found = in_pieces(wrong, as_stated(stated))) return advice(wrong, *found);
   for (const Mapping& mapping : mappings) {
     if (const auto found = in_pieces(wrong, plain(mapping, stated.split)))
-      return advice(stated.mesh, *found);
+      return advice(wrong, *found);
   }
   return "";
 }

@@ -37,23 +37,31 @@ std::vector<DType> lossy_conversions(const Plan& plan, const Step& step, const Q
   return lossy;
 }
 
-class ConvertingEvaluator final : public reference::Evaluator {
+// Widens the bounds of another.
+class WideningEvaluator final : public reference::Evaluator {
  public:
-  ConvertingEvaluator(std::unique_ptr<Evaluator> made, DType dtype)
-      : made_(std::move(made)), dtype_(dtype) {}
+  WideningEvaluator(std::unique_ptr<Evaluator> made, std::function<void(Estimate&)> widen)
+      : made_(std::move(made)), widen_(std::move(widen)) {}
 
   Index tile_size() const override { return made_->tile_size(); }
   double cost(const Patch& tile) const override { return made_->cost(tile); }
   Estimate evaluate(const Patch& tile, const reference::Team& team) override {
     Estimate estimate = made_->evaluate(tile, team);
-    allow_for_rounding(estimate, dtype_);
+    widen_(estimate);
     return estimate;
   }
 
  private:
   std::unique_ptr<Evaluator> made_;
-  DType dtype_;
+  std::function<void(Estimate&)> widen_;
 };
+
+void allow_for_slack(Estimate& estimate, const Tolerance& slack) {
+  const Closeness closeness(DType::float64, slack);
+  std::vector<double> extra = estimate.value.values;
+  for (double& each : extra) each = std::isfinite(each) ? closeness.tolerance(each, 0) : 0;
+  widen(estimate, extra);
+}
 
 }  // namespace
 
@@ -119,6 +127,7 @@ std::unique_ptr<reference::ReferenceOp> CaseReference::choose_op(int step, Backe
   const Step& planned = plan().steps[step];
   const OpInfo& info = *planned.request->op;
   if (auto mistaken = mistake_.op ? mistake_.op(step) : nullptr) return mistaken;
+  if (options_.own_reference) return options_.own_reference();
   if (info.from_plugin) {
     DISTOP_ASSERT(!options_.tile, "a plugin's op is judged on whole tensors only");
     uses_backend_ = true;
@@ -157,9 +166,12 @@ std::unique_ptr<reference::Evaluator> CaseReference::evaluator(int step, Query q
   if (multipliers_.contains(step)) resources.multiplier = &multipliers_.at(step);
   const std::vector<DType> conversions = lossy_conversions(plan(), plan().steps[step], query);
   std::unique_ptr<reference::Evaluator> evaluator = op(step).evaluator(std::move(query), resources);
-  for (const DType dtype : conversions)
-    evaluator = std::make_unique<ConvertingEvaluator>(std::move(evaluator), dtype);
-  return evaluator;
+  const bool has_slack = options_.slack.is_stated();
+  if (conversions.empty() && !has_slack) return evaluator;
+  return std::make_unique<WideningEvaluator>(std::move(evaluator), [=, this](Estimate& estimate) {
+    for (const DType dtype : conversions) allow_for_rounding(estimate, dtype);
+    if (has_slack) allow_for_slack(estimate, options_.slack);
+  });
 }
 
 void CaseReference::for_each_tile(const BlockReader& held, const Evaluators& evaluators,

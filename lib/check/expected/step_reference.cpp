@@ -60,6 +60,13 @@ reference::Problem problem_of(const Plan& plan, const Step& step) {
   return problem;
 }
 
+std::vector<reference::Form> forms_of_outputs(const Plan& plan, const Step& step) {
+  std::vector<reference::Form> forms;
+  forms.reserve(step.outputs.size());
+  for (const Use& use : step.outputs) forms.push_back({{plan.tensors[use.tensor].layout->shape}});
+  return forms;
+}
+
 std::unique_ptr<reference::ReferenceOp> independent_reference(const Plan& plan, const Step& step) {
   const std::string& name = step.request->op->name;
   std::unique_ptr<reference::ReferenceOp> op =

@@ -100,15 +100,8 @@ void GatheredSubject::with(Executor& executor, const std::vector<ValueId>& value
 }
 
 void GatheredSubject::write(const std::vector<BlockPart>& parts) {
-  for (const BlockPart& part : parts) {
-    const Value& value = plan().values[part.value];
-    BlockList& blocks = blocks_[part.value];
-    while (std::ssize(blocks) < value.layout->mesh.size())
-      blocks.push_back(Array::zeros(value.shape_at(std::ssize(blocks))));
-    Array& block = blocks[part.position];
-    copy_shared(part.box, part.values, whole_box(block.shape), block.values.data());
-    unsent_.insert(part.value);
-  }
+  write_parts(plan(), blocks_, parts);
+  for (const BlockPart& part : parts) unsent_.insert(part.value);
 }
 
 void GatheredSubject::run(Direction direction) {

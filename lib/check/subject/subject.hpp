@@ -1,5 +1,6 @@
 #pragma once
 
+#include "check/check.hpp"
 #include "comm/world.hpp"
 #include "reference/engine/reference_op.hpp"
 #include "runtime/block_part.hpp"
@@ -13,7 +14,8 @@ class LiveSubject;
 struct Unreadable {
   std::string why;
   bool is_missing = false;  // and not only of the wrong shape
-  BlockList blocks;         // as they came; a missing one has no elements
+  BlockList blocks;         // as they came, if that may tell why; a missing one has no elements
+  Check::Kind kind = Check::Kind::allclose;
 };
 
 // What is judged: something that has run a case, and whose blocks can be read. The plan says which

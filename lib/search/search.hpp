@@ -1,0 +1,12 @@
+#pragma once
+
+#include "search/trial.hpp"
+#include "session/outcome.hpp"
+
+namespace distop {
+
+// Runs a subject's cases until one fails, and shrinks that. It fills in the outcome's search and
+// verdict, and for a failure its case and plan. It fails if the subject cannot be judged.
+void search(const Bench& bench, Outcome& outcome);
+
+}  // namespace distop

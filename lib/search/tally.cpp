@@ -1,0 +1,47 @@
+#include "search/tally.hpp"
+
+namespace distop {
+
+void Tally::add_unjudged(const std::string& why, const std::string& name, const Words& details) {
+  ++summary_.tried;
+  ++summary_.unjudged[why];
+  // The first draws are too small for many a reference, so the last tells most.
+  examples_[why] =
+      fmt::format("as with {}{}{}", name, details.empty() ? "." : ":", indented(details));
+}
+
+void Tally::add(const Trial& trial, const std::string& name) {
+  seconds_ = std::max(seconds_, trial.seconds);
+  if (!trial.unjudged.empty()) return add_unjudged(trial.unjudged, name, trial.details);
+  ++summary_.tried;
+  ++summary_.judged;
+  most_ranks_ = std::max(most_ranks_, trial.plan->world_size);
+  for (const Check& check : trial.verdict.checks) {
+    if (check.kind != Check::Kind::allclose || !check.passed || !check.aspect.empty()) continue;
+    const std::string why = check.elements == 0 ? "it has no elements" : check.inconclusive;
+    std::string& doubt = doubts_.try_emplace(check.tensor, why).first->second;
+    if (why.empty()) doubt.clear();
+    summary_.share = std::max(summary_.share, check.share);
+  }
+}
+
+Verdict Tally::verdict(Index most_ranks) const {
+  if (summary_.judged == 0) {
+    Words reasons;
+    for (const auto& [why, count] : summary_.unjudged)
+      reasons.push_back(
+          fmt::format("In {}, {}, {}", counted(count, "case"), why, examples_.at(why)));
+    fail(Code::bad_value, "", "no case was judged.\n{}", join(reasons, "\n"));
+  }
+  Verdict verdict;
+  for (const auto& [tensor, why] : doubts_) {
+    if (!why.empty()) {
+      verdict.caveats.push_back({tensor, why});
+    } else if (most_ranks_ == 1 && most_ranks > 1) {
+      verdict.caveats.push_back({tensor, "no case with more than one rank was judged"});
+    }
+  }
+  return verdict;
+}
+
+}  // namespace distop

@@ -1,0 +1,43 @@
+#include "workers/workers.hpp"
+
+#include <filesystem>
+
+namespace distop {
+
+void Workers::turn_to(const std::string& file) {
+  const std::string folder = std::filesystem::path(file).parent_path();
+  if (std::exchange(folder_, folder) == folder) return;
+  reference_.reset();
+  pools_.clear();
+}
+
+WorkerPool& Workers::running(std::unique_ptr<WorkerPool>& pool, const PoolKind& kind) {
+  if (!pool || pool->has_ended()) pool = std::make_unique<WorkerPool>(launcher_, kind, ++started_);
+  return *pool;
+}
+
+Answer Workers::ask_reference(const Packet& request, double seconds, std::string_view what) {
+  WorkerPool& pool = running(reference_, {});
+  Answer answer = std::move(pool.ask({request}, {seconds})[0]);
+  const Words printed = pool.take_output(0);
+  if (answer.state != Answer::replied && !printed.empty()) {
+    answer.lines.emplace_back("It printed:");
+    for (const std::string& line : printed) answer.lines.push_back("  " + line);
+  }
+  if (answer.state == Answer::waiting)
+    fail(Code::timeout, "",
+         "{} has not returned after {:g} s. Raise --timeout if it is only slow.{}", what, seconds,
+         indented(answer.lines));
+  if (answer.state == Answer::ended)
+    fail(Code::runtime, "", "{} has ended its process:{}", what, indented(answer.lines));
+  return answer;
+}
+
+Packet Workers::call_reference(const Packet& request, double seconds, std::string_view what) {
+  Answer answer = ask_reference(request, seconds, what);
+  if (answer.state != Answer::replied)
+    fail(Code::bad_value, "", "{} has raised:{}", what, indented(answer.lines));
+  return std::move(answer.reply);
+}
+
+}  // namespace distop
