@@ -203,6 +203,13 @@ class DrawnSearch {
     return shrink_sizes(space_, failing, bench_.options.cases, fails, may_go_on);
   }
 
+  // For when the smallest case has too few elements to show a pattern.
+  void keep_first_diagnosis(const Draw& draw, const Trial& trial) {
+    if (!diagnosis_.empty()) return;
+    for (const std::string& cause : diagnosis_of(trial.verdict.checks))
+      diagnosis_.push_back(fmt::format("With {}: {}", name_of_draw(draw), cause));
+  }
+
   void gather_evidence(const Draw& failing) {
     evidence_.failed = {failing};
     const double deadline = now_in_seconds() + seconds_for_evidence;
@@ -210,7 +217,10 @@ class DrawnSearch {
     for (Index number = failing.number + 1; number < end && now_in_seconds() < deadline; ++number) {
       const Draw draw = draw_valid(number);
       bool passed = false;
-      if (fails_again(draw, &passed)) evidence_.failed.push_back(draw);
+      if (const std::optional<Trial> trial = fails_again(draw, &passed)) {
+        evidence_.failed.push_back(draw);
+        keep_first_diagnosis(draw, *trial);
+      }
       if (passed) evidence_.passed.push_back(draw);
     }
   }
@@ -234,12 +244,9 @@ class DrawnSearch {
       return record_failure(case_of(failing), name_of_draw(failing), std::move(first), outcome_);
     }
     if (evidence_.shrunk.empty() && !first.places.empty()) shown->verdict = first.verdict;
-    // A pattern may show only among more elements.
-    if (diagnosis_of(shown->verdict.checks).empty()) {
-      for (const std::string& cause : diagnosis_of(first.verdict.checks))
-        search.notes.push_back(fmt::format("With {}: {}", name_of_draw(failing), cause));
-    }
+    keep_first_diagnosis(failing, first);
     gather_evidence(failing);
+    if (diagnosis_of(shown->verdict.checks).empty()) search.notes = diagnosis_;
     if (std::string shared = shared_conditions(space_, evidence_); !shared.empty())
       search.notes.push_back(std::move(shared));
     search.sizes_to_rerun = assignments_of(space_, smallest);
@@ -255,6 +262,7 @@ class DrawnSearch {
   Evidence evidence_;
   std::optional<Draw> last_draw_;
   std::string symptom_;
+  Words diagnosis_;
 };
 
 }  // namespace

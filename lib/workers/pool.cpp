@@ -130,11 +130,12 @@ bool WorkerPool::collect(std::vector<Answer>& answers, Clock::time_point deadlin
   }
 }
 
-void WorkerPool::ask_where(std::vector<Answer>& answers) {
+bool WorkerPool::ask_where(std::vector<Answer>& answers) {
   for (Index n = 0; n < size(); ++n) {
     if (is_waiting(answers[n])) workers_[n].stack->send({Json::object()});
   }
   const Clock::time_point deadline = in_seconds(seconds_to_tell_where);
+  bool has_imported = false;
   for (Index n = 0; n < size(); ++n) {
     if (!is_waiting(answers[n])) continue;
     Channel& stack = *workers_[n].stack;
@@ -146,7 +147,9 @@ void WorkerPool::ask_where(std::vector<Answer>& answers) {
     answers[n].place = reply ? reply->head["place"].get<std::string>() : "native code";
     answers[n].lines = reply ? reply->head["lines"].get<Words>()
                              : Words{"It is in native code that holds Python's lock."};
+    has_imported |= reply && reply->head["has_imported"];
   }
+  return has_imported;
 }
 
 std::vector<Answer> WorkerPool::ask(const std::vector<Packet>& requests, const Patience& patience) {
@@ -162,9 +165,8 @@ std::vector<Answer> WorkerPool::ask(const std::vector<Packet>& requests, const P
     const bool has_failed =
         collect(answers, glances ? std::min(deadline, in_seconds(patience.glance)) : deadline);
     if (has_failed || std::ranges::none_of(answers, is_waiting)) break;
-    ask_where(answers);
-    // A library may import more of itself at its first call.
-    if (std::ranges::count(answers, "import", &Answer::place) > 0) {
+    // A library may import more of itself at its first call, which takes seconds.
+    if (ask_where(answers)) {
       deadline = std::min(in_seconds(patience.seconds), last_deadline);
       if (Clock::now() < deadline) continue;
     }

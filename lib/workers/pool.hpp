@@ -59,7 +59,8 @@ class WorkerPool {
   void connect(const Descriptor& listener);
   // Returns whether any has raised or ended.
   bool collect(std::vector<Answer>& answers, Clock::time_point deadline);
-  void ask_where(std::vector<Answer>& answers);
+  // Returns whether any that is waiting has imported a module lately.
+  bool ask_where(std::vector<Answer>& answers);
   Json stop();
 
   Launcher& launcher_;

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -37,10 +37,28 @@ def has_graph(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and bool(value.requires_grad)
 
 
+class Seed(torch.autograd.Function):
+    """A scalar whose backward pass sends given gradients into outputs. To pass them to autograd
+    itself would make each process import SymPy, which takes seconds."""
+
+    @staticmethod
+    def forward(ctx: Any, incoming: list[Any], *outputs: Any) -> Any:
+        ctx.incoming = incoming
+        return torch.zeros((), device=outputs[0].device)
+
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> Any:
+        return None, *ctx.incoming
+
+
+def seeded(outputs: Sequence[Any], incoming: Sequence[Any]) -> Any:
+    return Seed.apply(list(incoming), *outputs)
+
+
 def run_backward(outputs: list[Any], incoming: list[Any]) -> None:
     pairs = [(y, dy) for y, dy in zip(outputs, incoming, strict=True) if has_graph(y)]
     if pairs:
-        torch.autograd.backward(*zip(*pairs, strict=True))
+        seeded(*zip(*pairs, strict=True)).backward()
 
 
 def require_derived_backward(outputs: list[Any]) -> None:
@@ -59,8 +77,10 @@ def tangent(y: Any, x: Any, direction: Any) -> Any:
     if not has_graph(y):
         return None
     dy = torch.zeros_like(y, requires_grad=True)
-    (dx,) = torch.autograd.grad(y, x, dy, create_graph=True, allow_unused=True)
-    return torch.autograd.grad(dx, dy, direction, allow_unused=True)[0] if has_graph(dx) else None
+    (dx,) = torch.autograd.grad(seeded([y], [dy]), x, create_graph=True, allow_unused=True)
+    if not has_graph(dx):
+        return None
+    return torch.autograd.grad(seeded([dx], [direction]), dy, allow_unused=True)[0]
 
 
 def fill(change: Function, values: Array, dtype: str) -> Json:

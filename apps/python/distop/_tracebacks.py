@@ -49,6 +49,4 @@ def describe_error(error: BaseException) -> Json:
 def describe_stack(frame: FrameType) -> Json:
     """`place` is the same whenever a rank waits for the same reason."""
     stack = traceback.extract_stack(frame)
-    is_importing = any(each.filename.startswith("<frozen importlib") for each in stack)
-    place = "import" if is_importing else stack[-1].filename + stack[-1].name
-    return {"place": place, "lines": lines_of(telling_frames(stack))}
+    return {"place": stack[-1].filename + stack[-1].name, "lines": lines_of(telling_frames(stack))}

@@ -86,6 +86,7 @@ class Worker:
         self.adapters: dict[str, Ranks] = {}
         self.case: Json = {}
         self.whole: Whole
+        self.modules = 0  # how many were imported when the request came
 
     def declare(self, file: str) -> Json:
         return {"subjects": declarations_of(file)}
@@ -152,6 +153,7 @@ class Worker:
             return {"raised": describe_error(error), "refused": isinstance(error, tuple(refuses))}
 
     def answer(self, request: Json, arrays: list[Array]) -> Any:
+        self.modules = len(sys.modules)
         method = getattr(self, request.pop("do"))
         if "data" in request:
             request["data"] = arrays_at(request["data"], arrays)
@@ -166,12 +168,14 @@ def connect(address: str, rank: int, purpose: str) -> Channel:
     return channel
 
 
-def tell_where(channel: Channel, thread: int) -> NoReturn:
+def tell_where(channel: Channel, thread: int, worker: Worker) -> NoReturn:
     """Says where a thread stands whenever it is asked."""
     try:
         while True:
             channel.receive()
-            channel.send(describe_stack(sys._current_frames()[thread]))
+            known, worker.modules = worker.modules, len(sys.modules)
+            stack = describe_stack(sys._current_frames()[thread])
+            channel.send({**stack, "has_imported": worker.modules > known})
     finally:
         os._exit(1)
 
@@ -185,9 +189,9 @@ def serve(address: str, folder: str, rank: int, size: int) -> NoReturn:
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size))
     sys.path.append(os.getcwd())
     stack = connect(address, rank, "stack")
-    threading.Thread(target=tell_where, args=(stack, threading.get_ident()), daemon=True).start()
-    requests = connect(address, rank, "requests")
     worker = Worker(Place(rank, size, folder))
+    threading.Thread(target=tell_where, args=(stack, threading.get_ident(), worker)).start()
+    requests = connect(address, rank, "requests")
     try:
         while True:
             requests.send(worker.answer(*requests.receive()))

@@ -11,6 +11,9 @@ enum class Edge { even, remainder, empty_block, narrow_block, any };
 // In the opening each kind of mesh meets the first three.
 constexpr Index opening_edges = 3;
 constexpr Index most_opening_meshes = 6;
+// Later, one case in this many has blocks one or two wide beside the largest other sizes and
+// params, so that a halo reaches past the next neighbour.
+constexpr Index thin_period = 4;
 constexpr Index attempts_to_stay_small = 8;
 constexpr Index attempts_to_keep_edges = 32;
 
@@ -60,10 +63,9 @@ class SizeDrawer {
     if (space_.draws_layouts) draw_layouts();
     const Mesh mesh = mesh_of(space_, draw_);
     const std::vector<SignedDim> cuts = cut_dims(space_, draw_);
-    all_differ_ = !opening_edge_ && dice_.chance(30);
+    all_differ_ = !opening_edge_ && thin_width_ == 0 && dice_.chance(35);
     for (const SizeChoice& size : space_.dims) draw_.dims.push_back(draw_length(size, cuts, mesh));
-    for (const ParamChoice& param : space_.params)
-      draw_.params.push_back(is_first() ? param.places[0] : dice_.pick(param.places));
+    for (const ParamChoice& param : space_.params) draw_.params.push_back(draw_place(param));
     return std::move(draw_);
   }
 
@@ -82,6 +84,10 @@ class SizeDrawer {
       const std::vector<Dims>& meshes = kinds[step / opening_edges];
       draw_.mesh = meshes[step % opening_edges % std::ssize(meshes)];
       opening_edge_ = static_cast<Edge>(step % opening_edges);
+    } else if (step % thin_period == 0 && !kinds.empty() && keeps_edges()) {
+      const Index turn = step / thin_period;
+      draw_.mesh = dice_.pick(kinds[turn % std::ssize(kinds)]);
+      thin_width_ = dice_.chance(70) ? 1 : 2;
     } else if (kinds.empty() || dice_.chance(4)) {
       draw_.mesh = space_.meshes[0];
     } else {
@@ -128,15 +134,20 @@ class SizeDrawer {
       while (values.size() < most_considered) values.push_back(dice_.pick(size.values));
       std::ranges::sort(values);
     }
+    bool is_shared = false;
     for (const SignedDim& dim : all) {
       if (dim.size.name != size.name || !shared_dim(dim, 1, mesh)) continue;
       const auto prefer_edge = [&](Edge edge) {
         prefer(values, [&](Index n) { return has_edge(*shared_dim(dim, n, mesh), edge); });
       };
       if (space_.even) prefer_edge(Edge::even);
-      if (!keeps_edges() || std::exchange(last_shaped_, size.name) == size.name) continue;
-      prefer_edge(opening_edge_.value_or(draw_edge()));
+      // A size gets one edge, however many tensors cut it.
+      if (std::exchange(is_shared, true) || !keeps_edges()) continue;
+      if (thin_width_ == 0) prefer_edge(opening_edge_.value_or(draw_edge()));
+      prefer(values, [&](Index n) { return shared_dim(dim, n, mesh)->narrowest >= thin_width_; });
     }
+    if (thin_width_ > 0 && is_shared && attempt_ < attempts_to_stay_small) return values[0];
+    if (thin_width_ > 0 && !is_shared && dice_.chance(60)) return values.back();
     if (all_differ_) {
       prefer(values, [&](Index n) {
         return n > 1 && std::ranges::count(draw_.dims, n) == 0 && !draw_.mesh.contains(n);
@@ -153,6 +164,13 @@ class SizeDrawer {
     return dice_.pick(values);
   }
 
+  Index draw_place(const ParamChoice& param) {
+    if (is_first()) return param.places[0];
+    if (thin_width_ == 0 || !param.values[param.places[0]].is_number() || dice_.chance(30))
+      return dice_.pick(param.places);
+    return std::ranges::max(param.places, {}, [&](Index place) { return param.values[place]; });
+  }
+
   Edge draw_edge() {
     constexpr std::array edges = {Edge::even,        Edge::remainder,    Edge::remainder,
                                   Edge::empty_block, Edge::narrow_block, Edge::any,
@@ -166,7 +184,7 @@ class SizeDrawer {
   Draw draw_;
   std::optional<Edge> opening_edge_;
   bool all_differ_ = false;
-  std::string last_shaped_;  // a size gets one edge, however many tensors cut it
+  Index thin_width_ = 0;  // of the blocks, in a thin case
 };
 
 }  // namespace
