@@ -9,6 +9,7 @@
 #include "search/stated_cases.hpp"
 #include "search/tally.hpp"
 #include "search/trial_data.hpp"
+#include "search/usual_diagnosis.hpp"
 
 namespace distop {
 namespace {
@@ -203,24 +204,18 @@ class DrawnSearch {
     return shrink_sizes(space_, failing, bench_.options.cases, fails, may_go_on);
   }
 
-  // For when the smallest case has too few elements to show a pattern.
-  void keep_first_diagnosis(const Draw& draw, const Trial& trial) {
-    if (!diagnosis_.empty()) return;
-    for (const std::string& cause : diagnosis_of(trial.verdict.checks))
-      diagnosis_.push_back(fmt::format("With {}: {}", name_of_draw(draw), cause));
+  void add_failure(const Draw& draw, const Trial& trial) {
+    evidence_.failed.push_back(draw);
+    diagnoses_.push_back({name_of_draw(draw), diagnosis_of(trial.verdict.checks)});
   }
 
   void gather_evidence(const Draw& failing) {
-    evidence_.failed = {failing};
     const double deadline = now_in_seconds() + seconds_for_evidence;
     const Index end = std::min(bench_.options.cases, failing.number + draws_for_evidence);
     for (Index number = failing.number + 1; number < end && now_in_seconds() < deadline; ++number) {
       const Draw draw = draw_valid(number);
       bool passed = false;
-      if (const std::optional<Trial> trial = fails_again(draw, &passed)) {
-        evidence_.failed.push_back(draw);
-        keep_first_diagnosis(draw, *trial);
-      }
+      if (const std::optional<Trial> trial = fails_again(draw, &passed)) add_failure(draw, *trial);
       if (passed) evidence_.passed.push_back(draw);
     }
   }
@@ -244,9 +239,10 @@ class DrawnSearch {
       return record_failure(case_of(failing), name_of_draw(failing), std::move(first), outcome_);
     }
     if (evidence_.shrunk.empty() && !first.places.empty()) shown->verdict = first.verdict;
-    keep_first_diagnosis(failing, first);
+    add_failure(failing, first);
     gather_evidence(failing);
-    if (diagnosis_of(shown->verdict.checks).empty()) search.notes = diagnosis_;
+    // The smallest case may have too few elements to show a pattern.
+    if (diagnosis_of(shown->verdict.checks).empty()) search.notes = usual_diagnosis(diagnoses_);
     if (std::string shared = shared_conditions(space_, evidence_); !shared.empty())
       search.notes.push_back(std::move(shared));
     search.sizes_to_rerun = assignments_of(space_, smallest);
@@ -262,7 +258,7 @@ class DrawnSearch {
   Evidence evidence_;
   std::optional<Draw> last_draw_;
   std::string symptom_;
-  Words diagnosis_;
+  std::vector<CaseDiagnosis> diagnoses_;
 };
 
 }  // namespace

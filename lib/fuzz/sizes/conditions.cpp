@@ -49,6 +49,13 @@ void add_conditions_of_sizes(const Space& space, const Draw& draw, Words& met) {
       }
     }
   };
+  // As one condition: each half alone may rule out too few passes to be named.
+  for (int i = 0; i < draw.mesh.size(); ++i) {
+    for (int j = 0; j < i; ++j) {
+      if (draw.mesh[i] > 1 && draw.mesh[j] > 1)
+        met.push_back(fmt::format("{} > 1 and {} > 1", space.axes[j].name, space.axes[i].name));
+    }
+  }
   compare(space.axes, draw.mesh);
   if (volume(draw.mesh) > 1) met.emplace_back("there are several ranks");
   compare(space.dims, draw.dims);
