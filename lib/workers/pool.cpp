@@ -185,6 +185,17 @@ std::vector<Answer> WorkerPool::ask(const std::vector<Packet>& requests, const P
   return answers;
 }
 
+Words WorkerPool::take_output(Index worker) {
+  Words lines = workers_[worker].output->take_lines();
+  // At a crash Python prints the stack, innermost first, and then all its native modules.
+  const auto crash = std::ranges::find(lines, "Stack (most recent call first):");
+  const auto is_own_frame = [](const std::string& line) {
+    return line.find("/distop/_") != std::string::npos;
+  };
+  lines.erase(std::find_if(crash, lines.end(), is_own_frame), lines.end());
+  return lines;
+}
+
 Json WorkerPool::stop() {
   has_ended_ = true;
   return launcher_.ask({{"do", "stop"}, {"pool", number_}})["statuses"];

@@ -43,7 +43,7 @@ class WorkerPool {
   Index size() const { return std::ssize(workers_); }
   // One request for each worker. The pool ends if any of them ends or does not answer.
   std::vector<Answer> ask(const std::vector<Packet>& requests, const Patience& patience);
-  Words take_output(Index worker) { return workers_[worker].output->take_lines(); }
+  Words take_output(Index worker);
   void end();
   bool has_ended() const { return has_ended_; }
   // True the first time that it is called with a key.

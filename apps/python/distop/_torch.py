@@ -24,6 +24,14 @@ def tensor_of(values: Array, dtype: Any, device: Any = "cpu", transposed: bool =
     return tensor
 
 
+def handed_over(leaf: Any) -> Any:
+    """A copy, since autograd forbids changing a leaf in place. The one hook that only a leaf has
+    still works, for code that reduces a weight's gradient there."""
+    copy = leaf.clone()
+    copy.register_post_accumulate_grad_hook = leaf.register_post_accumulate_grad_hook
+    return copy
+
+
 def block_of(value: Any) -> Json:
     if not isinstance(value, torch.Tensor):
         return no_block(value)
@@ -121,7 +129,7 @@ class Whole:
         for leaf, x in zip(leaves, self.inputs, strict=True):
             leaf.requires_grad_(x["gradient"])
         with float64_by_default(wide):
-            outputs = self.call(self.context, leaves)
+            outputs = self.call(self.context, list(map(handed_over, leaves)))
             results = list(map(block_of, outputs))
             gradients = [tensor_of(dy, y.dtype) for y, dy in zip(outputs, incoming, strict=True)]
             run_backward(outputs, gradients)
@@ -132,7 +140,7 @@ class Whole:
         tensors = self.tensors(inputs, wide=True)
         x = tensors[index].requires_grad_()
         with float64_by_default(wide=True):
-            outputs = self.call(self.context, tensors)
+            outputs = self.call(self.context, list(map(handed_over, tensors)))
             require_derived_backward(outputs)
             return [block_of(tangent(y, x, tensor_of(direction, x.dtype))) for y in outputs]
 
@@ -218,7 +226,8 @@ class Ranks:
         for x, (values,) in zip(case["inputs"], inputs, strict=True):
             local = tensor_of(values, x["dtype"], self.device, self.transposed)
             self.leaves.append(self.input_of(local, x, context).requires_grad_(x["gradient"]))
-        self.outputs = list(map(self.settled, call(context, self.leaves)))
+        outputs = call(context, list(map(handed_over, self.leaves)))
+        self.outputs = list(map(self.settled, outputs))
         return list(map(self.result_of, self.outputs))
 
     def backward(self, incoming: Any) -> list[Json]:

@@ -1,0 +1,116 @@
+"""Functions that fail in other ways than by wrong values."""
+
+import ctypes
+import os
+import sys
+import warnings
+
+import torch
+import torch.distributed as dist
+
+import distop
+
+SAME = "x[n/tp] -> y[n/tp]"
+doubling = distop.sharded(SAME, reference=lambda x: 2 * x)
+refusing = distop.sharded(SAME, reference=lambda x: 2 * x, refuses=NotImplementedError)
+
+
+@doubling
+def raises(x, ctx):
+    if ctx.rank == 2:
+        raise KeyError("the third rank")
+    return 2 * x
+
+
+@doubling
+def crashes(x, ctx):
+    if ctx.rank == 1:
+        ctypes.string_at(0)
+    return 2 * x
+
+
+@doubling
+def exits(x, ctx):
+    if ctx.rank == 1:
+        os._exit(0)
+    return 2 * x
+
+
+@doubling
+def calls_exit(x):
+    sys.exit(0)
+
+
+@doubling
+def hangs(x, ctx):
+    if len(x) > 0:
+        dist.barrier(ctx.group("tp"))
+    return 2 * x
+
+
+@doubling
+def is_right_after_all_that(x):
+    print("noise that nobody asked for")
+    return 2 * x
+
+
+@doubling
+def prints(x, ctx):
+    print(f"<b>rank {ctx.rank}</b> & its text")
+    os.write(1, b"no UTF-8: \xff\n")
+    warnings.warn(f"a warning of {ctx.shape('x')}", stacklevel=1)
+    return 3 * x
+
+
+@doubling
+def wrong_shape(x):
+    return 2 * x[:1]
+
+
+@doubling
+def wrong_dtype(x):
+    return 2 * x.double()
+
+
+@doubling
+def no_gradient(x):
+    return 2 * x.detach()
+
+
+@doubling
+def no_result(x):
+    pass
+
+
+@doubling
+def two_results(x):
+    return x, x
+
+
+@refusing
+def refuses_uneven(x, ctx):
+    if ctx.shape("x")[0] % ctx.size("tp"):
+        raise NotImplementedError
+    return 2 * x
+
+
+@refusing
+def refuses_on_some_ranks(x):
+    if len(x) == 0:
+        raise NotImplementedError
+    return 2 * x
+
+
+@refusing
+def refuses_all(x):
+    raise NotImplementedError("not yet")
+
+
+@distop.sharded(SAME, reference=lambda x: x[100])
+def reference_raises(x):
+    return x
+
+
+@distop.sharded(SAME, reference=lambda x: x * torch.inf)
+def reference_is_not_finite(x):
+    return x * torch.inf
