@@ -64,7 +64,14 @@ Json keywords_for(const Declaration& declaration, const Json& stated) {
 Mesh mesh_of_case(const Json& json, const Plan& plan) {
   if (const auto stated = Node(json, "").find("mesh")) {
     Mesh mesh = read_mesh(*stated, {});
-    if (mesh.size() >= plan.world_size) return mesh;
+    const bool is_collective = plan.tensors[0].rankwise();
+    if (is_collective && plan.world_size == 1 && mesh.size() > 1) {
+      fail(Code::bad_value, "mesh",
+           "the collective would run on one rank. Name the mesh's axes, or give its input a "
+           "`partition`.");
+    }
+    if (is_collective ? mesh.size() == plan.world_size : mesh.size() >= plan.world_size)
+      return mesh;
   }
   for (const Tensor& tensor : plan.tensors) {
     const Mesh& mesh = tensor.grid ? *tensor.grid : tensor.layout->mesh;

@@ -231,7 +231,8 @@ class TrialRun {
   }
 
   void calibrate() {
-    const std::string why = reference_.calibrate_for(plan(), options_.arithmetic);
+    const std::string why =
+        reference_.calibrate_for(plan(), options_.arithmetic, case_.hard_fill.has_value());
     if (!why.empty()) throw Unjudged{why, reference_.traceback()};
     options_.own_reference = [this] { return function_reference(plan(), reference_.function()); };
   }

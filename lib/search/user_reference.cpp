@@ -61,7 +61,8 @@ std::optional<std::vector<Array>> UserReference::derivative(int input, const Arr
   return read_results(*reply, reply->head, function_.given.incoming.size());
 }
 
-std::string UserReference::calibrate_for(const Plan& plan, const Arithmetic& arithmetic) {
+std::string UserReference::calibrate_for(const Plan& plan, const Arithmetic& arithmetic,
+                                         bool is_hard) {
   for (const Use& use : plan.steps[0].outputs) {
     const Tensor& output = plan.tensors[use.tensor];
     shapes_.push_back(*output.shape);
@@ -73,7 +74,7 @@ std::string UserReference::calibrate_for(const Plan& plan, const Arithmetic& ari
   for (const Array& input : function_.given.inputs) shapes_.push_back(input.shape);
   function_.run = std::bind_front(&UserReference::run, this);
   function_.derivative = std::bind_front(&UserReference::derivative, this);
-  Calibration calibration = calibrate(plan, arithmetic, function_.given, function_.run);
+  Calibration calibration = calibrate(plan, arithmetic, function_.given, is_hard, function_.run);
   function_.results = std::move(calibration.results);
   return calibration.why_unfit;
 }

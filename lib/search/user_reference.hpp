@@ -18,7 +18,7 @@ class UserReference {
   std::optional<std::vector<Returned>> begin(const Json& case_json, std::vector<Array> inputs);
   // Measures the bounds, once the plan has the outputs. Returns why the case cannot be judged, if
   // so.
-  std::string calibrate_for(const Plan& plan, const Arithmetic& arithmetic);
+  std::string calibrate_for(const Plan& plan, const Arithmetic& arithmetic, bool is_hard);
 
   const FunctionOfCase& function() const { return function_; }
   // Of the first time that it raised.

@@ -85,11 +85,12 @@ void include_distance(const Array& a, const Array& b, double factor, std::vector
 
 class Calibrator {
  public:
-  Calibrator(const Plan& plan, const Arithmetic& arithmetic, const Sample& given,
+  Calibrator(const Plan& plan, const Arithmetic& arithmetic, const Sample& given, bool is_hard,
              const RunSamples& run)
       : plan_(plan),
         step_(plan.steps[0]),
         given_(given),
+        is_hard_(is_hard),
         run_(run),
         unit_(std::max(format_of(step_.dtype).unit,
                        arithmetic.tf32 && step_.dtype == DType::float32 ? 0x1p-10 : 0)) {}
@@ -111,6 +112,7 @@ class Calibrator {
         return {{}, "the reference has lost its digits"};
       condition = std::max(condition, result.most(result.response) / (unit_ * size));
     }
+    if (is_hard_ && is_16_bit(step_.dtype)) allow_for_stored_outputs();
     Calibration calibration;
     for (const Measured& result : measured_)
       calibration.results.push_back(estimate(result, condition));
@@ -134,17 +136,19 @@ class Calibrator {
     round_to(dtype, array.values.data(), array.size());
   }
 
+  Sample disturbed(Sample sample, int n) const {
+    for (std::size_t i = 0; i < sample.inputs.size(); ++i)
+      disturb(sample.inputs[i], input(i).dtype, input(i).name, n);
+    for (std::size_t i = 0; i < outputs(); ++i)
+      disturb(sample.incoming[i], output(i).dtype, output(i).name, n);
+    return sample;
+  }
+
   // The data, wide and narrow; the disturbed samples; some of them narrow; and the data rolled.
   std::vector<Sample> samples() const {
     std::vector<Sample> all{given_, given_};
     all[1].is_wide = false;
-    for (int n = 0; n < disturbed_samples; ++n) {
-      Sample& sample = all.emplace_back(given_);
-      for (std::size_t i = 0; i < sample.inputs.size(); ++i)
-        disturb(sample.inputs[i], input(i).dtype, input(i).name, n);
-      for (std::size_t i = 0; i < outputs(); ++i)
-        disturb(sample.incoming[i], output(i).dtype, output(i).name, n);
-    }
+    for (int n = 0; n < disturbed_samples; ++n) all.push_back(disturbed(given_, n));
     for (int n = 0; n < narrow_samples; ++n)
       all.emplace_back(Sample(all[2 + 2 * n])).is_wide = false;
     Sample& rolled = all.emplace_back(given_);
@@ -188,17 +192,28 @@ class Calibrator {
     return size;
   }
 
-  // A gradient where its input is closer to zero, and so saturates nothing.
-  double gradient_on_tamer_data(std::size_t i) const {
-    std::vector<Sample> tamer;
+  // The terms of a gradient where its input is closer to zero, and so saturates nothing. If they
+  // cancel there too, as for keys and values far from zero, its noise shows them.
+  double terms_on_tamer_data(std::size_t i) const {
+    std::vector<Sample> samples;
     for (const double factor : {0x1p-4, 0x1p-12}) {
-      for (double& value : tamer.emplace_back(given_).inputs[i].values) value *= factor;
+      Sample tamer = given_;
+      for (double& value : tamer.inputs[i].values) value *= factor;
+      samples.push_back(tamer);
+      tamer.is_wide = false;
+      samples.push_back(disturbed(tamer, 0));
     }
-    double largest = 0;
-    for (const std::optional<SampleResults>& results : run_(tamer)) {
-      if (results) largest = std::max(largest, largest_of((*results)[outputs() + i]));
+    const Runs runs = run_(samples);
+    double terms = 0;
+    for (std::size_t n = 0; n < runs.size(); n += 2) {
+      if (!runs[n]) continue;
+      const Array& gradient = (*runs[n])[outputs() + i];
+      std::vector<double> noise(gradient.size());
+      if (runs[n + 1]) include_distance(gradient, (*runs[n + 1])[outputs() + i], 1, noise);
+      for (const double each : noise) terms = std::max(terms, 2 * each / (disturbance * unit_));
+      terms = std::max(terms, largest_of(gradient));
     }
-    return largest;
+    return terms;
   }
 
   // Other data may make a result larger for reasons of its own, as near a pole. So each estimate is
@@ -226,9 +241,22 @@ class Calibrator {
       cap = incoming * size_of_outputs() * relative_response /
             largest_of(given_.inputs[r - outputs()]);
       if (cap > 8 * result.scale)
-        elsewhere = std::max(elsewhere, gradient_on_tamer_data(r - outputs()));
+        elsewhere = std::max(elsewhere, terms_on_tamer_data(r - outputs()));
     }
     result.terms = std::min(elsewhere, cap);
+  }
+
+  // Fused attention takes dq from the stored y, with terms dy y k that cancel only if y is exact.
+  // No sample shows that. It matters for 16 bits on hard data, and other cases see more there.
+  void allow_for_stored_outputs() {
+    const double product = largest_in(given_.incoming) * size_of_outputs();
+    for (std::size_t i = 0; i < given_.inputs.size(); ++i) {
+      double& terms = measured_[outputs() + i].terms;
+      for (std::size_t other = 0; other < given_.inputs.size(); ++other) {
+        if (other != i && !is_integer(input(other).dtype))
+          terms = std::max(terms, product * largest_but_masks(given_.inputs[other]));
+      }
+    }
   }
 
   // About how many terms the longest sum in a result has.
@@ -250,6 +278,18 @@ class Calibrator {
     const double additions = 32 + 4 * std::sqrt(terms_per_element(result)) + 2 * condition;
     const double stores = disturbance + std::sqrt(static_cast<double>(plan_.world_size)) / 2;
     return stores + additions * arithmetic / unit;
+  }
+
+  // exp(s - logsumexp(s)) is off by a rounding of s, even where it is saturated and so responds to
+  // nothing. Fused and ring attention compute it so, and s may be a product of two inputs. This is
+  // that error relative to a result: nothing on data near 1, and always below 1%.
+  double error_of_large_exponents() const {
+    std::vector<double> sizes{1, 1};
+    for (std::size_t i = 0; i < given_.inputs.size(); ++i) {
+      if (!is_integer(input(i).dtype)) sizes.push_back(largest_but_masks(given_.inputs[i]));
+    }
+    std::ranges::sort(sizes, std::greater());
+    return 4 * std::min(sizes[0] * sizes[1], 0x1p15) * format_of(accumulator_of(step_.dtype)).unit;
   }
 
   Estimate estimate(const Measured& result, double condition) const {
@@ -274,11 +314,12 @@ class Calibrator {
     const double reaches = reaches_for(result, condition, unit);
     const double of_terms =
         result.terms * (result.is_zero ? std::sqrt(unit) : std::min(reaches / 2, 16.0) * unit);
+    const double of_exponents = std::max(result.scale, result.terms) * error_of_large_exponents();
     const reference::Precision precision =
         reference::Precision::of(result.dtype, 1, plan_.world_size);
     for (Index i = 0; i < want.value.size(); ++i) {
       const double reach = want.bound[i] + usual;
-      want.bound[i] = std::max(reaches * reach, of_terms) + precision.floor;
+      want.bound[i] = std::max({reaches * reach, of_terms, of_exponents}) + precision.floor;
       // A rank's part of a sum may be larger than the sum.
       if (reach / unit > precision.largest) want.excuse(i);
     }
@@ -288,6 +329,7 @@ class Calibrator {
   const Plan& plan_;
   const Step& step_;
   const Sample& given_;
+  bool is_hard_;
   const RunSamples& run_;
   double unit_;
   std::vector<Measured> measured_;
@@ -296,8 +338,8 @@ class Calibrator {
 }  // namespace
 
 Calibration calibrate(const Plan& plan, const Arithmetic& arithmetic, const Sample& given,
-                      const RunSamples& run) {
-  return Calibrator(plan, arithmetic, given, run).calibrate();
+                      bool is_hard, const RunSamples& run) {
+  return Calibrator(plan, arithmetic, given, is_hard, run).calibrate();
 }
 
 }  // namespace distop

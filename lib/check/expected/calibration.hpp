@@ -27,8 +27,8 @@ struct Calibration {
 };
 
 // `plan` has one step, and `given` is its case's data. The first two samples of the first call of
-// `run` are that data.
+// `run` are that data. It `is_hard` if distop has chosen a hard fill for it.
 Calibration calibrate(const Plan& plan, const Arithmetic& arithmetic, const Sample& given,
-                      const RunSamples& run);
+                      bool is_hard, const RunSamples& run);
 
 }  // namespace distop

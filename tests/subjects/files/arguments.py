@@ -77,7 +77,7 @@ def reduces_in_a_hook(x, w):
 
 
 def all_reduce_case(ranks):
-    return {"op": "all_reduce", "mesh": [ranks], "inputs": {"x": {"local_shape": [2, 3]}}}
+    return {"op": "all_reduce", "inputs": {"x": {"local_shape": [2, 3], "partition": [ranks]}}}
 
 
 def summed(x, op):
@@ -96,3 +96,16 @@ all_reduce_wrong = collective(lambda x: summed(x, dist.ReduceOp.MAX))
 @distop.sharded(reference="max_pool", cases="pooling.json")
 def pool_without_halo_wrong(x, kernel_size, stride, padding):
     return F.max_pool1d(x, kernel_size, stride, padding)
+
+
+HALO = {"params": {"halo": 1}, "inputs": {"x": {"shape": [7], "partition": [3]}}}
+
+
+@distop.sharded(reference="halo_exchange", cases=HALO, grads={"x": None})
+def halo(x, ctx):
+    own = ctx.indices("x", 0)
+    whole = summed(torch.zeros(7).index_copy(0, own, x), dist.ReduceOp.SUM)
+    return F.pad(whole, (1, 1))[own[0] : own[-1] + 3]
+
+
+halo_wrong = distop.sharded(reference="halo_exchange", cases=HALO)(lambda x: F.pad(x, (1, 1)))

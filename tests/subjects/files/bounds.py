@@ -104,3 +104,24 @@ def fused_attention(q, k, v, ctx):
     own, length = ctx.indices("q", 0), ctx.shape("q")[0]
     q, k, v = (gathered(each, own, length, ctx.group("tp"))[None, None] for each in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v)[0, 0, own]
+
+
+@sound("q[s/tp, d], k[s/tp, d], v[s/tp, d] -> y[s/tp, d]", attention_of)
+def ring_attention(q, k, v, ctx):
+    """Merges one key at a time, by log-sum-exp."""
+    own, length = ctx.indices("q", 0), ctx.shape("q")[0]
+    k, v = (gathered(wide(each), own, length, ctx.group("tp")) for each in (k, v))
+    scores = wide(q) @ k.T / q.shape[1] ** 0.5
+    y, lse = v[:1].expand(len(q), -1), scores[:, :1]
+    for key in range(1, length):
+        score = scores[:, key : key + 1]
+        merged = torch.logaddexp(lse, score)
+        y, lse = (lse - merged).exp() * y + (score - merged).exp() * v[key], merged
+    return (y + 0 * scores.sum(-1, keepdim=True)).to(q.dtype)
+
+
+@sound("x[b, v/tp] -> y[b, v/tp]", lambda x: x.softmax(-1))
+def softmax_by_logsumexp(x, ctx):
+    shift = largest(wide(x), ctx.group("tp"))
+    lse = shift + total((wide(x) - shift).exp(), ctx).log()
+    return (wide(x) - lse).exp().to(x.dtype)
