@@ -48,5 +48,6 @@ endforeach()
 
 add_subdirectory(cli)
 add_subdirectory(product)
+add_subdirectory(subjects)
 add_subdirectory(cuda)
 add_subdirectory(fuzz)
