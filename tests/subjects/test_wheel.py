@@ -1,0 +1,54 @@
+import os
+import re
+from pathlib import Path
+
+from support import PYTHON, ROOT, InFolder, call
+
+C_LIBRARY = re.compile(r"lib(c|m|mvec|dl|rt|util|resolv|pthread)\.so")
+
+
+def comparable(line):
+    """Rounding errors, times and the Python vary."""
+    return " ".join(re.sub(r"-?\d+\.\d+(e-\d+)?|\de-\d+|\(/.*\)|\d+% of", "", line).split())
+
+
+class Wheel(InFolder):
+    def succeed(self, *command, **options):
+        result = call(*command, cwd=self.folder, **options)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        return result.stdout
+
+    def install(self):
+        """Into a new environment, which borrows the frameworks."""
+        # With the same flags, and a folder as deep, the build finds its objects in ccache.
+        settings = [f"-Cbuild-dir={os.environ['BUILD']}-wheel"]
+        settings += [f"-Ccmake.define.DISTOP_WERROR={os.environ['WERROR']}"]
+        pip = [PYTHON, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation"]
+        self.succeed(*pip, *settings, ROOT, env={**os.environ, "CCACHE_BASEDIR": str(ROOT)})
+        (wheel,) = self.folder.glob("distop_check-*.whl")
+        self.succeed(PYTHON, "-m", "venv", "env")
+        self.succeed("env/bin/pip", "install", "--no-deps", "--no-index", wheel)
+        (packages,) = self.folder.glob("env/lib/*/site-packages")
+        code = "import site; print(*site.getsitepackages(), sep='\\n')"
+        (packages / "frameworks.pth").write_text(self.succeed(PYTHON, "-c", code))
+        return packages / "distop/_prefix"
+
+    def test_it_carries_its_libraries_and_does_what_the_readme_shows(self):
+        prefix = self.install()
+        needed = re.findall(r"(\S+) => ", self.succeed("ldd", prefix / "bin/distop"))
+        carried = {path.name for path in (prefix / "lib/distop/spare").iterdir()}
+        self.assertEqual({name for name in needed if not C_LIBRARY.match(name)} - carried, set())
+
+        readme = (ROOT / "README.md").read_text()
+        source, session = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", readme, re.S).groups()
+        command, *shown = session.splitlines()
+        self.write("test_layers.py", source)
+        path = f"{self.folder / 'env/bin'}{os.pathsep}{Path('/bin')}"
+        result = call(*command.split()[1:], cwd=self.folder, env={"PATH": path})
+        self.assertEqual(result.returncode, 1, result.stdout + result.stderr)
+        printed = [comparable(line) for line in result.stdout.splitlines()]
+        for line in shown:
+            self.assertIn(comparable(line), [*printed, "..."])
+
+        self.write("test_layers.py", source.replace("ctx.group), None", "ctx.group) / 1, None"))
+        self.succeed("env/bin/distop", "--op", "relu", "--shape", "6", "--partition", "2")
