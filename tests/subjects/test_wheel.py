@@ -5,6 +5,7 @@ from pathlib import Path
 from support import PYTHON, ROOT, InFolder, call
 
 C_LIBRARY = re.compile(r"lib(c|m|mvec|dl|rt|util|resolv|pthread)\.so")
+RIGHT_WEIGHT = '.nan_to_num() * len(x) / ctx.shape("x")[0]'
 
 
 def comparable(line):
@@ -50,5 +51,6 @@ class Wheel(InFolder):
         for line in shown:
             self.assertIn(comparable(line), [*printed, "..."])
 
-        self.write("test_layers.py", source.replace("ctx.group), None", "ctx.group) / 1, None"))
+        self.write("test_layers.py", source.replace("/ ctx.size(\"dp\")", RIGHT_WEIGHT))
+        self.assertIn("PASS", self.succeed("distop", "test", "test_layers.py", env={"PATH": path}))
         self.succeed("env/bin/distop", "--op", "relu", "--shape", "6", "--partition", "2")

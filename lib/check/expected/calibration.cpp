@@ -281,15 +281,15 @@ class Calibrator {
   }
 
   // exp(s - logsumexp(s)) is off by a rounding of s, even where it is saturated and so responds to
-  // nothing. Fused and ring attention compute it so, and s may be a product of two inputs. This is
-  // that error relative to a result: nothing on data near 1, and always below 1%.
+  // nothing. In attention s sums products of two inputs, and a ring rounds it at every merge. This
+  // is that error relative to a result: 1e-5 on the default fill, and always below 1%.
   double error_of_large_exponents() const {
     std::vector<double> sizes{1, 1};
     for (std::size_t i = 0; i < given_.inputs.size(); ++i) {
       if (!is_integer(input(i).dtype)) sizes.push_back(largest_but_masks(given_.inputs[i]));
     }
     std::ranges::sort(sizes, std::greater());
-    return 4 * std::min(sizes[0] * sizes[1], 0x1p15) * format_of(accumulator_of(step_.dtype)).unit;
+    return std::min(16 * sizes[0] * sizes[1], 0x1p17) * format_of(accumulator_of(step_.dtype)).unit;
   }
 
   Estimate estimate(const Measured& result, double condition) const {

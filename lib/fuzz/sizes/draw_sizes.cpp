@@ -86,8 +86,10 @@ class SizeDrawer {
       opening_edge_ = static_cast<Edge>(step % opening_edges);
     } else if (step % thin_period == 0 && !kinds.empty() && keeps_edges()) {
       const Index turn = step / thin_period;
-      draw_.mesh = dice_.pick(kinds[turn % std::ssize(kinds)]);
-      thin_width_ = dice_.chance(70) ? 1 : 2;
+      const Index round = turn / std::ssize(kinds);
+      const std::vector<Dims>& meshes = kinds[turn % std::ssize(kinds)];
+      draw_.mesh = meshes[round % std::ssize(meshes)];
+      thin_width_ = round % 3 == 2 ? 2 : 1;
     } else if (kinds.empty() || dice_.chance(4)) {
       draw_.mesh = space_.meshes[0];
     } else {

@@ -58,10 +58,15 @@ TEST(DrawnSizes, StartSmallestAndMeetEveryEdgeOnEverySeed) {
       {"three ranks on dp", [](const Draw& draw) { return draw.mesh[0] == 3; }},
       {"a remainder", [](const Draw& draw) { return draw.dims[1] > 4 && has_remainder(draw); }},
       {"an empty block", [](const Draw& draw) { return draw.dims[0] < draw.mesh[0]; }},
-      {"thin blocks", [](const Draw& draw) { return draw.mesh[1] > 2 && draw.dims[1] == draw.mesh[1]; }},
-      {"two axes", [](const Draw& draw) { return draw.mesh == Dims{2, 2}; }},
+      {"thin blocks",
+       [](const Draw& draw) { return draw.mesh[1] > 2 && draw.dims[1] == draw.mesh[1]; }},
+      {"two axes",
+       [](const Draw& draw) {
+         return draw.mesh == Dims{2, 2};
+       }},
       {"sizes that all differ", [](const Draw& draw) {
-         return std::set{Index{1}, draw.dims[0], draw.dims[1], draw.dims[2], volume(draw.mesh)}.size() == 5;
+         return std::set{Index{1}, draw.dims[0], draw.dims[1], draw.dims[2], volume(draw.mesh)}
+                    .size() == 5;
        }}};
   for (std::uint64_t seed = 0; seed < seeds; ++seed) {
     const std::vector<Draw> draws = run_of(space, seed);
