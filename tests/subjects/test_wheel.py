@@ -5,7 +5,6 @@ from pathlib import Path
 from support import PYTHON, ROOT, InFolder, call
 
 C_LIBRARY = re.compile(r"lib(c|m|mvec|dl|rt|util|resolv|pthread)\.so")
-RIGHT_WEIGHT = '.nan_to_num() * len(x) / ctx.shape("x")[0]'
 
 
 def comparable(line):
@@ -41,7 +40,9 @@ class Wheel(InFolder):
         self.assertEqual({name for name in needed if not C_LIBRARY.match(name)} - carried, set())
 
         readme = (ROOT / "README.md").read_text()
-        source, session = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", readme, re.S).groups()
+        source, session = re.search(
+            r"```python\n(.*?)```.*?```text\n(.*?)```", readme, re.S
+        ).groups()
         command, *shown = session.splitlines()
         self.write("test_layers.py", source)
         path = f"{self.folder / 'env/bin'}{os.pathsep}{Path('/bin')}"
@@ -51,6 +52,7 @@ class Wheel(InFolder):
         for line in shown:
             self.assertIn(comparable(line), [*printed, "..."])
 
-        self.write("test_layers.py", source.replace("/ ctx.size(\"dp\")", RIGHT_WEIGHT))
+        fix = re.search(r"It passes with `(.*?)`", readme)[1]
+        self.write("test_layers.py", re.sub("loss = .*", fix, source))
         self.assertIn("PASS", self.succeed("distop", "test", "test_layers.py", env={"PATH": path}))
         self.succeed("env/bin/distop", "--op", "relu", "--shape", "6", "--partition", "2")

@@ -146,7 +146,9 @@ def declarations_of(file: str) -> list[Json]:
     for name, subject in subjects_of(file).items():
         place = f"{shown_path(subject.declaration.file)}:{subject.declaration.line}"
         try:
-            found.append({"name": name, "place": place, "arguments": as_json(arguments_of(subject))})
+            found.append(
+                {"name": name, "place": place, "arguments": as_json(arguments_of(subject))}
+            )
         except (ValueError, TypeError) as error:
             found.append({"name": name, "place": place, "error": str(error)})
     return found

@@ -14,7 +14,9 @@ __all__ = ["Ranks", "Whole", "fill"]
 
 
 def placements_of(layout: Json, axes: int) -> list[Any]:
-    placements: list[Any] = [Partial() if a in layout["partial"] else Replicate() for a in range(axes)]
+    placements: list[Any] = [
+        Partial() if a in layout["partial"] else Replicate() for a in range(axes)
+    ]
     for dim, cutting in enumerate(layout["dims_mapping"]):
         for axis in cutting:
             placements[axis] = Shard(dim)

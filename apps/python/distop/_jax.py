@@ -44,8 +44,12 @@ def needs_64_bits(case: Json) -> bool:
 
 def of_differentiable(function: Callable[..., Any], case: Json, inputs: Any) -> Any:
     """The function of a list that has None for each input without a gradient, and that list."""
-    chosen = [x if spec["gradient"] else None for x, spec in zip(inputs, case["inputs"], strict=True)]
-    return lambda xs: function([a if b is None else b for a, b in zip(inputs, xs, strict=True)]), chosen
+    chosen = [
+        x if spec["gradient"] else None for x, spec in zip(inputs, case["inputs"], strict=True)
+    ]
+    return lambda xs: function(
+        [a if b is None else b for a, b in zip(inputs, xs, strict=True)]
+    ), chosen
 
 
 def cotangent(output: Any, incoming: Any) -> Any:
@@ -136,7 +140,9 @@ class Ranks:
 
     def array_of(self, blocks: list[Array], dtype: Any, shape: Any, sharding: Any) -> Any:
         devices = self.mesh.devices.flat
-        shards = [jax.device_put(host_array(b, dtype), d) for b, d in zip(blocks, devices, strict=True)]
+        shards = [
+            jax.device_put(host_array(b, dtype), d) for b, d in zip(blocks, devices, strict=True)
+        ]
         return jax.make_array_from_single_device_arrays(tuple(shape), sharding, shards)
 
     def settled(self, value: Any) -> Any:

@@ -41,7 +41,9 @@ def name_of(subject: Subject[..., Any], caller: dict[str, Any]) -> str:
     raise ValueError("the ranks must import the subject, so define it at the top level of a file")
 
 
-def verify(subject: Subject[..., Any], cases: int = 100, seed: int = 0, ranks: int = DEFAULT_RANKS) -> None:
+def verify(
+    subject: Subject[..., Any], cases: int = 100, seed: int = 0, ranks: int = DEFAULT_RANKS
+) -> None:
     """Does what `distop test` does, and raises AssertionError with its text unless it passes.
 
     A module must define the subject at its top level, since each rank imports it anew.

@@ -1,10 +1,9 @@
 """Each argument of `sharded` at work. A name that ends in `_wrong` must fail, and no other."""
 
+import distop
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-
-import distop
 
 SAME = "x[n/tp] -> y[n/tp]"
 

@@ -3,10 +3,9 @@
 import sys
 from pathlib import Path
 
+import distop
 import torch
 import torch.nn.functional as F
-
-import distop
 
 sys.path.append(str(Path(__file__).parents[1] / "twins"))
 from collectives import gathered, largest, sum_backward, sum_both_ways, sum_forward

@@ -5,10 +5,9 @@ import os
 import sys
 import warnings
 
+import distop
 import torch
 import torch.distributed as dist
-
-import distop
 
 SAME = "x[n/tp] -> y[n/tp]"
 doubling = distop.sharded(SAME, reference=lambda x: 2 * x)

@@ -1,10 +1,9 @@
 """Functions that are their own reference, on layouts that distop draws."""
 
+import distop
 import jax
 import torch
 import torch.nn.functional as F
-
-import distop
 
 mse = distop.sharded("x[m, n], t[m, n] -> y[]", framework="dtensor")(F.mse_loss)
 matmul = distop.sharded("a[m, k], b[k, n] -> y[m, n]", framework="dtensor")(torch.matmul)
