@@ -1,3 +1,4 @@
+import json
 import shlex
 import unittest
 
@@ -24,10 +25,9 @@ class Arguments(unittest.TestCase):
     def test_a_named_op_brings_its_diagnoses(self):
         self.assertIn("halo exchange", self.result["pool_without_halo_wrong"]["diagnosis"][0])
 
-    def test_the_rerun_line_meets_the_same_values(self):
+    def test_the_rerun_line_meets_the_same_case(self):
         for name in ["param_wrong", "dtype_wrong"]:
             case = self.result[name]
-            again = call(*shlex.split(case["repro"]))
+            again = call(*shlex.split(case["repro"]), "--json", "-")
             self.assertEqual(again.returncode, 1)
-            worst = [line for line in again.stdout.splitlines() if "worst on rank" in line]
-            self.assertIn(worst[0], self.result.text)
+            self.assertEqual(json.loads(again.stdout)["cases"][0]["smallest"], case["smallest"])

@@ -39,7 +39,7 @@ def mesh_of(case: Json) -> Any:
 
 def needs_64_bits(case: Json) -> bool:
     """Otherwise JAX stays as its users have it, with int32 for indices."""
-    return jax.config.jax_enable_x64 or any(x["dtype"] == "float64" for x in case["inputs"])  # type: ignore[attr-defined]
+    return jax.config.jax_enable_x64 or any(x["dtype"] == "float64" for x in case["inputs"])
 
 
 def of_differentiable(function: Callable[..., Any], case: Json, inputs: Any) -> Any:

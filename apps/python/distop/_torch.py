@@ -45,7 +45,7 @@ def has_graph(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and bool(value.requires_grad)
 
 
-class Seed(torch.autograd.Function):
+class Seed(torch.autograd.Function):  # type: ignore[misc]
     """A scalar whose backward pass sends given gradients into outputs. To pass them to autograd
     itself would make each process import SymPy, which takes seconds."""
 
