@@ -61,7 +61,7 @@ def main() -> int:
             if not is_as_expected(case):
                 surprises += 1
                 print(f"seed {seed}: {case['name']}: {case['status']}", flush=True)
-                print(" ", case.get("error") or case.get("repro") or case["why_inconclusive"])
+                print(" ", case.get("error") or case.get("repro") or case.get("why_inconclusive"))
     for name, cases in by_name.items():
         print(f"{name:56}{summary_of(cases)}")
     print(f"{len(by_name)} twins, {arguments.seeds} seeds, {surprises} not as expected")

@@ -58,7 +58,7 @@ def verify(
     command += ["--cases", str(cases), "--seed", str(seed)]
     if ranks != DEFAULT_RANKS:  # which a subject may go beyond, if all its meshes are larger
         command += ["--ranks", str(ranks)]
-    command += ["--", name]
+    command.append("./" + name if name.startswith("-") else name)
     done = subprocess.run(
         command,
         # The ranks find what this process finds, such as the folders that pytest has added.

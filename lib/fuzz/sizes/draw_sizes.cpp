@@ -14,6 +14,8 @@ constexpr Index most_opening_meshes = 6;
 // Later, one case in this many has blocks one or two wide beside the largest other sizes and
 // params, so that a halo reaches past the next neighbour.
 constexpr Index thin_period = 4;
+// Where layouts are drawn, one case in this many has a partial input for sure.
+constexpr Index partial_period = 7;
 constexpr Index attempts_to_stay_small = 8;
 constexpr Index attempts_to_keep_edges = 32;
 
@@ -113,7 +115,19 @@ class SizeDrawer {
       for (std::size_t i = 0; i < inputs.size(); ++i)
         draw_.layouts[i].push_back(agree ? role_along(inputs[i], common) : draw_role(inputs[i]));
     }
+    if (space_.draws_summands && draw_.number % partial_period == partial_period - 1 &&
+        keeps_edges())
+      make_partial(draw_.number / partial_period % (inputs.size() + 1));
     for (const auto& [input, layout] : space_.fixed_layouts) draw_.layouts[input] = layout;
+  }
+
+  // One past the last input stands for all.
+  void make_partial(std::size_t chosen) {
+    const std::vector<SignedTensor>& inputs = space_.signature.inputs;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if ((chosen == i || chosen == inputs.size()) && !inputs[i].limit)
+        draw_.layouts[i][0] = summing;
+    }
   }
 
   static Index role_along(const SignedTensor& input, const std::string& name) {
