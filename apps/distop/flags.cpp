@@ -156,7 +156,8 @@ void refuse_misplaced(CLI::App& app, bool is_test) {
   const Words only_test = {"--ranks", "--sizes", "--python"};
   const Words not_test = {"--scenario", "--op",     "--shape",   "--partition", "--to",
                           "--set",      "--inject", "--against", "--out",       "--dump",
-                          "--print",    "--bench",  "--trace"};
+                          "--print",    "--bench",  "--trace",   "--hard",      "--reference",
+                          "--tile",     "--no-fold"};
   for (const std::string& flag : is_test ? not_test : only_test) {
     if (app.count(flag) > 0)
       fail(Code::bad_value, "", "{} is {} for distop test.", flag, is_test ? "not" : "only");

@@ -38,7 +38,10 @@ void RankSubject::take_result(const NamedValue& named, const std::string& dtype,
     const Returned& got = result.blocks.at(rank);
     const Dims shape = layout.local_shape(position);
     const bool is_none = got.instead == "None";
-    if (volume(shape) == 0 && (is_none || (got.instead.empty() && got.values.size() == 0))) {
+    // Libraries write "nothing" as torch.empty(0), and DTensor's empty blocks have odd shapes.
+    const bool is_nothing = got.instead.empty() && got.values.size() == 0 &&
+                            (got.values.shape.size() == 1 || result.shape);
+    if (volume(shape) == 0 && (is_none || is_nothing)) {
       blocks.push_back(Array::zeros(shape));
     } else if (is_none && is_gradient) {
       blocks.push_back(Array::zeros(shape));

@@ -139,8 +139,12 @@ class SpaceMaker {
         param.places.push_back(place);
     }
     if (!param.places.empty()) return;
+    // A slip such as "Ture" would be a string, and so true.
+    const Json value = value_of(fixed->second);
+    if (value.is_string() && std::ranges::none_of(values, &Json::is_string))
+      Node(value, "--sizes " + name).refuse("a value such as " + value_text(values[0]));
     param.places = {std::ssize(values)};
-    param.values.push_back(value_of(fixed->second));
+    param.values.push_back(value);
   }
 
   const Declaration& declaration_;

@@ -12,6 +12,7 @@ void Tally::add_unjudged(const std::string& why, const std::string& name, const 
 
 void Tally::add(const Trial& trial, const std::string& name) {
   seconds_ = std::max(seconds_, trial.seconds);
+  if (!trial.unjudged.empty() && !trial.is_refused) ++unfit_;
   if (!trial.unjudged.empty()) return add_unjudged(trial.unjudged, name, trial.details);
   ++summary_.tried;
   ++summary_.judged;
@@ -39,6 +40,9 @@ Verdict Tally::verdict(Index most_ranks) const {
       verdict.caveats.push_back({tensor, why});
     } else if (most_ranks_ == 1 && most_ranks > 1) {
       verdict.caveats.push_back({tensor, "no case with more than one rank was judged"});
+    } else if (unfit_ > 3 * summary_.judged) {
+      verdict.caveats.push_back(
+          {tensor, "most cases could not be judged, and the rest may be trivial"});
     }
   }
   return verdict;

@@ -87,6 +87,7 @@ class TrialRun {
     try {
       run_passes(ranks);
     } catch (RanksFailure& failure) {
+      trial_.is_refused = failure.is_refusal;
       if (failure.is_refusal)
         throw Unjudged{"the function refused", split(failure.check.note, '\n')};
       // A function may well raise on data that has no finite result.
@@ -249,14 +250,33 @@ class TrialRun {
       source_.backward = false;  // no incoming gradient would fit
       plan_again();
     } else if (plan().steps[0].runs_backward) {
-      gradients = run_pass(Direction::backward);
+      try {
+        gradients = run_pass(Direction::backward);
+      } catch (const RanksFailure& failure) {
+        // That excuses no wrong result of the forward pass.
+        if (!failure.is_refusal || !fails_forward(ranks, outputs)) throw;
+        return;
+      }
       adopt_gradients(gradients);
     }
+    judge_results(ranks, outputs, gradients);
+  }
+
+  bool fails_forward(Ranks& ranks, const std::vector<RankResult>& outputs) {
+    source_.backward = false;
+    plan_again();
+    judge_results(ranks, outputs, {});
+    return trial_.has_failed();
+  }
+
+  void judge_results(Ranks& ranks, const std::vector<RankResult>& outputs,
+                     const std::vector<RankResult>& gradients) {
     RankSubject subject(plan(), ranks, dtypes_);
     subject.take(Direction::forward, outputs);
     subject.take(Direction::backward, gradients);
     trial_.verdict.checks = judge(subject, bench_.backend, options_, subject.loaded()).checks;
     subject.blame_missing_gradients(trial_.verdict.checks);
+    reference_.blame_own_backward(trial_.verdict.checks);
   }
 
   const Bench& bench_;

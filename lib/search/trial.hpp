@@ -14,7 +14,8 @@ struct Trial {
   Verdict verdict;
   std::string unjudged;  // why, if so
   Words details;         // of that
-  std::string error;     // these two as in RanksFailure
+  bool is_refused = false;
+  std::string error;  // these two as in RanksFailure
   Words places;
   Words output;        // what the ranks have printed, if it failed
   double seconds = 0;  // that the ranks took for their slowest pass

@@ -57,8 +57,22 @@ std::optional<std::vector<Array>> UserReference::derivative(int input, const Arr
   request.head["data"] = request.add(function_.given.inputs);
   request.head["data"].push_back(request.add(direction));
   std::optional<Packet> reply = ask(request);
+  lacks_derivative_ |= !reply;
   if (!reply) return std::nullopt;
   return read_results(*reply, reply->head, function_.given.incoming.size());
+}
+
+void UserReference::blame_own_backward(std::vector<Check>& checks) const {
+  const auto is_other_failure = [](const Check& check) {
+    return !check.passed && check.kind != Check::Kind::adjoint;
+  };
+  const auto failed = std::ranges::find(checks, false, &Check::passed);
+  if (!lacks_derivative_ || failed == checks.end() || std::ranges::any_of(checks, is_other_failure))
+    return;
+  failed->diagnosis =
+      "The gradient equals the reference's, whose backward pass is written by hand and is not the "
+      "derivative of its result. If that is meant, as in a straight-through estimator, write the "
+      "reference with detach().";
 }
 
 std::string UserReference::calibrate_for(const Plan& plan, const Arithmetic& arithmetic,

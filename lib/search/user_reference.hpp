@@ -1,5 +1,6 @@
 #pragma once
 
+#include "check/check.hpp"
 #include "check/expected/function_reference.hpp"
 #include "search/messages.hpp"
 #include "workers/workers.hpp"
@@ -20,6 +21,9 @@ class UserReference {
   // so.
   std::string calibrate_for(const Plan& plan, const Arithmetic& arithmetic, bool is_hard);
 
+  // For when the adjoint test alone fails, and had to do without the framework's derivative.
+  void blame_own_backward(std::vector<Check>& checks) const;
+
   const FunctionOfCase& function() const { return function_; }
   // Of the first time that it raised.
   const Words& traceback() const { return traceback_; }
@@ -35,6 +39,7 @@ class UserReference {
   std::vector<Dims> shapes_;  // as in SampleResults
   FunctionOfCase function_;
   Words traceback_;
+  bool lacks_derivative_ = false;
 };
 
 }  // namespace distop

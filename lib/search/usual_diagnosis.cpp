@@ -21,7 +21,8 @@ Words usual_diagnosis(const std::vector<CaseDiagnosis>& cases) {
     const auto has_it = [&](const CaseDiagnosis& other) {
       return std::ranges::count(other.causes, kind_of_cause(cause), kind_of_cause) > 0;
     };
-    return 2 * std::ranges::count_if(cases, has_it) > std::ssize(cases);
+    const Index count = std::ranges::count_if(cases, has_it);
+    return count >= std::min<Index>(2, std::ssize(cases)) && 4 * count > std::ssize(cases);
   };
   Words notes;
   for (const auto& [name, causes] : cases) {

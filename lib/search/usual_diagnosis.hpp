@@ -9,8 +9,8 @@ struct CaseDiagnosis {
   Words causes;
 };
 
-// The causes that most of the cases have, apart from their numbers, as the first such case states
-// them. Among dozens of small cases, one will fit some hypothesis by chance.
+// The causes that recur in a quarter of the cases, apart from their numbers, as the first such case
+// states them. Among dozens of small cases, one will fit some hypothesis by chance.
 Words usual_diagnosis(const std::vector<CaseDiagnosis>& cases);
 
 }  // namespace distop

@@ -16,6 +16,15 @@ WorkerPool& Workers::running(std::unique_ptr<WorkerPool>& pool, const PoolKind& 
   return *pool;
 }
 
+WorkerPool& Workers::ranks(const PoolKind& kind) {
+  // With a large --ranks, a pool of every size would use up processes and descriptors.
+  constexpr Index most_kept = 64;
+  Index kept = kind.size;
+  for (const auto& [other, pool] : pools_) kept += other.size;
+  if (kept > most_kept && !pools_.contains(kind)) end_ranks();
+  return running(pools_[kind], kind);
+}
+
 Answer Workers::ask_reference(const Packet& request, double seconds, std::string_view what) {
   WorkerPool& pool = running(reference_, {});
   Answer answer = std::move(pool.ask({request}, {seconds})[0]);

@@ -23,7 +23,7 @@ class Workers {
   // Ends them all if the file lies in another folder than the last, since its neighbours may have
   // the names of modules that they have imported.
   void turn_to(const std::string& file);
-  WorkerPool& ranks(const PoolKind& kind) { return running(pools_[kind], kind); }
+  WorkerPool& ranks(const PoolKind& kind);
   void end_ranks() { pools_.clear(); }
   // Asks the one that reads declarations and runs references. It fails, naming `what`, unless that
   // replies or raises.

@@ -47,12 +47,23 @@ class Failures(unittest.TestCase):
         self.assert_fails("no_gradient", "shape", one, "None on rank 0")
         self.assert_fails("no_result", "shape", one, "None, not a tensor")
         self.assert_fails("two_results", "shape", one, "2 results, not 1")
+        self.assert_fails("wrong_empty_block", "shape", {"n": 1, "tp": 2}, "[0, 1], not [0, 2]")
 
     def test_only_a_refusal_of_all_ranks_skips_a_case(self):
         case = self.result["refuses_uneven"]
         self.assertEqual(case["status"], "passed")
         self.assertEqual(case["unjudged"], {"the function refused": 30 - case["judged"]})
         self.assert_fails("refuses_on_some_ranks", "raised", {"n": 1, "tp": 2}, "rank 1")
+
+    def test_a_refusal_of_the_backward_pass_excuses_no_wrong_result(self):
+        self.assertEqual(self.result["refuses_in_backward"]["failed"], ["allclose"])
+
+    def test_a_pass_on_few_cases_is_inconclusive(self):
+        self.assertEqual(self.result["is_seldom_judged"]["inconclusive"], ["y", "dx"])
+
+    def test_a_backward_pass_that_the_reference_shares_is_blamed(self):
+        self.assertEqual(self.result["straight_through"]["failed"], ["adjoint"])
+        self.assertIn("written by hand", self.result["straight_through"]["diagnosis"][0])
 
     def test_a_subject_without_a_judged_case_is_an_error(self):
         causes = {

@@ -43,6 +43,7 @@ class Mistakes(InFolder):
             SAME + ", assume=lambda q: q": "parameter q",
             SAME + ', dtypes=["float8"]': "float32",
             SAME + ', fills={"x": lambda x: x[:0]}': "turned shape",
+            f"{SAME})(distop.sharded({SAME})(abs)) #": "stacked",
             f'reference="all_reduce", cases={one_rank}': "one rank",
         }
         for message, cause in zip(self.errors_of(causes), causes.values(), strict=True):
@@ -56,7 +57,10 @@ class Mistakes(InFolder):
         self.assert_points_at(message, '"jax"')
 
     def test_a_run_that_would_test_nothing_is_an_error(self):
-        self.write("test_it.py", f"import distop\nsame = distop.sharded({SAME})(lambda x: x)")
+        self.write(
+            "test_it.py",
+            f"import distop\nsame = distop.sharded({SAME}, params={{'on': [True]}})(lambda x, on: x)",
+        )
         self.write("empty.py", "")
         self.write("broken.py", "def f(:")
         causes = {
@@ -66,6 +70,8 @@ class Mistakes(InFolder):
             ("test_it.py::sane",): "same",
             (".", "--filter", "nothing"): "no subject was selected",
             (".", "--sizes", "m=2"): 'no subject draws "m"',
+            (".", "--sizes", "on=Ture"): "a value such as true",
+            (".", "--hard"): "not for distop test",
             (".", "--sizes", "tp=3", "--ranks", "2"): "Raise --ranks",
         }
         for arguments, cause in causes.items():

@@ -29,7 +29,8 @@ class Verify(InFolder):
                     distop.verify(distop.sharded("x[n] -> y[n]", reference="relu")(double))
             """,
         )
-        result = call(PYTHON, "-m", "pytest", cwd=self.folder, env={**os.environ, **PACKAGE})
+        environment = {**os.environ, **PACKAGE, "PMI_RANK": "1"}  # as under mpirun
+        result = call(PYTHON, "-m", "pytest", cwd=self.folder, env=environment)
         self.assertIn("1 failed, 2 passed", result.stdout)
         self.assertIn("FAIL  tests/test_layers.py::wrong", result.stdout)
         self.assertIn("2 times the right result", result.stdout)

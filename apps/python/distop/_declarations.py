@@ -7,6 +7,7 @@ import inspect
 import json
 import linecache
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -48,12 +49,20 @@ def subjects_of(file: str) -> dict[str, Subject[..., Any]]:
     return {k: v for k, v in vars(import_file(file)).items() if type(v) is Subject}
 
 
+def documented_keywords(function: Function) -> list[str]:
+    """The functions that PyTorch writes in C++ have their signatures only in their docstrings."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    signatures = re.findall(r"\((.*)\) ->", function.__doc__ or "")
+    return re.findall(r"(?:^|, )(\w+)", ", ".join(signatures))
+
+
 def keywords_of(function: Function) -> list[str] | None:
-    """The names of its parameters; None if it takes any, or does not tell."""
+    """The names of its parameters; None if it takes any."""
     try:
         parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # as the functions that PyTorch writes in C++ raise
-        return None
+    except ValueError:
+        return documented_keywords(function)
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
         return None
     return [p.name for p in parameters if p.kind is not p.VAR_POSITIONAL]
@@ -112,6 +121,14 @@ def require_usable(declaration: Declaration) -> None:
             )
 
 
+def require_not_stacked(subject: Subject[..., Any], named: Iterable[Subject[..., Any]]) -> None:
+    inner = subject.function
+    if not isinstance(inner, Subject) or inner.declaration.file != subject.declaration.file:
+        return
+    if inner not in named:
+        raise ValueError("of two stacked decorators only one would run. Give each subject a name.")
+
+
 def arguments_of(subject: Subject[..., Any]) -> Json:
     """A function is sent as {"keywords": ...}."""
     declaration = subject.declaration
@@ -143,9 +160,11 @@ def arguments_of(subject: Subject[..., Any]) -> Json:
 
 def declarations_of(file: str) -> list[Json]:
     found = []
-    for name, subject in subjects_of(file).items():
+    subjects = subjects_of(file)
+    for name, subject in subjects.items():
         place = f"{shown_path(subject.declaration.file)}:{subject.declaration.line}"
         try:
+            require_not_stacked(subject, subjects.values())
             found.append(
                 {"name": name, "place": place, "arguments": as_json(arguments_of(subject))}
             )

@@ -11,6 +11,8 @@ from ._subject import Subject
 
 IN_WORKER = "DISTOP_WORKER"
 DEFAULT_RANKS = 4
+# Under mpirun or srun these tell the program to leave all work to the first task.
+OF_LAUNCHERS = ("OMPI_COMM_WORLD_", "PMI_", "PMIX_", "SLURM_PROCID", "ALPS_", "PALS_", "MV2_COMM_")
 
 
 def find_program() -> str:
@@ -27,7 +29,8 @@ def find_program() -> str:
 def main() -> NoReturn:
     program = find_program()
     os.environ["DISTOP_OWN_PYTHON"] = sys.executable
-    os.execv(program, [program, *sys.argv[1:]])
+    name = "distop" if shutil.which("distop") == sys.argv[0] else sys.argv[0]  # for rerun lines
+    os.execv(program, [name, *sys.argv[1:]])
 
 
 def name_of(subject: Subject[..., Any], caller: dict[str, Any]) -> str:
@@ -59,10 +62,11 @@ def verify(
     if ranks != DEFAULT_RANKS:  # which a subject may go beyond, if all its meshes are larger
         command += ["--ranks", str(ranks)]
     command.append("./" + name if name.startswith("-") else name)
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(OF_LAUNCHERS)}
     done = subprocess.run(
         command,
         # The ranks find what this process finds, such as the folders that pytest has added.
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        env={**environment, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

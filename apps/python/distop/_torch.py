@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch.autograd.function import BackwardCFunction
@@ -15,6 +16,10 @@ from ._channel import Array
 from ._context import Context, Json
 from ._subject import Function
 
+# Real ranks do not draw the same random numbers unless they are told to.
+os.register_at_fork(after_in_child=torch.default_generator.seed)
+os.register_at_fork(after_in_child=np.random.seed)
+
 
 def tensor_of(values: Array, dtype: Any, device: Any = "cpu", transposed: bool = False) -> Any:
     dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
@@ -24,12 +29,25 @@ def tensor_of(values: Array, dtype: Any, device: Any = "cpu", transposed: bool =
     return tensor
 
 
+class Alias(torch.autograd.Function):  # type: ignore[misc]
+    """Unlike clone(), it leaves a partial DTensor as it is."""
+
+    @staticmethod
+    def forward(ctx: Any, leaf: Any) -> Any:
+        ctx.set_materialize_grads(False)
+        return leaf.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> Any:
+        return gradient
+
+
 def handed_over(leaf: Any) -> Any:
-    """A copy, since autograd forbids changing a leaf in place. The one hook that only a leaf has
-    still works, for code that reduces a weight's gradient there."""
-    copy = leaf.clone()
-    copy.register_post_accumulate_grad_hook = leaf.register_post_accumulate_grad_hook
-    return copy
+    """Autograd forbids changing a leaf in place. The one hook that only a leaf has still works,
+    for code that reduces a weight's gradient there."""
+    alias = Alias.apply(leaf)
+    alias.register_post_accumulate_grad_hook = leaf.register_post_accumulate_grad_hook
+    return alias
 
 
 def block_of(value: Any) -> Json:
@@ -129,7 +147,7 @@ class Whole:
         for leaf, x in zip(leaves, self.inputs, strict=True):
             leaf.requires_grad_(x["gradient"])
         with float64_by_default(wide):
-            outputs = self.call(self.context, list(map(handed_over, leaves)))
+            outputs = self.call(self.context, [leaf.clone() for leaf in leaves])
             results = list(map(block_of, outputs))
             gradients = [tensor_of(dy, y.dtype) for y, dy in zip(outputs, incoming, strict=True)]
             run_backward(outputs, gradients)
@@ -140,7 +158,7 @@ class Whole:
         tensors = self.tensors(inputs, wide=True)
         x = tensors[index].requires_grad_()
         with float64_by_default(wide=True):
-            outputs = self.call(self.context, list(map(handed_over, tensors)))
+            outputs = self.call(self.context, [tensor.clone() for tensor in tensors])
             require_derived_backward(outputs)
             return [block_of(tangent(y, x, tensor_of(direction, x.dtype))) for y in outputs]
 

@@ -30,6 +30,19 @@ def end_with_parent(parent: int) -> None:
         os._exit(1)
 
 
+def end_group_with_this_process() -> None:
+    """For a rank of mpirun, whose process group the launcher does not know."""
+    os.setpgid(0, 0)
+    rank = os.getpid()
+    if os.fork() != 0:
+        return
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() == rank:
+        signal.sigwait({signal.SIGTERM})
+    os.killpg(0, signal.SIGKILL)
+
+
 def subject_of(case: Json) -> Subject[..., Any]:
     subject: Subject[..., Any] = getattr(import_file(case["file"]), case["name"])
     return subject
@@ -202,6 +215,7 @@ def serve(address: str, folder: str, rank: int, size: int) -> NoReturn:
 def main(address: str, folder: str) -> NoReturn:
     """Under mpirun."""
     end_with_parent(os.getppid())
+    end_group_with_this_process()
     from mpi4py import MPI
 
     serve(address, folder, MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size)

@@ -52,6 +52,19 @@ double largest_but_masks(const Array& array) {
   return sizes.empty() ? 0 : sizes.back();
 }
 
+// -inf beside finite values, in both precisions, is a mask and no overflow.
+bool is_finite_but_masks(const Array& wide, const Array& narrow) {
+  Index masked = 0;
+  for (Index i = 0; i < wide.size(); ++i) {
+    if (wide.values[i] == -HUGE_VAL && narrow.values[i] == -HUGE_VAL) {
+      ++masked;
+    } else if (!std::isfinite(wide.values[i]) || !std::isfinite(narrow.values[i])) {
+      return false;
+    }
+  }
+  return masked == 0 || masked < wide.size();
+}
+
 // Whole numbers may be labels or masks, which code compares exactly.
 bool is_continuous(const Array& array) {
   return std::ranges::any_of(array.values, [](double x) { return x != std::floor(x); });
@@ -98,9 +111,10 @@ class Calibrator {
   Calibration calibrate() && {
     const Runs runs = run_(samples());
     if (!runs[0] || !runs[1]) return {{}, "the reference raised"};
-    if (!std::ranges::all_of(*runs[0], all_finite, &Array::values) ||
-        !std::ranges::all_of(*runs[1], all_finite, &Array::values))
-      return {{}, "the reference is not finite"};
+    for (std::size_t r = 0; r < runs[0]->size(); ++r) {
+      if (!is_finite_but_masks((*runs[0])[r], (*runs[1])[r]))
+        return {{}, "the reference is not finite"};
+    }
     for (std::size_t r = 0; r < runs[0]->size(); ++r) measured_.push_back(measure(runs, r));
     for (std::size_t r = 0; r < measured_.size(); ++r) find_terms(r, runs.back());
 
@@ -305,6 +319,7 @@ class Calibrator {
     Index count = 0;
     for (Index i = 0; i < want.value.size(); ++i) {
       const double size = std::abs(want.value.values[i]);
+      if (std::isinf(size)) continue;
       want.bound[i] = std::hypot(result.response[i], result.own_error[i], unit * size);
       if (size > result.scale || want.bound[i] == 0) continue;
       squares += static_cast<long double>(want.bound[i]) * want.bound[i];

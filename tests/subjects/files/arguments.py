@@ -75,6 +75,31 @@ def reduces_in_a_hook(x, w):
     return x * w
 
 
+@distop.sharded(SAME, reference=torch.relu, params={"fused": [False, True]})
+def own_param(x, fused):
+    return x.relu() if fused else x * (x > 0)
+
+
+@distop.sharded("x[b/dp, m, n] -> y[b/dp, m, n]", reference=torch.softmax, params={"dim": [1, 2]})
+def shared_param(x, dim):
+    return x.softmax(dim)
+
+
+def masked(x, rows):
+    return x.masked_fill(rows[:, None] < torch.arange(x.shape[1]), -torch.inf)
+
+
+masking = distop.sharded("x[s/cp, s] -> y[s/cp, s]", lambda x: masked(x, torch.arange(len(x))))
+mask = masking(lambda x, ctx: masked(x, ctx.indices("x", 0)))
+mask_wrong = masking(lambda x: masked(x, torch.arange(len(x))))
+
+
+@distop.sharded("x[n/tp] -> y[n/tp]", reference=lambda x: x, grads={"x": None})
+def same_random_numbers_wrong(x):
+    own = torch.rand(())
+    return x + (summed(own, dist.ReduceOp.MAX) - own)
+
+
 def all_reduce_case(ranks):
     return {"op": "all_reduce", "inputs": {"x": {"local_shape": [2, 3], "partition": [ranks]}}}
 

@@ -100,6 +100,36 @@ def refuses_on_some_ranks(x):
     return 2 * x
 
 
+def refuse(gradient):
+    raise NotImplementedError
+
+
+@refusing
+def refuses_in_backward(x, ctx):
+    if ctx.shape("x")[0] % ctx.size("tp") == 0:
+        return 2 * x
+    x.register_hook(refuse)
+    return 3 * x
+
+
+@distop.sharded("x[n/tp, 2] -> y[n/tp, 2]", reference=lambda x: x)
+def wrong_empty_block(x):
+    return x if len(x) else x[:, :1]
+
+
+@distop.sharded(SAME, reference=lambda x: x.reshape(2), sizes={"tp": 2})
+def is_seldom_judged(x):
+    return x
+
+
+class StraightThrough(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.sign())
+    backward = staticmethod(lambda ctx, dy: dy)
+
+
+straight_through = distop.sharded(SAME, reference=StraightThrough.apply)(StraightThrough.apply)
+
+
 @refusing
 def refuses_all(x):
     raise NotImplementedError("not yet")
