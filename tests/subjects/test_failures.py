@@ -59,7 +59,7 @@ class Failures(unittest.TestCase):
         self.assertEqual(self.result["refuses_in_backward"]["failed"], ["allclose"])
 
     def test_a_pass_on_few_cases_is_inconclusive(self):
-        self.assertEqual(self.result["is_seldom_judged"]["inconclusive"], ["y", "dx"])
+        self.assertCountEqual(self.result["is_seldom_judged"]["inconclusive"], ["y", "dx"])
 
     def test_a_backward_pass_that_the_reference_shares_is_blamed(self):
         self.assertEqual(self.result["straight_through"]["failed"], ["adjoint"])

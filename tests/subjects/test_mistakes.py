@@ -59,7 +59,7 @@ class Mistakes(InFolder):
     def test_a_run_that_would_test_nothing_is_an_error(self):
         self.write(
             "test_it.py",
-            f"import distop\nsame = distop.sharded({SAME}, params={{'on': [True]}})(lambda x, on: x)",
+            f"import distop\nsame = distop.sharded({SAME}, params={{'p': [True]}})(lambda x, p: x)",
         )
         self.write("empty.py", "")
         self.write("broken.py", "def f(:")
@@ -70,7 +70,7 @@ class Mistakes(InFolder):
             ("test_it.py::sane",): "same",
             (".", "--filter", "nothing"): "no subject was selected",
             (".", "--sizes", "m=2"): 'no subject draws "m"',
-            (".", "--sizes", "on=Ture"): "a value such as true",
+            (".", "--sizes", "p=Ture"): "a value such as true",
             (".", "--hard"): "not for distop test",
             (".", "--sizes", "tp=3", "--ranks", "2"): "Raise --ranks",
         }

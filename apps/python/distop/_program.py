@@ -12,7 +12,7 @@ from ._subject import Subject
 IN_WORKER = "DISTOP_WORKER"
 DEFAULT_RANKS = 4
 # Under mpirun or srun these tell the program to leave all work to the first task.
-OF_LAUNCHERS = ("OMPI_COMM_WORLD_", "PMI_", "PMIX_", "SLURM_PROCID", "ALPS_", "PALS_", "MV2_COMM_")
+OF_LAUNCHERS = ("OMPI_COMM_WORLD_", "PMI_", "PMIX_")
 
 
 def find_program() -> str:

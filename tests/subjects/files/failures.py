@@ -117,7 +117,7 @@ def wrong_empty_block(x):
     return x if len(x) else x[:, :1]
 
 
-@distop.sharded(SAME, reference=lambda x: x.reshape(2), sizes={"tp": 2})
+@distop.sharded(SAME, reference=lambda x: x.reshape(6), sizes={"tp": 2})
 def is_seldom_judged(x):
     return x
 
