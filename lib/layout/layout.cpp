@@ -120,7 +120,7 @@ std::string signature_text(const Layout& layout, const Words& dim_names) {
     const Split split = cut.splits.empty() ? layout.split : cut.splits[0];
     if (split.kind != Split::chunk) dims.back() += ":" + to_text(split);
   }
-  const std::string text = "[" + join(dims) + "]";
+  std::string text = "[" + join(dims) + "]";
   if (layout.partial.empty()) return text;
   const std::string_view reduce = layout.reduce == Reduce::sum ? "" : name_of(layout.reduce);
   return fmt::format("{}{{{}}}{}", text, join(names_of(layout.partial)), reduce);
