@@ -119,7 +119,8 @@ void RankSubject::blame_missing_gradients(std::vector<Check>& checks) const {
         fmt::format("it is None on {}, and the right one is not zero.", ranks_text(ranks));
     check->diagnosis = fmt::format(
         "No gradient reaches {0}. The likely cause is a call that autograd does not record, such "
-        "as a collective of torch.distributed. If {0} needs none, say grads={{\"{0}\": None}}.",
+        "as a collective of torch.distributed, or a new nn.Parameter. If {0} needs none, say "
+        "grads={{\"{0}\": None}}.",
         input.name);
     std::erase_if(checks, [&](const Check& other) {
       return other.kind == Check::Kind::adjoint && other.tensor == input.name;

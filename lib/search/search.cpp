@@ -220,6 +220,13 @@ class DrawnSearch {
     }
   }
 
+  // Most draws are small, so "only where a block is narrow" needs a look at large ones.
+  void try_largest(Draw draw) {
+    for (std::size_t i = 0; i < draw.dims.size(); ++i) draw.dims[i] = space_.dims[i].values.back();
+    if (is_valid(space_, draw) && first_assumed({draw}) && fails_again(draw))
+      evidence_.shrunk.push_back(draw);
+  }
+
   void explain(const Draw& failing, Trial first) {
     symptom_ = symptom_of(first);
     const double usual = std::max(tally_.seconds(), first.seconds);
@@ -241,6 +248,7 @@ class DrawnSearch {
     if (evidence_.shrunk.empty() && !first.places.empty()) shown->verdict = first.verdict;
     add_failure(failing, first);
     gather_evidence(failing);
+    try_largest(smallest);
     // The smallest case may have too few elements to show a pattern.
     if (diagnosis_of(shown->verdict.checks).empty()) search.notes = usual_diagnosis(diagnoses_);
     if (std::string shared = shared_conditions(space_, evidence_); !shared.empty())

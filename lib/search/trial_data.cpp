@@ -8,6 +8,8 @@
 namespace distop {
 namespace {
 
+constexpr Index few_indices = 12;  // up to which chance meets them all
+
 Array drawn_whole(const Plan& plan, Tensor input, const TensorRequest& request) {
   input.request = &request;
   input.fill = fill_of(input);
@@ -22,6 +24,31 @@ void plant_extremes(Array& whole, std::uint64_t seed) {
   for (std::size_t n = 0; n < std::min<std::size_t>(order.size(), 2); ++n) {
     const auto size = static_cast<double>(dice.between(100, 149)) + 0.5;
     whole.values[order[n]] = starts_high == (n == 0) ? size : -size;
+  }
+}
+
+// The first and last index of each block, along the dimensions of that length.
+std::vector<Index> borders_along(const Plan& plan, Index length) {
+  std::vector<Index> borders{0, length - 1};
+  for (const Tensor& tensor : plan.tensors) {
+    const Layout& layout = *tensor.layout;
+    for (int d = 0; d < layout.shape.size(); ++d) {
+      if (layout.shape[d] != length) continue;
+      for (const Span& span : layout.cuts[d].spans)
+        span.for_each_range([&](Range range) {
+          borders.insert(borders.end(), {range.start, range.stop - 1});
+        });
+    }
+  }
+  std::erase_if(borders, [&](Index index) { return index < 0 || index >= length; });
+  return borders;
+}
+
+// In a real vocabulary, a few ids would never meet the border of a block.
+void plant_borders(Array& ids, const std::vector<Index>& borders, std::uint64_t seed) {
+  Dice dice(seed);
+  for (double& id : ids.values) {
+    if (dice.chance(40)) id = static_cast<double>(dice.pick(borders));
   }
 }
 
@@ -70,9 +97,12 @@ void settle_data(const Bench& bench, std::optional<FillKind> hard_fill, const Pl
     if (is_hard) request.fill = Fill{*hard_fill};
     const bool has_extremes = is_hard && hard_fill == FillKind::wide;
     const bool is_changed = bench.declaration.filled_by_function.contains(input.name);
-    if (!has_extremes && !is_changed) continue;
+    const bool has_borders = bench.declaration.cases.is_null() && !request.fill &&
+                             input.domain.kind == Domain::index && input.domain.limit > few_indices;
+    if (!has_extremes && !has_borders && !is_changed) continue;
     Array whole = drawn_whole(plan, input, request);
     if (has_extremes) plant_extremes(whole, source.seed + i);
+    if (has_borders) plant_borders(whole, borders_along(plan, input.domain.limit), source.seed + i);
     if (is_changed) whole = changed_by_user(bench, input, std::move(whole), request);
     request.fill =
         Fill{.kind = FillKind::values, .values = std::make_shared<Array>(std::move(whole))};

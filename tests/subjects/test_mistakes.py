@@ -44,6 +44,7 @@ class Mistakes(InFolder):
             SAME + ', dtypes=["float8"]': "float32",
             SAME + ', fills={"x": lambda x: x[:0]}': "turned shape",
             f"{SAME})(distop.sharded({SAME})(abs)) #": "stacked",
+            f"{SAME})(lambda ctx, x: x) #": "after the function's inputs",
             f'reference="all_reduce", cases={one_rank}': "one rank",
         }
         for message, cause in zip(self.errors_of(causes), causes.values(), strict=True):

@@ -129,10 +129,16 @@ def require_not_stacked(subject: Subject[..., Any], named: Iterable[Subject[...,
         raise ValueError("of two stacked decorators only one would run. Give each subject a name.")
 
 
+def require_context_last(function: Function) -> None:
+    if inspect.isfunction(function) and inspect.getfullargspec(function).args[:1] == ["ctx"]:
+        raise ValueError("ctx is passed by keyword, so it must stand after the function's inputs.")
+
+
 def arguments_of(subject: Subject[..., Any]) -> Json:
     """A function is sent as {"keywords": ...}."""
     declaration = subject.declaration
     require_usable(declaration)
+    require_context_last(subject.function)
 
     def sent(value: Any) -> Any:
         return {"keywords": keywords_of(value)} if callable(value) else value

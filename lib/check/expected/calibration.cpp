@@ -110,7 +110,8 @@ class Calibrator {
 
   Calibration calibrate() && {
     const Runs runs = run_(samples());
-    if (!runs[0] || !runs[1]) return {{}, "the reference raised"};
+    if (!runs[1]) return {{}, "the reference raised"};
+    if (!runs[0]) return {{}, "the reference raised on float64 inputs"};
     for (std::size_t r = 0; r < runs[0]->size(); ++r) {
       if (!is_finite_but_masks((*runs[0])[r], (*runs[1])[r]))
         return {{}, "the reference is not finite"};
@@ -123,7 +124,7 @@ class Calibrator {
       if (is_integer(result.dtype) || result.is_zero) continue;
       const double size = std::max(result.scale, result.terms);
       if (result.most(result.own_error) > size / 8)
-        return {{}, "the reference has lost its digits"};
+        return {{}, "the reference has lost its digits, or is random"};
       condition = std::max(condition, result.most(result.response) / (unit_ * size));
     }
     if (is_hard_ && is_16_bit(step_.dtype)) allow_for_stored_outputs();

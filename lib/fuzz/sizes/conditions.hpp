@@ -7,7 +7,7 @@ namespace distop {
 struct Evidence {
   std::vector<Draw> passed;  // these two as they were drawn
   std::vector<Draw> failed;
-  // Those that failed while shrinking. They resemble each other, so they can only refute.
+  // Those that were derived from a failure. They resemble each other, so they can only refute.
   std::vector<Draw> shrunk;
 };
 

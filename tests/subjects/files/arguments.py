@@ -100,6 +100,15 @@ def same_random_numbers_wrong(x):
     return x + (summed(own, dist.ReduceOp.MAX) - own)
 
 
+@distop.sharded(
+    "ids[b]<v, w[v/tp] -> y[b]{tp}", lambda ids, w: w[ids], sizes={"v": 6000}, grads={"w": None}
+)
+def first_row_of_a_block_wrong(ids, w, ctx):
+    rows = ids - ctx.index("tp") * len(w)
+    is_here = ((rows > 0) | (ids == 0)) & (rows < len(w))
+    return w[rows * is_here] * is_here
+
+
 def all_reduce_case(ranks):
     return {"op": "all_reduce", "inputs": {"x": {"local_shape": [2, 3], "partition": [ranks]}}}
 
