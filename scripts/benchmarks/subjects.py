@@ -12,9 +12,9 @@ SUBJECTS = {
     "torch, with a named op": "test_torch.py::missing_gradient_sum_right",
     "mpi4py": "test_mpi.py::adjoint_of_broadcast_right",
     "dtensor": "test_dtensor.py::unstated_partial_gradient_right",
-    "jax": "test_jax.py::ring_turns_backward_right",
+    "jax": "test_jax.py::mean_for_sum_right",
 }
-AXES = {"mpi4py": "dp", "dtensor": "dp", "jax": "cp"}
+TWO_RANKS = {"mpi4py": "dp=2", "dtensor": "dp=2", "jax": "dp=1,tp=2"}
 
 
 def seconds_for(subject: str, cases: int, *flags: str) -> float:
@@ -28,10 +28,12 @@ def seconds_for(subject: str, cases: int, *flags: str) -> float:
 
 def main() -> None:
     for title, subject in SUBJECTS.items():
-        two_ranks = ["--sizes", AXES.get(title, "tp") + "=2"]
+        two_ranks = ["--sizes", TWO_RANKS.get(title, "tp=2")]
         verdicts = [seconds_for(subject, 100) for _ in range(REPEATS)]
+        more = 50 if title == "jax" else 1000
         rates = [
-            400 / (seconds_for(subject, 401, *two_ranks) - seconds_for(subject, 1, *two_ranks))
+            more
+            / (seconds_for(subject, more + 1, *two_ranks) - seconds_for(subject, 1, *two_ranks))
             for _ in range(REPEATS)
         ]
         print(

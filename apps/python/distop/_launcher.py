@@ -137,6 +137,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, launcher.end)
     os.environ.update(ON_ONE_MACHINE)
     os.environ.update(dict.fromkeys(SCRATCH_FOLDERS, launcher.folder))
+    # JAX spends most of a case compiling, and small shapes come again and again.
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(launcher.folder, "jax")
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     try:
         launcher.serve()
     finally:
