@@ -1,7 +1,7 @@
 # The program finds its CUDA module and its Python package relative to itself, so an installation can
 # be moved.
 set_target_properties(distop PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS distop RUNTIME_DEPENDENCY_SET libraries RUNTIME DESTINATION bin)
+install(TARGETS distop RUNTIME DESTINATION bin)
 if(SKBUILD)
   include(cmake/Wheel.cmake)
 endif()

@@ -1,8 +1,17 @@
 # A wheel carries the program's libraries, for machines that lack them. It looks for them last, after
 # the places where the build found them: under mpirun it must use that mpirun's own MPI.
-install(RUNTIME_DEPENDENCY_SET libraries
-        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|util|resolv|pthread)\\.so"
-        LIBRARY DESTINATION lib/distop/spare)
+install(CODE [[
+  file(GET_RUNTIME_DEPENDENCIES EXECUTABLES "$<TARGET_FILE:distop>" RESOLVED_DEPENDENCIES_VAR libraries
+       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|util|resolv|pthread)\\.so")
+  set(spare "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/distop/spare")
+  file(MAKE_DIRECTORY "${spare}")
+  foreach(library ${libraries})
+    cmake_path(GET library FILENAME name)
+    file(COPY_FILE "${library}" "${spare}/${name}") # a wheel has no links
+    # With a search path of its own, it would not inherit the program's.
+    file(RPATH_REMOVE FILE "${spare}/${name}")
+  endforeach()
+]])
 
 set(search_path)
 foreach(library ${MPI_CXX_LIBRARIES} ${DNNL_LIBRARY} ${OPENBLAS_LIBRARY})

@@ -36,7 +36,9 @@ class Wheel(InFolder):
     def test_it_carries_its_libraries_and_does_what_the_readme_shows(self):
         prefix = self.install()
         needed = re.findall(r"(\S+) => ", self.succeed("ldd", prefix / "bin/distop"))
-        carried = {path.name for path in (prefix / "lib/distop/spare").iterdir()}
+        spare = list((prefix / "lib/distop/spare").iterdir())
+        self.assertNotIn("RUNPATH", self.succeed("readelf", "--dynamic", *spare))
+        carried = {path.name for path in spare}
         self.assertEqual({name for name in needed if not C_LIBRARY.match(name)} - carried, set())
 
         readme = (ROOT / "README.md").read_text()
