@@ -6,7 +6,7 @@ foreach(file ${modules})
   cmake_path(GET file STEM module)
   string(REPLACE test_ subjects. name ${module})
   add_python_test(${name} ${module} FRAMEWORKS=${DISTOP_FRAMEWORKS} BUILD=${PROJECT_BINARY_DIR}
-                  WERROR=${DISTOP_WERROR})
+                  WERROR=${DISTOP_WERROR} CXX=${CMAKE_CXX_COMPILER})
   set_tests_properties(${name} PROPERTIES LABELS subjects COST 100)
 endforeach()
 

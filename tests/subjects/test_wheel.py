@@ -20,7 +20,7 @@ class Wheel(InFolder):
 
     def install(self):
         """Into a new environment, which borrows the frameworks."""
-        # With the same flags, and a folder as deep, the build finds its objects in ccache.
+        # With the same CXX and flags, and a folder as deep, the build finds its objects in ccache.
         settings = [f"-Cbuild-dir={os.environ['BUILD']}-wheel"]
         settings += [f"-Ccmake.define.DISTOP_WERROR={os.environ['WERROR']}"]
         pip = [PYTHON, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation"]
