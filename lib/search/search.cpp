@@ -193,13 +193,16 @@ class DrawnSearch {
     return trial;
   }
 
+  // For a draw that was derived from a failing one.
+  bool fails_too(const Draw& draw) {
+    if (!first_assumed({draw}) || !fails_again(draw)) return false;
+    evidence_.shrunk.push_back(draw);
+    return true;
+  }
+
   Draw shrink(const Draw& failing) {
     const double deadline = now_in_seconds() + seconds_to_shrink;
-    const auto fails = [&](const Draw& draw) {
-      if (!first_assumed({draw}) || !fails_again(draw)) return false;
-      evidence_.shrunk.push_back(draw);
-      return true;
-    };
+    const auto fails = [&](const Draw& draw) { return fails_too(draw); };
     const auto may_go_on = [&] { return now_in_seconds() < deadline; };
     return shrink_sizes(space_, failing, bench_.options.cases, fails, may_go_on);
   }
@@ -223,8 +226,7 @@ class DrawnSearch {
   // Most draws are small, so "only where a block is narrow" needs a look at large ones.
   void try_largest(Draw draw) {
     for (std::size_t i = 0; i < draw.dims.size(); ++i) draw.dims[i] = space_.dims[i].values.back();
-    if (is_valid(space_, draw) && first_assumed({draw}) && fails_again(draw))
-      evidence_.shrunk.push_back(draw);
+    if (is_valid(space_, draw)) fails_too(draw);
   }
 
   void explain(const Draw& failing, Trial first) {

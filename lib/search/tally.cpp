@@ -12,7 +12,7 @@ void Tally::add_unjudged(const std::string& why, const std::string& name, const 
 
 void Tally::add(const Trial& trial, const std::string& name) {
   seconds_ = std::max(seconds_, trial.seconds);
-  if (!trial.unjudged.empty() && !trial.is_refused) ++unfit_;
+  if (!trial.unjudged.empty() && trial.unjudged != function_refused) ++unfit_;
   if (!trial.unjudged.empty()) return add_unjudged(trial.unjudged, name, trial.details);
   ++summary_.tried;
   ++summary_.judged;

@@ -87,9 +87,7 @@ class TrialRun {
     try {
       run_passes(ranks);
     } catch (RanksFailure& failure) {
-      trial_.is_refused = failure.is_refusal;
-      if (failure.is_refusal)
-        throw Unjudged{"the function refused", split(failure.check.note, '\n')};
+      if (failure.is_refusal) throw Unjudged{function_refused, split(failure.check.note, '\n')};
       // A function may well raise on data that has no finite result.
       if (declaration_.op == nullptr && !options_.own_reference) calibrate();
       trial_.verdict.checks = {std::move(failure.check)};

@@ -8,14 +8,15 @@
 namespace distop {
 
 // What came of one case of a user's function.
+constexpr const char* function_refused = "the function refused";  // a reason for not judging
+
 struct Trial {
   std::unique_ptr<Case> source;
   std::optional<Plan> plan;
   Verdict verdict;
   std::string unjudged;  // why, if so
   Words details;         // of that
-  bool is_refused = false;
-  std::string error;  // these two as in RanksFailure
+  std::string error;     // these two as in RanksFailure
   Words places;
   Words output;        // what the ranks have printed, if it failed
   double seconds = 0;  // that the ranks took for their slowest pass

@@ -128,9 +128,10 @@ class Calibrator {
       condition = std::max(condition, result.most(result.response) / (unit_ * size));
     }
     if (is_hard_ && is_16_bit(step_.dtype)) allow_for_stored_outputs();
+    const double exponent_error = error_of_large_exponents();
     Calibration calibration;
     for (const Measured& result : measured_)
-      calibration.results.push_back(estimate(result, condition));
+      calibration.results.push_back(estimate(result, condition, exponent_error));
     return calibration;
   }
 
@@ -307,7 +308,7 @@ class Calibrator {
     return std::min(16 * sizes[0] * sizes[1], 0x1p17) * format_of(accumulator_of(step_.dtype)).unit;
   }
 
-  Estimate estimate(const Measured& result, double condition) const {
+  Estimate estimate(const Measured& result, double condition, double exponent_error) const {
     Estimate want{result.value, std::vector<double>(result.value.size())};
     if (is_integer(result.dtype)) {
       // An index that a rounding can change may be any.
@@ -330,7 +331,7 @@ class Calibrator {
     const double reaches = reaches_for(result, condition, unit);
     const double of_terms =
         result.terms * (result.is_zero ? std::sqrt(unit) : std::min(reaches / 2, 16.0) * unit);
-    const double of_exponents = std::max(result.scale, result.terms) * error_of_large_exponents();
+    const double of_exponents = std::max(result.scale, result.terms) * exponent_error;
     const reference::Precision precision =
         reference::Precision::of(result.dtype, 1, plan_.world_size);
     for (Index i = 0; i < want.value.size(); ++i) {
