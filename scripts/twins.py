@@ -22,9 +22,10 @@ Case = dict[str, Any]
 def run(distop: str, seed: int, flags: list[str]) -> list[Case]:
     command = [distop, "test", ".", "--seed", str(seed), "--json", "-", *flags]
     done = subprocess.run(command, cwd=ROOT / "tests/subjects/twins", capture_output=True)
-    if not done.stdout:
+    report = json.loads(done.stdout or "{}")
+    if not (report.get("complete") and report["cases"]):
         sys.exit(done.stderr.decode())
-    cases: list[Case] = json.loads(done.stdout)["cases"]
+    cases: list[Case] = report["cases"]
     return cases
 
 
@@ -35,7 +36,7 @@ def elements_of(case: Case) -> int:
 def is_as_expected(case: Case) -> bool:
     if case["name"].endswith("_right"):
         return case["status"] == "passed" and not case["inconclusive"]
-    return case["status"] == "failed" and elements_of(case) <= MOST_ELEMENTS
+    return case["status"] == "failed" and 0 < elements_of(case) <= MOST_ELEMENTS
 
 
 def summary_of(cases: list[Case]) -> str:

@@ -1,6 +1,5 @@
 import os
 import re
-from pathlib import Path
 
 from support import PYTHON, ROOT, InFolder, call
 
@@ -36,6 +35,7 @@ class Wheel(InFolder):
     def test_it_carries_its_libraries_and_does_what_the_readme_shows(self):
         prefix = self.install()
         needed = re.findall(r"(\S+) => ", self.succeed("ldd", prefix / "bin/distop"))
+        self.assertTrue(any(name.startswith("libmpi") for name in needed), needed)
         spare = list((prefix / "lib/distop/spare").iterdir())
         self.assertNotIn("RUNPATH", self.succeed("readelf", "--dynamic", *spare))
         carried = {path.name for path in spare}
@@ -47,7 +47,7 @@ class Wheel(InFolder):
         ).groups()
         command, *shown = session.splitlines()
         self.write("test_layers.py", source)
-        path = f"{self.folder / 'env/bin'}{os.pathsep}{Path('/bin')}"
+        path = f"{self.folder}/env/bin:/bin"
         result = call(*command.split()[1:], cwd=self.folder, env={"PATH": path})
         self.assertEqual(result.returncode, 1, result.stdout + result.stderr)
         printed = [comparable(line) for line in result.stdout.splitlines()]

@@ -54,6 +54,8 @@ class Workers(InFolder):
         self.parent = files[0].read_text().split()[0]
 
     def assert_nothing_outlives(self, number):
+        self.assertTrue(all(map(is_alive, self.pids)))
+        self.assertTrue(list(self.scratch.glob("distop-*")))
         self.distop.send_signal(number)
         self.assertNotEqual(self.distop.wait(), 0)
         self.assertTrue(wait_until(lambda: not any(map(is_alive, self.pids))))
@@ -71,7 +73,7 @@ class Workers(InFolder):
 
     def test_mpi_ranks_open_no_port_and_end_with_a_killed_program(self):
         self.start_waiting("mpi")
-        # No setting keeps Open MPI's mpirun from opening a port on every interface.
+        # Open MPI's mpirun itself opens a port on every interface.
         self.assertEqual(self.listening_addresses(self.pids - {self.parent}), set())
         self.assert_nothing_outlives(signal.SIGKILL)
 
