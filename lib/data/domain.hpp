@@ -14,6 +14,7 @@ struct Domain {
   Kind kind = real;
   Index limit = 0;                    // an index lies below it
   std::optional<Index> ignored = {};  // an index that stands for none, and may lie anywhere
+  bool is_open = false;               // any index is valid, and only drawn ones keep to the limit
 
   static Domain indices_below(Index limit, std::optional<Index> ignored = {}) {
     return {index, limit, ignored};
@@ -21,7 +22,7 @@ struct Domain {
   // Whether it has the dtype in which its op computes.
   bool is_numeric() const { return kind != index && kind != mask; }
   bool has_index(double value) const {
-    return (value >= 0 && value < static_cast<double>(limit)) ||
+    return is_open || (value >= 0 && value < static_cast<double>(limit)) ||
            (ignored && value == static_cast<double>(*ignored));
   }
 };

@@ -6,7 +6,7 @@
 #include "scenario/read.hpp"
 
 // Parameters are drawn from their descriptions, and the planner says which draws are valid. So a
-// new op needs no code here.
+// new op needs no code here, and at most a `draw` of its own.
 namespace distop {
 namespace {
 
@@ -95,6 +95,7 @@ class Drawer : public Dice {
       case ParamKind::widths: return {small(), small()};
       case ParamKind::padding: return chance(30) ? Json{small(), small()} : Json(small());
       case ParamKind::integers: return small();
+      case ParamKind::text: return "";
     }
     DISTOP_UNREACHABLE();
   }
@@ -128,6 +129,20 @@ class Drawer : public Dice {
     return shape;
   }
 
+  // Returns the shapes of the inputs, as far as the op has a say in them.
+  std::vector<Dims> let_op_draw(const OpInfo& op, const Dims& first, Json& params) {
+    if (!op.draw) return {};
+    Drawing drawing{.between = [this](Index least, Index most) { return between(least, most); },
+                    .extent = [this] { return draw_extent(); },
+                    .shapes = {first}};
+    op.draw(drawing);
+    for (const auto& [name, value] : drawing.params) {
+      params.erase(name);
+      if (!value.empty()) params[name] = Json::parse(value);
+    }
+    return drawing.shapes;
+  }
+
   // Adds the step if it gives a valid case. A chain's step reads the newest result.
   bool add_step(const OpInfo& op, bool chain) {
     const Json before = json_;
@@ -140,15 +155,15 @@ class Drawer : public Dice {
       if (chance(param.fallback.empty() ? 75 : 50))
         step["params"][param.name] = draw_param(param, shape.size());
     }
+    const std::vector<Dims> own_shapes = let_op_draw(op, shape, step["params"]);
     Signature names;
     try {
-      names = op.signature(read_params(op, Node(step["params"], "")), between(1, 3));
+      names = signature_of(op, read_params(op, Node(step["params"], "")),
+                           own_shapes.empty() ? between(1, 3) : std::ssize(own_shapes));
     } catch (const Error&) {
       return false;
     }
     const std::string suffix = chain ? "_" + std::to_string(json_["steps"].size()) : "";
-    std::vector<Dims> own_shapes;
-    if (op.draw_shapes && !so_far) own_shapes = op.draw_shapes([&] { return draw_extent(); });
     for (std::size_t i = 0; i < names.inputs.size(); ++i) {
       std::string& name = names.inputs[i];
       if (so_far && (i == 0 || chance(25))) {
@@ -158,8 +173,8 @@ class Drawer : public Dice {
       name += suffix;
       Json input = op.is_collective() ? draw_rank_grid(*this) : Json::object();
       const char* key = op.is_collective() ? "local_shape" : "shape";
-      if (!own_shapes.empty()) {
-        input[key] = list_of(own_shapes.at(i));
+      if (i < own_shapes.size()) {
+        input[key] = list_of(own_shapes[i]);
       } else if (i == 0) {
         input[key] = list_of(shape);
       } else if (chance(50)) {
@@ -230,6 +245,8 @@ class Drawer : public Dice {
       if (is_input && chance(6))
         addition["grad"] = draw_layout(*this, shape, json_["mesh"], {"sum", "avg"});
       if (is_input && chance(8)) addition["grad"]["dtype"] = pick(float_names);
+      if (is_input && tensor.domain.kind == Domain::index && chance(20))
+        addition["dtype"] = "int32";
       if (is_input && !is_first && chance(5)) addition["requires_grad"] = false;
       if (tensor.role != Tensor::Role::intermediate && is_real && !planned->source.chain) {
         if (chance(15)) {

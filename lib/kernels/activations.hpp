@@ -8,29 +8,40 @@
 // backends compile its formulas.
 namespace distop {
 
-DISTOP_SHARED inline double normal_cdf(double x) {
-  constexpr double sqrt_half = 0.70710678118654752440;
-  return 0.5 * std::erfc(-x * sqrt_half);
-}
+struct Activation {
+  const char* name;
+  const char* summary;
+  bool needs_positive = false;
+  bool is_of_release_1 = false;
+};
 
-DISTOP_SHARED inline double x_times_density(double x) {
-  constexpr double inverse_sqrt_two_pi = 0.39894228040143267794;
-  return x * inverse_sqrt_two_pi * std::exp(-0.5 * x * x);
-}
+DISTOP_SHARED inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
-// Calls `row(name, summary, y of x, dx of x and dy)` for each op.
+// Calls `row(activation, y of x, dx of x and dy)` for each op.
 template <typename Row>
 [[gnu::always_inline]] DISTOP_SHARED inline void for_each_activation(Row row) {
   // clang-format off
-  row("relu", "y = max(x, 0)",
+  row(Activation{.name = "relu", .summary = "y = max(x, 0)", .is_of_release_1 = true},
       [](double x) { return x <= 0 ? 0 : x; },
       [](double x, double dy) { return x <= 0 ? 0 : dy; });
-  row("gelu", "the exact (erf) form",
-      [](double x) { return x * normal_cdf(x); },
-      [](double x, double dy) { return dy * (normal_cdf(x) + x_times_density(x)); });
-  row("tanh", "the hyperbolic tangent",
+  row(Activation{.name = "tanh", .summary = "the hyperbolic tangent", .is_of_release_1 = true},
       [](double x) { return std::tanh(x); },
       [](double x, double dy) { return dy * (1 - std::tanh(x) * std::tanh(x)); });
+  row(Activation{.name = "sigmoid", .summary = "y = 1 / (1 + exp(-x))"},
+      [](double x) { return sigmoid(x); },
+      [](double x, double dy) { return dy * sigmoid(x) * (1 - sigmoid(x)); });
+  row(Activation{.name = "silu", .summary = "y = x sigmoid(x)"},
+      [](double x) { return x * sigmoid(x); },
+      [](double x, double dy) { return dy * sigmoid(x) * (1 + x * (1 - sigmoid(x))); });
+  row(Activation{.name = "exp", .summary = "the exponential"},
+      [](double x) { return std::exp(x); },
+      [](double x, double dy) { return dy * std::exp(x); });
+  row(Activation{.name = "log", .summary = "the natural logarithm", .needs_positive = true},
+      [](double x) { return std::log(x); },
+      [](double x, double dy) { return dy / x; });
+  row(Activation{.name = "sqrt", .summary = "the square root", .needs_positive = true},
+      [](double x) { return std::sqrt(x); },
+      [](double x, double dy) { return dy / (2 * std::sqrt(x)); });
   // clang-format on
 }
 

@@ -46,6 +46,12 @@ class Backend {
   virtual void take(const View& from, const View& to, const std::vector<Stencil>& stencils,
                     double outside) = 0;
   virtual void resample(const View& from, const View& to, const std::vector<Stencil>& stencils) = 0;
+  // Each element becomes `first` plus the dot product of its place with `steps`.
+  virtual void count_up(const View& to, Index first, const Dims& steps) = 0;
+  virtual void scan(const ScanCall& call) = 0;
+  virtual void lookup(const LookupCall& call) = 0;
+  // A row adds up its tokens in their order, so the result is the same every time.
+  virtual void lookup_backward(const LookupCall& call) = 0;
   virtual void max_pool(const PoolCall& call) = 0;
   virtual void max_pool_backward(const PoolCall& call) = 0;
   virtual void conv(const ConvCall& call) = 0;

@@ -66,6 +66,42 @@ struct PoolCall {
   std::array<Window, 3> windows;
 };
 
+// Looks up rows of a block of a table. Backward, the table and y are the gradients. All views are
+// dense. An id that the block lacks meets zeros, so no id can lead outside it.
+struct LookupCall {
+  View table;          // [rows, width]
+  View indices;        // [rows], float64: the id of each row, ascending
+  View ids;            // [tokens]
+  View y;              // [tokens, width]
+  double frozen = -1;  // the id of a row that gets no gradient
+
+  // -1 for none.
+  DISTOP_SHARED Index row_of(Index token) const {
+    const double id = ids.load(token);
+    const double* held = indices.as<double>();
+    Range open{0, indices.shape[0]};
+    while (open.length() > 1) {
+      const Index middle = open.start + open.length() / 2;
+      open = id < held[middle] ? Range{open.start, middle} : Range{middle, open.stop};
+    }
+    return held[open.start] == id ? open.start : -1;
+  }
+  DISTOP_SHARED Index row_with_gradient(Index token) const {
+    return ids.load(token) == frozen ? -1 : row_of(token);
+  }
+};
+
+// Running sums, formed in float64. The views have the shape of the lines, and show the first
+// element of each.
+struct ScanCall {
+  View from;
+  View to;
+  View start;  // what each line's sums begin with
+  Index length = 0;
+  Index from_step = 0;  // along a line; they may be negative
+  Index to_step = 0;
+};
+
 enum class Pass { forward, backward_data, backward_weights };
 
 // A pass writes y, x or w, and reads the other two. Windows count within the views, every window

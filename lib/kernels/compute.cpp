@@ -108,6 +108,56 @@ void map(Backend& backend, Formula formula, const View& result, const std::vecto
   backend.map(call);
 }
 
+void count_up(Backend& backend, const View& to, Index first, const Dims& steps) {
+  if (to.size() > 0) backend.count_up(to, first, steps);
+}
+
+void scan(Backend& backend, const View& from, const View& start, const View& to, int dim,
+          Towards towards) {
+  if (to.size() == 0) return;
+  const Index length = to.shape[dim];
+  const Index first = towards == Towards::end ? 0 : length - 1;
+  const Index sign = towards == Towards::end ? 1 : -1;
+  std::array views{from.without_dim(dim, first), to.without_dim(dim, first),
+                   start.without_dim(dim, 0)};
+  for (int d = 0; d < views[2].shape.size(); ++d) {
+    if (views[2].shape[d] == 1) views[2].strides[d] = 0;
+  }
+  views[2].shape = views[1].shape;
+  coalesce(views.data(), 3);
+  backend.scan({.from = views[0],
+                .to = views[1],
+                .start = views[2],
+                .length = length,
+                .from_step = sign * from.strides[dim],
+                .to_step = sign * to.strides[dim]});
+}
+
+void lookup(Backend& backend, Pass pass, const LookupCall& call) {
+  const bool is_forward = pass == Pass::forward;
+  if (call.table.size() == 0 || call.y.size() == 0)
+    return fill(backend, is_forward ? call.y : call.table, 0);
+  const auto dense = [&](const View& view) {
+    return StandIn(backend, view, view.dtype, !view.is_dense());
+  };
+  const StandIn table = dense(call.table);
+  const StandIn ids = dense(call.ids);
+  const StandIn y = dense(call.y);
+  const Index tokens = call.ids.size();
+  LookupCall flat = call;
+  flat.table = is_forward ? table.loaded() : table.view();
+  flat.ids = View::dense(ids.loaded().data, call.ids.dtype, {tokens});
+  flat.y = View::dense((is_forward ? y.view() : y.loaded()).data, call.y.dtype,
+                       {tokens, call.table.shape[1]});
+  if (is_forward) {
+    backend.lookup(flat);
+    y.write_back();
+  } else {
+    backend.lookup_backward(flat);
+    table.write_back();
+  }
+}
+
 Stencil transposed(const Stencil& stencil, Index inputs) {
   if (stencil.is_identity()) return stencil;
   Stencil result{std::vector<Index>(inputs + 1), stencil.source, stencil.weight};

@@ -47,6 +47,21 @@ void map(Backend& backend, Formula formula, const View& result, const std::vecto
 // at least two of the three.
 void contract(Backend& backend, const View& a, const View& b, const View& result);
 
+// The same for any number of factors, each dimension of which may be its own. The result repeats
+// along a dimension that they all lack.
+void contract(Backend& backend, std::vector<View> factors, const View& result);
+
+void count_up(Backend& backend, const View& to, Index first, const Dims& steps);
+
+enum class Towards { end, start };
+
+// Running sums along `dim`. They begin with `start`, which has length 1 there and may broadcast.
+void scan(Backend& backend, const View& from, const View& start, const View& to, int dim,
+          Towards towards);
+
+// Here y has the shape of the ids, and then the width.
+void lookup(Backend& backend, Pass pass, const LookupCall& call);
+
 // The adjoint of a stencil that reads `inputs` elements.
 Stencil transposed(const Stencil& stencil, Index inputs);
 void take(Backend& backend, const View& from, const View& to, const std::vector<Stencil>& stencils,

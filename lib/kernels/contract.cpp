@@ -53,6 +53,36 @@ class Factor {
   StandIn stand_in_;
 };
 
+// The shape of the product of two factors, or of one that is named twice, once it is summed over
+// the dimensions that neither the result nor another factor has.
+Dims shape_of_product(const std::vector<View>& factors, std::size_t first, std::size_t second,
+                      const View& result) {
+  Dims shape = result.shape;
+  for (int d = 0; d < shape.size(); ++d) {
+    bool is_needed = result.shape[d] > 1;
+    for (std::size_t i = 0; i < factors.size(); ++i)
+      is_needed |= i != first && i != second && factors[i].shape[d] > 1;
+    shape[d] = is_needed ? std::max(factors[first].shape[d], factors[second].shape[d]) : 1;
+  }
+  return shape;
+}
+
+// The two factors whose product takes the fewest multiplications.
+std::pair<std::size_t, std::size_t> cheapest_pair(const std::vector<View>& factors) {
+  std::pair<std::size_t, std::size_t> best;
+  double least = HUGE_VAL;
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    for (std::size_t j = i + 1; j < factors.size(); ++j) {
+      double cost = 1;
+      for (int d = 0; d < factors[i].shape.size(); ++d)
+        cost *= static_cast<double>(std::max(factors[i].shape[d], factors[j].shape[d]));
+      if (cost < least) best = {i, j};
+      least = std::min(least, cost);
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
 void contract(Backend& backend, const View& a, const View& b, const View& result) {
@@ -83,6 +113,37 @@ void contract(Backend& backend, const View& a, const View& b, const View& result
   backend.gemm({result.dtype, extent_of(a, batch), extent_of(a, m), extent_of(b, n),
                 extent_of(a, k), left.matrix(), right.matrix(), product.matrix()});
   product.stand_in().write_back();
+}
+
+void contract(Backend& backend, std::vector<View> factors, const View& result) {
+  const auto is_empty = [](const View& view) { return view.size() == 0; };
+  if (is_empty(result) || std::ranges::any_of(factors, is_empty)) return fill(backend, result, 0);
+  if (factors.size() == 1) return map(backend, Formula::identity, result, factors);
+  const auto own_shape = [&](std::size_t i) { return shape_of_product(factors, i, i, result); };
+  if (factors.size() == 2 && own_shape(0) == factors[0].shape && own_shape(1) == factors[1].shape &&
+      shape_of_product(factors, 0, 1, result) == result.shape)
+    return contract(backend, factors[0], factors[1], result);
+
+  // Nothing is rounded to 16 bits on the way, and TF32 would be as coarse.
+  std::optional<WithoutTf32> full_precision;
+  if (is_16_bit(result.dtype)) full_precision.emplace(backend);
+  const DType dtype = accumulator_of(result.dtype);
+  std::vector<Scratch> memory;
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    if (own_shape(i) == factors[i].shape && dtype == factors[i].dtype) continue;
+    const View summed = memory.emplace_back(backend, dtype, own_shape(i)).view;
+    map(backend, Formula::identity, summed, {factors[i]});
+    factors[i] = summed;
+  }
+  while (factors.size() > 1) {
+    const auto [i, j] = cheapest_pair(factors);
+    const View product =
+        memory.emplace_back(backend, dtype, shape_of_product(factors, i, j, result)).view;
+    contract(backend, factors[i], factors[j], product);
+    factors[i] = product;
+    factors.erase(factors.begin() + static_cast<Index>(j));
+  }
+  map(backend, Formula::identity, result, factors);
 }
 
 }  // namespace distop

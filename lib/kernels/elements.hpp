@@ -23,6 +23,16 @@ struct CopyElement {
   }
 };
 
+struct CountElement {
+  View to;
+  Index first;
+  Dims steps;
+
+  DISTOP_SHARED void operator()(const Dims& index) const {
+    to.store(dot(index, to.strides), static_cast<double>(first + dot(index, steps)));
+  }
+};
+
 // A Stencil in the backend's memory; null for the identity.
 struct Taps {
   const Index* first = nullptr;

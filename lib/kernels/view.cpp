@@ -44,6 +44,18 @@ View View::without_dim(int at, Index index) const {
   return narrowed(at, {origin[at] + index, origin[at] + index + 1}).reordered(order);
 }
 
+View View::unflattened(int at, const Dims& extents) const {
+  View view = *this;
+  for (int i = 1; i < extents.size(); ++i) view = view.with_dim(at);
+  const Dims steps = row_major_strides(extents);
+  for (int i = 0; i < extents.size(); ++i) {
+    view.shape[at + i] = extents[i];
+    view.strides[at + i] = steps[i] * strides[at];
+    view.origin[at + i] = 0;
+  }
+  return view;
+}
+
 View View::reordered(const Dims& order) const {
   View view{data, dtype, {}, {}, {}};
   for (const Index d : order) {

@@ -31,6 +31,8 @@ struct View {
   View narrowed(int d, Range range) const;
   View with_dim(int at) const;
   View without_dim(int at, Index index) const;
+  // Dimension `at` as several, the first being the outermost.
+  View unflattened(int at, const Dims& extents) const;
   View reordered(const Dims& order) const;
 
   template <typename T>

@@ -10,6 +10,10 @@ namespace {
 std::string cut_text(const Layout& layout, int d) {
   const Cut& cut = layout.cuts[d];
   std::string text = fmt::format("dim {} by {}", d, axes_text(layout.mesh, cut.axes));
+  // A reshape can leave pieces that no split gives.
+  if (cut.has_pieces() &&
+      cut.spans != cut_anew(layout.shape[d], layout.mesh, cut.axes, cut.splits, {}).spans)
+    return text + " (in pieces)";
   if (std::ranges::all_of(cut.splits, &Split::is_plain)) return text;
   Words splits;
   for (const Split split : cut.splits) splits.push_back(to_text(split));

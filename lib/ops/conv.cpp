@@ -18,8 +18,8 @@ struct Geometry {
   PadModes modes;
 
   int group_loop() const { return first_space_loop + windows.size(); }
-  Access channels(int loop) const {
-    return groups > 1 ? Access{group_loop(), loop, {}} : Access{loop, -1, {}};
+  Access channels(Index loop) const {
+    return groups > 1 ? Access{.loops = {group_loop(), loop}, .dealt = 0} : Access{{loop}};
   }
 };
 
@@ -171,7 +171,7 @@ Op describe_conv(const OpRequest& request, bool transposed) {
   y.shape[1] = out_channels;
   Operand w =
       Operand::along(op.loops, transposed ? Dims{in_loop, out_loop} : Dims{out_loop, in_loop});
-  w.dims[0] = geometry.channels(w.dims[0].loop);
+  w.dims[0] = geometry.channels(w.dims[0].loops[0]);
   w.shape = joined({w.shape[0] * groups, w.shape[1]}, windows.kernel());
   w.dims.resize(shape.size());
   for (int i = 0; i < windows.size(); ++i) {

@@ -3,22 +3,75 @@
 namespace distop {
 namespace {
 
-OpInfo activation_op(const std::string& name, std::string summary, int row) {
+constexpr const char* one_matrix = R"("inputs": {"x": {"shape": [5, 6], "partition": [2, 2]}})";
+
+// y of x, and dx of x and dy.
+Op describe_unary(const OpRequest& request, const std::string& name, Formula value,
+                  Formula gradient) {
+  Op op;
+  op.loops = request.shape(0);
+  const int x = op.add(Operand::along_all(op.loops));
+  const int y = op.add(Operand::along_all(op.loops));
+  op.forward = {map_kernel(name, value, y, {x})};
+  op.backward = {map_kernel(name + " gradient", gradient, grad(x), {x, grad(y)})};
+  return op;
+}
+
+OpInfo activation_op(const Activation& activation, int row) {
   const auto describe = [=](const OpRequest& request) {
+    Op op = describe_unary(request, activation.name, {Formula::activation, row},
+                           {Formula::activation_grad, row});
+    if (activation.needs_positive) op.operands[only_x].domain.kind = Domain::positive;
+    return op;
+  };
+  return {.name = activation.name,
+          .summary = activation.summary,
+          .signature = always({"x"}),
+          .describe = describe,
+          .example = one_matrix,
+          .yields_to_plugins = !activation.is_of_release_1};
+}
+
+OpInfo gelu_op() {
+  const auto describe = [](const OpRequest& request) {
+    if (request.params["approximate"].word == "tanh")
+      return describe_unary(request, "gelu", Formula::gelu_tanh, Formula::gelu_tanh_grad);
+    return describe_unary(request, "gelu", Formula::gelu, Formula::gelu_grad);
+  };
+  const Words forms = {"none", "tanh"};
+  return {.name = "gelu",
+          .summary = "x times the normal distribution's share below it",
+          .params = {{"approximate", ParamKind::choice, "\"none\"", "none is the exact (erf) form",
+                      0, forms}},
+          .signature = always({"x"}),
+          .describe = describe,
+          .example = one_matrix};
+}
+
+OpInfo scale_op() {
+  const auto describe = [](const OpRequest& request) {
+    const double factor = request.params["factor"].real();
     Op op;
     op.loops = request.shape(0);
     const int x = op.add(Operand::along_all(op.loops));
     const int y = op.add(Operand::along_all(op.loops));
-    op.forward = {map_kernel(name, {Formula::activation, row}, y, {x})};
-    op.backward = {
-        map_kernel(name + " gradient", {Formula::activation_grad, row}, grad(x), {x, grad(y)})};
+    if (!std::isfinite(factor)) fail(Code::bad_value, "params.factor", "must be finite.");
+    op.forward = {map_kernel("scale", Formula::mul, y, {x}, {factor})};
+    op.backward = {map_kernel("scale dy", Formula::mul, grad(x), {grad(y)}, {factor})};
     return op;
   };
-  return {.name = name,
-          .summary = std::move(summary),
+  const auto draw = [](Drawing& drawing) {
+    drawing.params["factor"] =
+        fmt::format("{}", static_cast<double>(drawing.between(-40, 40)) / 10);
+  };
+  return {.name = "scale",
+          .summary = "y = factor * x",
+          .params = {{"factor", ParamKind::real, "", "what x is multiplied by", any_number}},
           .signature = always({"x"}),
           .describe = describe,
-          .example = R"("inputs": {"x": {"shape": [5, 6], "partition": [2, 2]}})"};
+          .example = fmt::format(R"("params": {{"factor": 0.125}}, {})", one_matrix),
+          .yields_to_plugins = true,
+          .draw = draw};
 }
 
 Op describe_cast(const OpRequest& request) {
@@ -47,6 +100,26 @@ OpInfo cast_op() {
           .yields_to_plugins = true};
 }
 
+// The loops, the inputs and the output of an op whose inputs broadcast. One that has no shape gets
+// that of input `main`.
+Op broadcasting(const OpRequest& request, int main) {
+  std::vector<Dims> shapes;
+  Op op;
+  op.loops = request.shape(main);
+  for (int i = 0; i < std::ssize(request.inputs); ++i) {
+    shapes.push_back(request.shape(request.inputs[i].shape ? i : main));
+    const auto both = broadcast_shape(op.loops, shapes[i]);
+    if (!both)
+      request.mismatch(i, "shapes {} and {} do not broadcast.", to_text(op.loops),
+                       to_text(shapes[i]));
+    op.loops = *both;
+  }
+  shapes.push_back(op.loops);
+  for (const Dims& shape : shapes)
+    op.add(Operand::along(op.loops, broadcast_loops(shape, op.loops, op.loops.size())));
+  return op;
+}
+
 // An op on two inputs that broadcast.
 struct Binary {
   static constexpr int a = 0;
@@ -60,19 +133,14 @@ struct Binary {
   Kernel db;
   Takes takes = Takes::floats;
   Masks masks = Masks::spoil;
+  Domain::Kind b_domain = Domain::real;
+  bool yields_to_plugins = false;
 };
 
 OpInfo binary_op(const Binary& row) {
   const auto describe = [row](const OpRequest& request) {
-    const Dims& a = request.shape(0);
-    const Dims& b = request.inputs[1].shape ? request.shape(1) : a;
-    const auto shape = broadcast_shape(a, b);
-    if (!shape) request.mismatch(1, "shapes {} and {} do not broadcast.", to_text(a), to_text(b));
-    Op op;
-    op.loops = *shape;
-    for (const Dims& operand : {a, b, op.loops}) {
-      op.add(Operand::along(op.loops, broadcast_loops(operand, op.loops, op.loops.size())));
-    }
+    Op op = broadcasting(request, Binary::a);
+    op.operands[Binary::b].domain.kind = row.b_domain;
     op.forward = {map_kernel(row.name, row.value, Binary::y, {Binary::a, Binary::b})};
     op.backward = {row.da, row.db};
     return op;
@@ -84,7 +152,34 @@ OpInfo binary_op(const Binary& row) {
       .describe = describe,
       .example = R"("inputs": {"a": {"shape": [5, 6], "partition": [2, 2]}, "b": {"shape": [6]}})",
       .takes = row.takes,
-      .masks = row.masks};
+      .masks = row.masks,
+      .yields_to_plugins = row.yields_to_plugins};
+}
+
+Op describe_where(const OpRequest& request) {
+  constexpr int condition = 0;
+  constexpr int a = 1;
+  constexpr int b = 2;
+  constexpr int y = 3;
+  Op op = broadcasting(request, request.inputs[a].shape ? a : condition);
+  op.operands[condition].domain.kind = Domain::mask;
+  op.forward = {map_kernel("choose", Formula::where, y, {condition, a, b})};
+  op.backward = {
+      map_kernel("dy where it holds", Formula::where, grad(a), {condition, grad(y)}, {0}),
+      map_kernel("dy elsewhere", Formula::unless, grad(b), {condition, grad(y)})};
+  return op;
+}
+
+OpInfo where_op() {
+  return {.name = "where",
+          .summary = "a where the condition holds, and b elsewhere, broadcast",
+          .signature = always({"condition", "a", "b"}),
+          .describe = describe_where,
+          .example = R"("inputs": {"condition": {"shape": [5, 1]},
+              "a": {"shape": [5, 6], "partition": [2, 2]}, "b": {"shape": [], "fill": 0}})",
+          .takes = Takes::anything,
+          .masks = Masks::stay,
+          .yields_to_plugins = true};
 }
 
 }  // namespace
@@ -105,10 +200,27 @@ Family elementwise_ops() {
                  .summary = "y = a * b, broadcast",
                  .value = Formula::mul,
                  .da = map_kernel("dy times the other", Formula::mul, grad(a), {dy, b}),
-                 .db = map_kernel("dy times the other", Formula::mul, grad(b), {dy, a})})};
+                 .db = map_kernel("dy times the other", Formula::mul, grad(b), {dy, a})}),
+      binary_op({.name = "sub",
+                 .summary = "y = a - b, broadcast",
+                 .value = Formula::sub,
+                 .da = map_kernel("pass dy on", Formula::identity, grad(a), {dy}),
+                 .db = map_kernel("negate dy", Formula::mul, grad(b), {dy}, {-1}),
+                 .takes = Takes::numbers,
+                 .yields_to_plugins = true}),
+      binary_op({.name = "div",
+                 .summary = "y = a / b, broadcast",
+                 .value = Formula::div,
+                 .da = map_kernel("dy over b", Formula::div, grad(a), {dy, b}),
+                 .db = map_kernel("divisor's gradient", Formula::divisor_grad, grad(b), {a, b, dy}),
+                 .b_domain = Domain::positive,
+                 .yields_to_plugins = true}),
+      where_op(),
+      scale_op(),
+      gelu_op()};
   int row = 0;
-  for_each_activation([&](const char* name, const char* summary, auto, auto) {
-    family.push_back(activation_op(name, summary, row));
+  for_each_activation([&](const Activation& activation, auto, auto) {
+    family.push_back(activation_op(activation, row));
     ++row;
   });
   family.push_back(cast_op());

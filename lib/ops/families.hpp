@@ -19,11 +19,20 @@ Family elementwise_ops();
 Family rearranging_ops();
 Family normalization_ops();
 Family loss_ops();
+Family reshape_ops();
+Family einsum_ops();
+Family scan_ops();
+Family embedding_ops();
+Family rope_ops();
+Family cross_entropy_ops();
 Family collective_ops();
 
 // Where an op has one input and one output, these are their places among its operands.
 constexpr int only_x = 0;
 constexpr int only_y = 1;
+
+// As the least value of a parameter.
+constexpr double any_number = -std::numeric_limits<double>::infinity();
 
 inline ParamInfo padding_mode_param() {
   return {

@@ -142,7 +142,7 @@ Layout grown_blocks(const StepContext& context, Layout blocks) {
   for (int d = 0; d < blocks.shape.size(); ++d) {
     const Access& access = x.dims[d];
     if (!slides(x, d, context.work->shape)) continue;
-    const Cut& outputs = context.work->cuts[access.loop];
+    const Cut& outputs = context.work->cuts[access.loops[0]];
     std::vector<Span>& spans = blocks.cuts[d].spans;
     Index listed = 0;
     for (std::size_t part = 0; part < spans.size(); ++part)
@@ -155,7 +155,7 @@ Layout grown_blocks(const StepContext& context, Layout blocks) {
         span = Span(access.reach(span.range()));
       } else {
         span = grown_span(span, outputs.spans[part], access,
-                          context.work->shape[access.loop] == x.shape[d]);
+                          context.work->shape[access.loops[0]] == x.shape[d]);
       }
     }
   }

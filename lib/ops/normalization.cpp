@@ -1,3 +1,6 @@
+#include <numeric>
+
+#include "ops/channel_groups.hpp"
 #include "ops/families.hpp"
 
 // Ops that scale x by statistics of its rows. A cut row stays cut: only the statistics travel.
@@ -87,6 +90,73 @@ Op describe_layer_norm(const OpRequest& request) {
   return op;
 }
 
+Op describe_rms_norm(const OpRequest& request) {
+  Op op;
+  op.loops = request.shape(0, 1);
+  const int begin = axis_of(request.params, "begin_norm_axis", op.loops.size());
+  const bool affine = request.params["affine"].flag();
+  const double eps = request.params["eps"].real();
+  const double share = 1 / static_cast<double>(volume(op.loops.from(begin)));
+  const int x = op.add(Operand::along_all(op.loops));
+  if (affine) op.add(Operand::along(op.loops, counting(op.loops.size()).from(begin)));
+  const int y = op.add(Operand::along_all(op.loops));
+  const int w = affine ? Norm::w : op.add_constant(1);
+  const Operand row = Operand::along(op.loops, counting(begin));
+  const int square = op.add_statistic("mean square", row);
+  const int scale = op.add_statistic("scale", row);
+  const int slope = op.add_statistic("mean of dy y", row);
+  op.forward.insert(op.forward.end(),
+                    {map_kernel("mean square", Formula::mul3, square, {x, x}, {share}),
+                     map_kernel("invert its root", Formula::inverse_root, scale, {square}, {eps}),
+                     map_kernel("normalize", Formula::mul3, y, {x, scale, w})});
+  op.backward = {
+      map_kernel("mean of dy y", Formula::mul5, slope, {x, scale, grad(y), w}, {share}),
+      map_kernel("data gradient", Formula::rms_grad, grad(x), {x, scale, grad(y), w, slope})};
+  if (affine)
+    op.backward.push_back(
+        map_kernel("weight gradient", Formula::mul3, grad(w), {x, scale, grad(y)}));
+  return op;
+}
+
+// Each sample's channels are normalised in groups of `size`.
+Op describe_in_groups(const OpRequest& request, Index size) {
+  Op op;
+  op.loops = request.shape(0);
+  Norm norm{.affine = request.params["affine"].flag(), .eps = request.params["eps"].real()};
+  op.add(Operand::along_all(op.loops));
+  if (norm.affine) op.operands.resize(3, Operand::along(op.loops, {1}));
+  norm.y = op.add(op.operands[Norm::x]);
+  norm.add_with_statistics(op, Operand::along(op.loops, {0, 1}),
+                           static_cast<double>(size * volume(op.loops.from(2))));
+  if (size > 1) share_statistics_in_groups(op, norm.mean, size);
+  return op;
+}
+
+Op describe_group_norm(const OpRequest& request) {
+  const Index channels = request.shape(0, 2)[1];
+  const Index groups = request.params["groups"].integer();
+  if (channels % groups != 0)
+    request.mismatch(0, "{} cannot be dealt into {}.", counted(channels, "channel"),
+                     counted(groups, "group"));
+  return describe_in_groups(request, channels / groups);
+}
+
+Op describe_instance_norm(const OpRequest& request) {
+  const Dims& shape = request.shape(0, 3);
+  if (volume(shape.from(2)) == 1) {
+    request.mismatch(0, "each channel of a sample needs more than one value, and the shape is {}.",
+                     to_text(shape));
+  }
+  return describe_in_groups(request, 1);
+}
+
+void draw_groups(Drawing& drawing) {
+  Dims& shape = drawing.shapes[0];
+  if (shape.size() < 2) return;
+  if (drawing.chance(60)) shape[1] = drawing.between(1, 4) * drawing.between(1, 4);
+  drawing.params["groups"] = std::to_string(std::gcd(shape[1], drawing.between(1, 12)));
+}
+
 bool tracks_statistics(const Params& params) {
   return params["training"].flag() && params.has("momentum");
 }
@@ -137,6 +207,10 @@ Signature norm_signature(const Params& params, Index /*given*/) {
   return {params["affine"].flag() ? Words{"x", "w", "b"} : Words{"x"}};
 }
 
+Signature rms_norm_signature(const Params& params, Index /*given*/) {
+  return {params["affine"].flag() ? Words{"x", "w"} : Words{"x"}};
+}
+
 Signature batch_norm_signature(const Params& params, Index given) {
   Signature signature = norm_signature(params, given);
   if (!params["training"].flag()) signature.inputs.insert(signature.inputs.end(), {"mean", "var"});
@@ -149,6 +223,8 @@ Signature batch_norm_signature(const Params& params, Index given) {
 Family normalization_ops() {
   const ParamInfo eps{"eps", ParamKind::real, "1e-5", "added to the variance"};
   const ParamInfo affine{"affine", ParamKind::flag, "true", "whether w scales y and b shifts it"};
+  const ParamInfo begin_norm_axis{"begin_norm_axis", ParamKind::axis, "-1",
+                                  "the first of those dimensions"};
   constexpr const char* example =
       R"("inputs": {"x": {"shape": [5, 3, 7], "partition": [2, 1, 2]}})";
   return {{.name = "softmax",
@@ -160,9 +236,7 @@ Family normalization_ops() {
            .masks = Masks::vanish},
           {.name = "layer_norm",
            .summary = "x normalised over its last dimensions",
-           .params = {{"begin_norm_axis", ParamKind::axis, "-1", "the first of those dimensions"},
-                      eps,
-                      affine},
+           .params = {begin_norm_axis, eps, affine},
            .signature = norm_signature,
            .describe = describe_layer_norm,
            .example = example},
@@ -174,7 +248,34 @@ Family normalization_ops() {
                       {"momentum", ParamKind::real, "", "also gives running_mean and running_var"}},
            .signature = batch_norm_signature,
            .describe = describe_batch_norm,
-           .example = example}};
+           .example = example},
+          {.name = "rms_norm",
+           .summary = "x over the root of its mean square, over its last dimensions",
+           .params = {begin_norm_axis,
+                      {"eps", ParamKind::real, "1e-6", "added to the mean square"},
+                      {"affine", ParamKind::flag, "true", "whether w scales y"}},
+           .signature = rms_norm_signature,
+           .describe = describe_rms_norm,
+           .example = example,
+           .yields_to_plugins = true},
+          {.name = "group_norm",
+           .summary = "each sample normalised per group of channels",
+           .params = {{"groups", ParamKind::integer, "", "how many; one may lie across ranks", 1},
+                      eps,
+                      affine},
+           .signature = norm_signature,
+           .describe = describe_group_norm,
+           .example = R"("params": {"groups": 2},
+              "inputs": {"x": {"shape": [2, 6, 5], "partition": [1, 3, 1]}})",
+           .yields_to_plugins = true,
+           .draw = draw_groups},
+          {.name = "instance_norm",
+           .summary = "each sample normalised per channel",
+           .params = {eps, {"affine", ParamKind::flag, "false", affine.help}},
+           .signature = norm_signature,
+           .describe = describe_instance_norm,
+           .example = example,
+           .yields_to_plugins = true}};
 }
 
 }  // namespace distop

@@ -167,7 +167,7 @@ Op describe_plugin_op(const distop_op& plugin_op, const Loops& loops, const OpRe
     const int index = op.add(Operand::along(op.loops, loops.indices_of(letters)));
     Operand& operand = op.operands[index];
     for (std::size_t d = 0; d < letters.size(); ++d) {
-      if (loops.whole.find(letters[d]) != std::string::npos) operand.dims[d].loop = -1;
+      if (loops.whole.find(letters[d]) != std::string::npos) operand.dims[d].loops = {};
     }
     if (index < loops.inputs) {
       forward.reads.emplace_back(index);
@@ -218,7 +218,8 @@ OpInfo adopt(const distop_op& op) {
       .describe =
           [op, loops](const OpRequest& request) { return describe_plugin_op(op, loops, request); },
       .example = fmt::format(R"("inputs": {{{}}})", join(inputs)),
-      .draw_shapes = std::bind_front(shapes_of_inputs, loops)};
+      .draw =
+          [loops](Drawing& drawing) { drawing.shapes = shapes_of_inputs(loops, drawing.extent); }};
 }
 
 }  // namespace

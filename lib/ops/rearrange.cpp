@@ -112,7 +112,6 @@ Signature concat_signature(const Params& /*params*/, Index given) {
 }  // namespace
 
 Family rearranging_ops() {
-  constexpr double any = -std::numeric_limits<double>::infinity();
   return {
       {.name = "permute",
        .aliases = {"transpose"},
@@ -138,8 +137,9 @@ Family rearranging_ops() {
       {.name = "slice",
        .summary = "a range of x along an axis, as in Python",
        .params = {{"axis", ParamKind::axis, "0", "the dimension to take from"},
-                  {"start", ParamKind::integer, "0", "the first index", any},
-                  {"stop", ParamKind::integer, "", "one past the last; by default the end", any}},
+                  {"start", ParamKind::integer, "0", "the first index", any_number},
+                  {"stop", ParamKind::integer, "", "one past the last; by default the end",
+                   any_number}},
        .signature = always({"x"}),
        .describe = describe_slice,
        .example = R"("params": {"start": 2, "stop": -1},

@@ -67,7 +67,9 @@ void read_through(Operand& operand, const Dims& shape, const Windows& windows, i
   for (int i = 0; i < windows.size(); ++i) {
     const auto reach = [window = windows.along[i]](Range range) { return window.inputs_of(range); };
     const int d = shape.size() - windows.size() + i;
-    operand.dims[d] = {first_loop + i, -1, reach, modes.empty() ? PadMode::zeros : modes[d]};
+    operand.dims[d] = {.loops = {first_loop + i},
+                       .reach = reach,
+                       .padding = modes.empty() ? PadMode::zeros : modes[d]};
   }
 }
 

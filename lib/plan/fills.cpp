@@ -49,7 +49,7 @@ FillKind for_integers(const Tensor& tensor, FillKind kind, const std::string& pa
   const Index limit = tensor.domain.limit;
   const bool stays_in_range = (kind == FillKind::index && volume(layout.shape) <= limit) ||
                               (kind == FillKind::rank && layout.mesh.highest_rank() + 1 < limit);
-  if (is_index && !stays_in_range) {
+  if (is_index && !stays_in_range && !tensor.domain.is_open) {
     fail(Code::bad_value, path, "\"{}\" leaves the range of {}, which holds indices from 0 to {}.",
          name_of(kind), tensor.name, limit - 1);
   }

@@ -101,8 +101,9 @@ void settle_shape(Tensor& tensor, const Dims& shape, const Plan& plan, const std
 // An index that several operands read must suit them all. Of other domains, the last one holds.
 void narrow(Domain& domain, Domain other) {
   if (domain.kind == Domain::index && other.kind == Domain::index) {
-    other.limit = std::min(other.limit, domain.limit);
-    if (other.ignored != domain.ignored) other.ignored.reset();
+    if (other.is_open && !domain.is_open) return;
+    if (other.is_open == domain.is_open) other.limit = std::min(other.limit, domain.limit);
+    if (other.ignored != domain.ignored && !domain.is_open) other.ignored.reset();
   }
   if (other.kind != Domain::real) domain = other;
 }
@@ -122,12 +123,48 @@ Op describe(Plan& plan, Step& step) {
     for (Use& use : *uses) {
       Tensor& tensor = plan.tensors[use.tensor];
       settle_shape(tensor, operand->shape, plan, info.name);
-      if (tensor.role == Tensor::Role::input) narrow(tensor.domain, operand->domain);
+      if (uses == &step.inputs) narrow(tensor.domain, operand->domain);
       use.differentiable = operand->differentiable && operand->domain.is_numeric();
       ++operand;
     }
   }
   return op;
+}
+
+void require_indices_fit(const Step& step, const Tensor& indices, const Domain& made) {
+  const Domain& needed = indices.domain;
+  if (needed.kind != Domain::index || needed.is_open) return;
+  const std::string path = step.request->path + "out";
+  if (made.kind != Domain::index) {
+    fail(
+        Code::unsupported, path,
+        "{} serves as indices below {}, and nothing keeps the results of {} in that range. Make it "
+        "an input.",
+        indices.name, needed.limit, step.request->op->name);
+  }
+  if (made.limit <= needed.limit) return;
+  fail(Code::shape_mismatch, path, "{} may reach {}, but it serves as indices below {}.",
+       indices.name, made.limit - 1, needed.limit);
+}
+
+// Indices and masks may be reshaped or sliced on their way to the op that needs them. The inputs
+// that they come from must then be indices or masks too.
+void carry_domains_back(Plan& plan, const std::vector<Placement>& placements) {
+  for (Index s = std::ssize(plan.steps) - 1; s >= 0; --s) {
+    const Step& step = plan.steps[s];
+    const std::vector<Operand>& operands = placements[s].op->operands;
+    const Tensor& y = plan.tensors[step.outputs[0].tensor];
+    const Operand& made = operands[step.inputs.size()];
+    if (y.domain.is_numeric() || made.dtype) continue;
+    if (step.request->op->takes != Takes::anything) {
+      require_indices_fit(step, y, made.domain);
+      continue;
+    }
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+      if (operands[i].domain.is_numeric())
+        narrow(plan.tensors[step.inputs[i].tensor].domain, y.domain);
+    }
+  }
 }
 
 void resolve_stated_layout(Tensor& tensor) {
@@ -167,9 +204,10 @@ LayoutPtr place(Plan& plan, const Step& step, const Op& op) {
   for (const auto* uses : {&step.inputs, &step.outputs}) {
     for (const Use& use : *uses) {
       Layout layout = natural_layout(*work, op.operands[index]);
+      const int written = op.operands[index].statistic.value_or(index);
       for (const Kernel& kernel : op.forward) {
-        if (std::ranges::count(kernel.writes, index, &Slot::operand) > 0) {
-          layout = as_written(layout, *work, op, kernel, index);
+        if (std::ranges::count(kernel.writes, written, &Slot::operand) > 0) {
+          layout = as_written(layout, *work, op, kernel, written);
         }
       }
       Tensor& tensor = plan.tensors[use.tensor];
@@ -267,7 +305,12 @@ std::vector<Placement> place_steps(Plan& plan) {
     placements[s].op =
         std::make_shared<Op>(within_step(*step.request, [&] { return describe(plan, step); }));
   }
+  carry_domains_back(plan, placements);
   for (Tensor& tensor : plan.tensors) resolve_stated_layout(tensor);
+  // Only an input is drawn from its domain. An output's fill is that of its gradient.
+  for (Tensor& tensor : plan.tensors) {
+    if (tensor.role != Tensor::Role::input) tensor.domain = {};
+  }
   spread_layouts(plan, placements);
   for (Tensor& unused : plan.tensors) {
     if (!unused.layout) unused.layout = share(replicated(Mesh(), unused.shape.value_or(Dims{})));

@@ -28,7 +28,7 @@ Halo halo_at(const Layout& layout, const Reach& reach, Index position) {
 bool slides_along_pieces(const Layout& input, const Layout& work, const Operand& operand) {
   for (int d = 0; d < input.shape.size(); ++d) {
     if (!slides(operand, d, work.shape)) continue;
-    if (input.cuts[d].has_pieces() || work.cuts[operand.dims[d].loop].has_pieces()) return true;
+    if (input.cuts[d].has_pieces() || work.cuts[operand.dims[d].loops[0]].has_pieces()) return true;
   }
   return false;
 }

@@ -1,105 +1,119 @@
 #include "plan/infer.hpp"
 
+#include "layout/regroup.hpp"
+
 namespace distop {
 namespace {
 
-bool has_loop(const Operand& operand, int loop) {
-  return std::ranges::any_of(operand.dims, [&](const Access& access) {
-    return access.loop == loop || access.inner == loop;
-  });
+// Neighbouring dimensions of an operand that run through the same loops: usually one of each.
+struct Bundle {
+  int first;
+  Dims extents;
+  const Access* access;
+};
+
+std::vector<Bundle> bundles_of(const Operand& operand) {
+  std::vector<Bundle> bundles;
+  for (int d = 0; d < operand.shape.size(); ++d) {
+    const Access& access = operand.dims[d];
+    if (access.loops.empty()) continue;
+    if (d == 0 || access.loops != operand.dims[d - 1].loops) bundles.push_back({d, {}, &access});
+    bundles.back().extents.push_back(operand.shape[d]);
+  }
+  return bundles;
 }
 
-// A dimension's own cut, as a cut of its loop, where that is possible.
-std::optional<Cut> carried_over(Cut cut, const Access& access, Index extent, const Dims& loops) {
-  const Index unit = access.inner < 0 ? 1 : loops[access.inner];
-  if (unit == 0 || extent != loops[access.loop] * unit) return std::nullopt;
-  if (unit == 1) return cut;
-  for (Span& span : cut.spans) {
-    std::vector<Pattern> groups;
-    for (const auto& [start, length, repeats, period] : span.patterns()) {
-      if (start % unit != 0 || length % unit != 0 || period % unit != 0) return std::nullopt;
-      groups.push_back({start / unit, length / unit, repeats, period / unit});
-    }
-    span = Span(groups, span.first() / unit);
+Dims extents_of(const Layout& work, const Dims& loops) {
+  Dims extents;
+  for (const Index loop : loops) extents.push_back(work.shape[loop]);
+  return extents;
+}
+
+// Where a cut does not carry over, its axes cut one dimension anew: the outermost that has an
+// element for each part, or else the longest.
+std::vector<Cut> cuts_anew(const Layout& like, const Cut& cut, const Dims& extents,
+                           std::optional<int> only) {
+  const Index least = std::min(like.mesh.extent(cut.axes), std::ranges::max(extents));
+  const auto is_long = [&](Index extent) { return extent >= least; };
+  const Index chosen = only ? *only : std::ranges::find_if(extents, is_long) - extents.begin();
+  std::vector<Cut> cuts;
+  for (const Index extent : extents) cuts.push_back(uncut(extent));
+  cuts[chosen] = cut_anew(extents[chosen], like.mesh, cut.axes, cut.splits, like.split);
+  return cuts;
+}
+
+// Its spans are still those of all its axes.
+Cut with_only(const Dims& axes, Cut cut) {
+  Cut kept{{}, std::move(cut.spans)};
+  for (int i = 0; i < cut.axes.size(); ++i) {
+    if (!axes.contains(cut.axes[i])) continue;
+    kept.axes.push_back(cut.axes[i]);
+    if (!cut.splits.empty()) kept.splits.push_back(cut.splits[i]);
   }
-  return cut;
+  return kept;
 }
 
 void claim_loops(Layout& work, const Claim& claim, Index least_parts) {
-  for (int d = 0; d < claim.layout->shape.size(); ++d) {
-    const Access& access = claim.operand->dims[d];
-    if (access.loop < 0 || !work.cuts[access.loop].axes.empty()) continue;
-    const Cut& stated = claim.layout->cuts[d];
-    const Dims unused = work.replica_axes();
-    Dims axes;
-    std::vector<Split> splits;
-    for (int i = 0; i < stated.axes.size(); ++i) {
-      if (!unused.contains(stated.axes[i])) continue;
-      axes.push_back(stated.axes[i]);
-      if (!stated.splits.empty()) splits.push_back(stated.splits[i]);
+  for (const auto& [first, lengths, access] : bundles_of(*claim.operand)) {
+    const Dims& loops = access->loops;
+    const Dims open = access->dealt ? Dims{loops[*access->dealt]} : loops;
+    if (std::ranges::any_of(open, [&](Index loop) { return !work.cuts[loop].axes.empty(); }))
+      continue;
+    const Cut cut =
+        with_only(work.replica_axes(),
+                  flattened(std::span(claim.layout->cuts).subspan(first, lengths.size()), lengths));
+    const Index parts = work.mesh.extent(cut.axes);
+    if (cut.axes.empty() || parts < least_parts) continue;
+    const Dims extents = extents_of(work, loops);
+    std::optional<std::vector<Cut>> cuts;
+    if (parts == std::ssize(cut.spans) && volume(extents) == volume(lengths))
+      cuts = unflattened(work.mesh, cut, extents, access->dealt);
+    if (!cuts) cuts = cuts_anew(*claim.layout, cut, extents, access->dealt);
+    for (int i = 0; i < loops.size(); ++i) {
+      if (open.contains(loops[i])) work.cuts[loops[i]] = std::move((*cuts)[i]);
     }
-    if (axes.empty() || work.mesh.extent(axes) < least_parts) continue;
-    std::optional<Cut> cut;
-    if (work.mesh.extent(axes) == work.mesh.extent(stated.axes)) {
-      cut = carried_over({axes, stated.spans, splits}, access, claim.layout->shape[d], work.shape);
-    }
-    work.cuts[access.loop] =
-        cut ? *cut
-            : cut_anew(work.shape[access.loop], work.mesh, axes, splits, claim.layout->split);
   }
 }
 
-// The same part of each of some groups.
-Span grouped_span(const Span& groups, const Span& part, Index group_length) {
-  std::vector<Pattern> patterns;
-  if (part.held() == group_length) {
-    for (const auto& [start, length, repeats, period] : groups.patterns())
-      patterns.push_back(
-          {start * group_length, length * group_length, repeats, period * group_length});
-    return Span(patterns, groups.first() * group_length);
+// How the work cuts an operand, before any reach.
+Layout layout_by_loops(const Layout& work, const Operand& operand) {
+  Layout layout = replicated(work.mesh, operand.shape);
+  layout.split = work.split;
+  for (const auto& [first, lengths, access] : bundles_of(operand)) {
+    std::vector<Cut> of_loops;
+    for (const Index loop : access->loops) of_loops.push_back(work.cuts[loop]);
+    const Cut flat = flattened(of_loops, extents_of(work, access->loops));
+    std::optional<std::vector<Cut>> cuts = unflattened(work.mesh, flat, lengths);
+    if (!cuts) cuts = cuts_anew(work, flat, lengths, {});
+    std::ranges::move(*cuts, layout.cuts.begin() + first);
   }
-  if (part.is_range()) {
-    require_few_ranges(groups.count_ranges());
-    groups.for_each_range([&](Range range) {
-      patterns.push_back(
-          {range.start * group_length + part.first(), part.held(), range.length(), group_length});
-    });
-    return Span(patterns, groups.first() * group_length + part.first());
-  }
-  require_few_ranges(groups.held() * std::ssize(part.patterns()));
-  groups.for_each_range([&](Range range) {
-    for (Index group = range.start; group < range.stop; ++group) {
-      for (Pattern pattern : part.patterns()) {
-        pattern.start += group * group_length;
-        patterns.push_back(pattern);
-      }
-    }
-  });
-  return Span(patterns, groups.first() * group_length);
+  return layout;
 }
 
-// How the work cuts an operand's dimension, before any reach.
-Cut cut_of(const Layout& work, const Access& access) {
-  const Cut& outer = work.cuts[access.loop];
-  if (access.inner < 0) return outer;
-  const Cut& inner = work.cuts[access.inner];
-  Cut cut{joined(outer.axes, inner.axes), {}};
-  for (const Span& groups : outer.spans) {
-    for (const Span& part : inner.spans)
-      cut.spans.push_back(grouped_span(groups, part, work.shape[access.inner]));
+// The splits of the loops that a dimension runs through, if any has its own.
+std::vector<Split> splits_of(const Layout& work, const Dims& loops) {
+  std::vector<Split> splits;
+  bool has_own = false;
+  for (const Index loop : loops) {
+    const Cut& cut = work.cuts[loop];
+    has_own |= !cut.splits.empty();
+    for (int i = 0; i < cut.axes.size(); ++i)
+      splits.push_back(cut.splits.empty() ? work.split : cut.splits[i]);
   }
-  if (outer.splits.empty() && inner.splits.empty()) return cut;
-  for (const Cut* each : {&outer, &inner}) {
-    for (int i = 0; i < each->axes.size(); ++i)
-      cut.splits.push_back(each->splits.empty() ? work.split : each->splits[i]);
-  }
-  return cut;
+  return has_own ? splits : std::vector<Split>();
+}
+
+// Only a stated `work` can cut another of a dimension's loops than the one that is dealt out.
+bool cuts_within_groups(const Layout& work, const Access& access) {
+  return access.dealt && std::ranges::any_of(access.loops, [&](Index loop) {
+           return loop != access.loops[*access.dealt] && work.cuts[loop].spans.size() > 1;
+         });
 }
 
 bool needs_one_range(const Op& op, int loop) {
   const auto slides_along_it = [&](const Operand& operand) {
     for (int d = 0; d < operand.shape.size(); ++d) {
-      if (operand.dims[d].loop == loop && slides(operand, d, op.loops)) return true;
+      if (operand.dims[d].loops.contains(loop) && slides(operand, d, op.loops)) return true;
     }
     return false;
   };
@@ -115,6 +129,10 @@ Layout infer_work(const Op& op, const std::vector<Claim>& claims) {
                            })->layout;
   Layout work = replicated(largest.mesh, op.loops);
   work.split = largest.split;
+  if (op.keeps_summands) {
+    work.partial = largest.partial;
+    work.reduce = largest.reduce;
+  }
   // Axes of length 1 come second, so that they win no conflict.
   for (const Index least_parts : {2, 1}) {
     for (const Claim& claim : claims) {
@@ -143,7 +161,7 @@ Layout stated_work(const Op& op, const LayoutRequest& request) {
 bool slides(const Operand& operand, int d, const Dims& loops) {
   const Access& access = operand.dims[d];
   if (!access.reach) return false;
-  const Index n = loops[access.loop];
+  const Index n = loops[access.loops[0]];
   const auto stays = [&](Range range) { return access.reach(range) == range; };
   return operand.shape[d] != n || (n > 0 && !(stays({0, 1}) && stays({n - 1, n})));
 }
@@ -160,12 +178,9 @@ LayoutPtr work_of_kernels(const Op& op, const LayoutPtr& work) {
 }
 
 Layout reached_layout(const Layout& work, const Operand& operand) {
-  Layout layout = replicated(work.mesh, operand.shape);
-  layout.split = work.split;
+  Layout layout = layout_by_loops(work, operand);
   for (int d = 0; d < operand.shape.size(); ++d) {
     const Access& access = operand.dims[d];
-    if (access.loop < 0) continue;
-    layout.cuts[d] = cut_of(work, access);
     if (!access.reach || (layout.cuts[d].has_pieces() && !slides(operand, d, work.shape))) continue;
     for (Span& span : layout.cuts[d].spans)
       span = span.empty() ? Span() : Span(access.reach(span.range()));
@@ -184,19 +199,16 @@ Layout touched_layout(const Layout& work, const Operand& operand) {
 }
 
 Layout natural_layout(const Layout& work, const Operand& operand) {
-  Layout layout = replicated(work.mesh, operand.shape);
-  layout.split = work.split;
+  Layout layout = layout_by_loops(work, operand);
+  layout.partial = work.partial;
+  layout.reduce = work.reduce;
   for (int d = 0; d < operand.shape.size(); ++d) {
     const Access& access = operand.dims[d];
-    if (access.loop < 0) continue;
     const Index extent = operand.shape[d];
     Cut& cut = layout.cuts[d];
-    cut = cut_of(work, access);
-    const bool changes_length = access.reach && extent != work.shape[access.loop];
-    const bool cuts_groups =
-        access.inner >= 0 && work.cuts[access.inner].spans.size() > 1 && !is_tiling(cut, extent);
-    if (changes_length || cuts_groups)
-      cut = cut_anew(extent, work.mesh, cut.axes, cut.splits, work.split);
+    const bool changes_length = access.reach && extent != work.shape[access.loops[0]];
+    if (changes_length || (cuts_within_groups(work, access) && !is_tiling(cut, extent)))
+      cut = cut_anew(extent, work.mesh, cut.axes, splits_of(work, access.loops), work.split);
   }
   return layout;
 }
@@ -206,8 +218,8 @@ Layout as_written(Layout layout, const Layout& work, const Op& op, const Kernel&
   const Operand& result = op.operands[slot.operand];
   Dims reduced;
   for (int loop = 0; loop < op.loops.size(); ++loop) {
-    const auto reads_loop = [&](Slot read) { return has_loop(op.operands[read.operand], loop); };
-    if (!has_loop(result, loop) && !result.unrelated.contains(loop) &&
+    const auto reads_loop = [&](Slot read) { return op.operands[read.operand].has_loop(loop); };
+    if (!result.has_loop(loop) && !result.unrelated.contains(loop) &&
         std::ranges::any_of(kernel.reads, reads_loop)) {
       reduced = joined(reduced, work.cuts[loop].axes);
     }

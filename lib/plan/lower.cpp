@@ -7,25 +7,29 @@
 namespace distop {
 namespace {
 
-View by_loops(const View& view, const Operand& operand, int loops) {
+View by_loops(const View& view, const Operand& operand, const Dims& extents) {
+  const int loops = extents.size();
   View result{view.data, view.dtype, Dims::filled(loops, 1), Dims::filled(loops, 0),
               Dims::filled(loops, 0)};
   for (int d = 0; d < view.shape.size(); ++d) {
-    const int loop = operand.dims[d].loop;
-    if (loop < 0) continue;
-    result.shape[loop] = view.shape[d];
-    result.strides[loop] = view.strides[d];
-    result.origin[loop] = view.origin[d];
+    const Dims& own = operand.dims[d].loops;
+    Index stride = view.strides[d];
+    for (int i = own.size() - 1; i >= 0; --i) {
+      result.shape[own[i]] = own.size() == 1 ? view.shape[d] : extents[own[i]];
+      result.strides[own[i]] = stride;
+      result.origin[own[i]] = own.size() == 1 ? view.origin[d] : 0;
+      stride *= extents[own[i]];
+    }
   }
   return result;
 }
 
 std::vector<View> by_loops(const std::vector<View>& views, const std::vector<Slot>& slots,
-                           const Op& op) {
+                           const Op& op, const Dims& extents) {
   std::vector<View> arranged;
   arranged.reserve(views.size());
   for (std::size_t i = 0; i < views.size(); ++i)
-    arranged.push_back(by_loops(views[i], op.operands[slots[i].operand], op.loops.size()));
+    arranged.push_back(by_loops(views[i], op.operands[slots[i].operand], extents));
   return arranged;
 }
 
@@ -42,9 +46,11 @@ class Lowering {
         outputs_(static_cast<int>(context.step.outputs.size())),
         reshards_(inputs_ + outputs_),
         values_(context.op->operands.size(), no_value),
-        gradients_(values_) {
+        gradients_(values_),
+        overlaps_(values_.size()) {
     for (const Operand& operand : context.op->operands) {
-      touched_.push_back(share(touched_layout(*work_, operand)));
+      const Layout usual = touched_layout(*work_, operand);
+      touched_.push_back(share(operand.arrangement ? operand.arrangement->as_read(usual) : usual));
     }
     for (int i = 0; i < inputs_ + outputs_; ++i) use_of(i)->touched = touched_[i];
   }
@@ -54,7 +60,7 @@ class Lowering {
     for (const Kernel& kernel : context_.op->forward) run(kernel);
     for (int i = 0; i < outputs_; ++i) {
       Tensor& tensor = context_.output(i);
-      const Reshard reshard = context_.builder.move(written(inputs_ + i), tensor.layout,
+      const Reshard reshard = context_.builder.move(made_output(i), tensor.layout,
                                                     tensor.name + " to where it is asked for");
       reshards_[inputs_ + i] = reshard;
       tensor.value = reshard.to;
@@ -107,6 +113,19 @@ class Lowering {
     tensor.halo_widths = widths_of_halos(*tensor.layout, tensor.reach->needs);
   }
 
+  ValueId made_output(int i) {
+    const std::optional<int> statistic = operand(inputs_ + i).statistic;
+    if (!statistic) return written(inputs_ + i);
+    const Tensor& tensor = context_.output(i);
+    const bool serves_both =
+        tensor.differentiable && same_blocks(*tensor.layout, *touched_[inputs_ + i]);
+    const ValueId value = serves_both ? read(*statistic) : written(*statistic);
+    // A copy, since the backward pass still needs the statistic when the checks overwrite tensors.
+    const ValueId copy = context_.builder.value(context_.builder.layout_of(value), tensor.dtype);
+    context_.builder.map("store " + tensor.name, Formula::identity, copy, {value});
+    return copy;
+  }
+
   void bring_gradient(int i) {
     const Tensor& tensor = context_.output(i);
     if (!tensor.differentiable) return;
@@ -145,39 +164,54 @@ class Lowering {
   // A kernel gets the summands of a statistic or an output combined.
   ValueId read(Slot slot) {
     if (slot.gradient) return written(slot);
-    const std::string& name = operand(slot.operand).name;
-    const std::string why = "all-reduce the " + (name.empty() ? "result" : name);
-    value_in(slot) = context_.builder.move(written(slot), touched_[slot.operand], why).to;
+    const Operand& own = operand(slot.operand);
+    const std::string name = own.name.empty() ? "result" : own.name;
+    const LayoutPtr& wanted = touched_[slot.operand];
+    Builder& builder = context_.builder;
+    const ValueId made = written(slot);
+    if (overlaps_[slot.operand]) {
+      overlaps_[slot.operand] = false;
+      value_in(slot) = builder.value(wanted, dtype_of(slot));
+      builder.move_into(made, value_in(slot), "add up the " + name);
+    } else {
+      const char* action = builder.layout_of(made)->summands() > 1 ? "all-reduce" : "move";
+      value_in(slot) = builder.move(made, wanted, fmt::format("{} the {}", action, name)).to;
+    }
     return value_in(slot);
+  }
+
+  Layout blocks_written(Slot slot) const {
+    const Operand& own = operand(slot.operand);
+    if (!own.arrangement) return *touched_[slot.operand];
+    return own.arrangement->as_written(touched_layout(*work_, own));
   }
 
   void run(const Kernel& kernel) {
     KernelStage stage;
     for (const Slot slot : kernel.reads) stage.reads.push_back(read(slot));
     for (const Slot slot : kernel.writes) {
-      const Layout made = as_written(*touched_[slot.operand], *work_, *context_.op, kernel, slot);
+      const Layout made = as_written(blocks_written(slot), *work_, *context_.op, kernel, slot);
       stage.writes.push_back(context_.builder.value(share(made), dtype_of(slot)));
       value_in(slot) = stage.writes.back();
-      const Index ranks = std::max(made.summands(), stated_parts(kernel, slot));
-      if (Use* use = use_of(slot)) {
-        use->longest_sum = longest_sum(kernel, slot);
-        use->ranks_per_sum = ranks;
-      } else {
-        context_.step.ranks_per_statistic = std::max(context_.step.ranks_per_statistic, ranks);
+      if (const auto& arranged = operand(slot.operand).arrangement) {
+        const int d = arranged->dim;
+        overlaps_[slot.operand] = coverage_of(made.cuts[d], made.shape[d]).overlaps;
       }
+      record_sum(kernel, slot, made);
     }
     stage.run = [op = context_.op, work = work_, made = context_.builder.layout_of(stage.writes[0]),
                  &kernel](const Blocks& blocks) {
+      const Block loops = work->held_at(blocks.position);
       const auto run_on = [&](const std::vector<View>& reads, const std::vector<View>& writes) {
         kernel.run({.backend = blocks.backend,
                     .reads = reads,
                     .writes = writes,
-                    .loops = work->held_at(blocks.position),
+                    .loops = loops,
                     .first_summand = made->summand_at(blocks.position) == 0});
       };
       if (!kernel.by_loops) return run_on(blocks.reads, blocks.writes);
-      run_on(by_loops(blocks.reads, kernel.reads, *op),
-             by_loops(blocks.writes, kernel.writes, *op));
+      run_on(by_loops(blocks.reads, kernel.reads, *op, loops.shape()),
+             by_loops(blocks.writes, kernel.writes, *op, loops.shape()));
     };
     stage.flops = [work = work_, loops = loops_of(kernel), each = kernel.flops](Index position) {
       const Dims extents = work->local_shape(position);
@@ -186,6 +220,26 @@ class Lowering {
       return flops;
     };
     context_.builder.kernel(kernel.name, std::move(stage));
+  }
+
+  // What the bounds need to know of the sum that a kernel forms.
+  void record_sum(const Kernel& kernel, Slot slot, const Layout& made) const {
+    Index ranks = std::max(made.summands(), stated_parts(kernel, slot));
+    Use* use = use_of(slot);
+    for (int i = 0; i < outputs_; ++i) {
+      if (operand(inputs_ + i).statistic == slot.operand) use = use_of(inputs_ + i);
+    }
+    if (use != nullptr) {
+      use->longest_sum = longest_sum(kernel, slot);
+      use->ranks_per_sum = ranks;
+    }
+    if (use_of(slot) != nullptr) return;
+    if (const auto& arranged = operand(slot.operand).arrangement) {
+      const Cut& cut = made.cuts[arranged->dim];
+      if (overlaps_[slot.operand] || cut.spans != touched_[slot.operand]->cuts[arranged->dim].spans)
+        ranks *= std::ssize(cut.spans);
+    }
+    context_.step.ranks_per_statistic = std::max(context_.step.ranks_per_statistic, ranks);
   }
 
   // Null unless the slot is an output or an input's gradient.
@@ -201,10 +255,7 @@ class Lowering {
     return operand(slot.operand).dtype.value_or(context_.step.dtype);
   }
 
-  bool walks(Slot slot, Index loop) const {
-    return std::ranges::any_of(operand(slot.operand).dims,
-                               [&](const Access& a) { return a.loop == loop || a.inner == loop; });
-  }
+  bool walks(Slot slot, Index loop) const { return operand(slot.operand).has_loop(loop); }
 
   // Into how many parts the scenario's layouts cut a kernel's sums. Another program may leave an
   // operand where it is, while this plan moves it.
@@ -216,8 +267,8 @@ class Lowering {
       const Layout& layout = *context_.builder.plan().tensors[use->tensor].layout;
       Index parts = slot.gradient ? 1 : layout.summands();
       for (int d = 0; d < layout.shape.size(); ++d) {
-        const int loop = operand(slot.operand).dims[d].loop;
-        if (loop >= 0 && !walks(result, loop)) parts *= std::ssize(layout.cuts[d].spans);
+        const Dims& loops = operand(slot.operand).dims[d].loops;
+        if (!loops.empty() && !walks(result, loops[0])) parts *= std::ssize(layout.cuts[d].spans);
       }
       most = std::max(most, parts);
     }
@@ -235,7 +286,7 @@ class Lowering {
     for (const Slot slot : kernel.reads) {
       const Operand& read = operand(slot.operand);
       for (int d = 0; d < read.shape.size(); ++d) {
-        if (read.dims[d].loop < 0) terms *= static_cast<double>(read.shape[d]);
+        if (read.dims[d].loops.empty()) terms *= static_cast<double>(read.shape[d]);
       }
     }
     return terms;
@@ -246,8 +297,8 @@ class Lowering {
     for (const auto* slots : {&kernel.reads, &kernel.writes}) {
       for (const Slot slot : *slots) {
         for (const Access& access : operand(slot.operand).dims) {
-          for (const int loop : {access.loop, access.inner}) {
-            if (loop >= 0 && !loops.contains(loop)) loops.push_back(loop);
+          for (const Index loop : access.loops) {
+            if (!loops.contains(loop)) loops.push_back(loop);
           }
         }
       }
@@ -259,10 +310,11 @@ class Lowering {
   LayoutPtr work_;
   int inputs_;
   int outputs_;
-  std::vector<LayoutPtr> touched_;  // these four by operand
+  std::vector<LayoutPtr> touched_;  // these five by operand
   std::vector<Reshard> reshards_;
   std::vector<ValueId> values_;
   std::vector<ValueId> gradients_;
+  std::vector<bool> overlaps_;  // a statistic's blocks are still to be added up
 };
 
 }  // namespace

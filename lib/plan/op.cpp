@@ -6,12 +6,17 @@ Operand Operand::along(const Dims& extents, const Dims& loops) {
   Operand operand;
   for (const Index loop : loops) {
     operand.shape.push_back(loop < 0 ? 1 : extents[loop]);
-    operand.dims.emplace_back().loop = static_cast<int>(loop);
+    operand.dims.push_back({loop < 0 ? Dims{} : Dims{loop}});
   }
   return operand;
 }
 
 Operand Operand::along_all(const Dims& extents) { return along(extents, counting(extents.size())); }
+
+bool Operand::has_loop(Index loop) const {
+  return std::ranges::any_of(dims,
+                             [&](const Access& access) { return access.loops.contains(loop); });
+}
 
 Kernel map_kernel(std::string name, Formula formula, Slot result, std::vector<Slot> arguments,
                   std::vector<double> constants, Reduce reduce) {
@@ -30,6 +35,31 @@ int Op::add_statistic(std::string name, Operand operand, Reduce reduce) {
   operand.dtype = DType::float64;
   operand.reduce = reduce;
   return add(std::move(operand));
+}
+
+int Op::add_constant(double value) {
+  const int constant = add_statistic("constant", {});
+  forward.push_back(
+      map_kernel(fmt::format("the constant {}", value), Formula::identity, constant, {}, {value}));
+  return constant;
+}
+
+int Op::add_indices(int loop) {
+  const int indices = add_statistic("indices", Operand::along(loops, {loop}));
+  const auto run = [loop](const Call& call) {
+    const Span span = call.loops.span(loop);
+    Index place = 0;
+    for (const Pattern& pattern : span.patterns()) {
+      const View runs = call.writes[0]
+                            .part({place}, {pattern.held()})
+                            .unflattened(0, {pattern.repeats, pattern.length});
+      count_up(call.backend, runs, pattern.start, {pattern.period, 1});
+      place += pattern.held();
+    }
+  };
+  forward.push_back(
+      {.name = "global indices", .reads = {}, .writes = {indices}, .run = run, .flops = 0});
+  return indices;
 }
 
 const Dims& OpRequest::shape(int input, int least_dims, int most_dims) const {

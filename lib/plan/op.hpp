@@ -15,11 +15,24 @@
 namespace distop {
 
 // How one dimension of an operand follows the loops. With no loop it is needed whole.
+//
+// It runs through its loops as a flat index does, the first being the outermost: channels in groups
+// are {group, channel within it}. Neighbouring dimensions with the same loops do so together.
 struct Access {
-  int loop = -1;
-  int inner = -1;                     // the dimension is `loop` groups, each as long as this loop
-  std::function<Range(Range)> reach;  // from a range of the loop; absent for the identity
-  PadMode padding = PadMode::zeros;   // what a reach beyond the tensor reads
+  Dims loops;
+  // Which of them alone may take over a cut of the dimension; by default any.
+  std::optional<int> dealt = {};
+  std::function<Range(Range)> reach = nullptr;  // from a range of its one loop, if not the identity
+  PadMode padding = PadMode::zeros;             // what a reach beyond the tensor reads
+};
+
+// A statistic that has other elements along one dimension than its loop has, such as one for each
+// group of channels. Both functions start from the layout that its loops would give it. Blocks that
+// overlap as they are written are added up.
+struct Arrangement {
+  int dim;
+  std::function<Layout(Layout)> as_written;
+  std::function<Layout(Layout)> as_read;
 };
 
 struct Operand {
@@ -31,12 +44,18 @@ struct Operand {
   Domain domain;
   Dims unrelated;              // loops that an output lacks without being reduced over them
   std::optional<DType> dtype;  // of a result, if not the op's
-  std::string name;            // of a statistic
+  // An output that is a statistic's value. Where the ranks must combine that anyway, they do so
+  // once, for the output and for the backward pass.
+  std::optional<int> statistic;
+  std::string name;  // these two of a statistic
+  std::optional<Arrangement> arrangement;
 
   // Dimension d follows loops[d]; -1 is no loop.
   static Operand along(const Dims& extents, const Dims& loops);
   // Dimension d follows loop d.
   static Operand along_all(const Dims& extents);
+
+  bool has_loop(Index loop) const;
 };
 
 // An operand or its gradient.
@@ -80,6 +99,8 @@ struct Op {
   // Its kernels take each block for a box. Otherwise only a loop that has a `reach` is one range,
   // and along the others a view's origin says no more than where it starts.
   bool needs_boxes = false;
+  // It works on each summand of a partial input, and so leaves its output partial.
+  bool keeps_summands = false;
   std::vector<Operand> operands;  // the inputs, then the outputs, then statistics
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;
@@ -90,6 +111,10 @@ struct Op {
   }
   // A float64 operand that only the kernels see.
   int add_statistic(std::string name, Operand operand, Reduce reduce = Reduce::sum);
+  // Two more of those, each with the forward kernel that makes it. This one is a scalar.
+  int add_constant(double value);
+  // This one has, at each place along a loop, the index in the whole tensor.
+  int add_indices(int loop);
 };
 
 // What an op is described for.

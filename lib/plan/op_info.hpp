@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ enum class ParamKind {
   padding,  // integers or widths, or one of `choices`
   choice,
   choices,  // one, or one per dimension
+  text,
 };
 
 struct ParamInfo {
@@ -38,6 +40,19 @@ struct ParamInfo {
 struct Signature {
   Words inputs;
   Words outputs = {"y"};
+  std::string optional_input = {};  // one more, which is there only if the scenario lists it
+};
+
+// A case that the fuzzer is drawing. It draws parameters from their descriptions and shapes by
+// chance, until the planner takes them. An op whose cases rarely fit so states its own here.
+struct Drawing {
+  std::function<Index(Index least, Index most)> between;
+  std::function<Index()> extent;
+  // One for each input. The first is drawn already, and within a chain it stays as it is.
+  std::vector<Dims> shapes;
+  std::map<std::string, std::string> params = {};  // as JSON; empty to leave one out
+
+  bool chance(int percent) const { return between(0, 99) < percent; }
 };
 
 // What an op makes of a -inf in an input.
@@ -72,20 +87,28 @@ struct OpInfo {
   bool multiplies = false;
   // It reads a shifted range of its inputs, which is no halo, and may skip elements on purpose.
   bool only_shifts = false;
+  // It depends on where in the whole tensor an element lies, though no rank reads another's.
+  bool reads_positions = false;
   // Its own kernels, undivided, are its reference. No built-in op may be judged so.
   bool from_plugin = false;
   // Release 1 lacked it, so a plugin's op may already have its name, and then takes its place.
   bool yields_to_plugins = false;
   bool shadows_built_in = false;
 
-  // The fuzzer draws parameters from `params` and shapes by chance, until the planner takes them.
-  // An op whose shapes rarely fit by chance makes them here, from lengths that `extent` draws.
-  std::function<std::vector<Dims>(const std::function<Index()>& extent)> draw_shapes = nullptr;
+  std::function<void(Drawing&)> draw = nullptr;
   // For ops with halos and layouts of their own: their weight in a quarter of the fuzzer's cases.
   int extra_draws = 0;
 
   bool is_collective() const { return !describe; }
 };
+
+// The signature of a step that has `given` inputs.
+inline Signature signature_of(const OpInfo& op, const Params& params, Index given) {
+  Signature signature = op.signature(params, given);
+  if (!signature.optional_input.empty() && given > std::ssize(signature.inputs))
+    signature.inputs.push_back(signature.optional_input);
+  return signature;
+}
 
 inline auto always(Words inputs, Words outputs = {"y"}) {
   return [signature = Signature{std::move(inputs), std::move(outputs)}](const Params&, Index) {

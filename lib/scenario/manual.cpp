@@ -19,6 +19,7 @@ std::string kind_text(const ParamInfo& param) {
     case ParamKind::padding: return "integer, list, [before, after] list, " + join(param.choices);
     case ParamKind::choice: return join(param.choices, " | ");
     case ParamKind::choices: return join(param.choices, " | ") + ", or a list of those";
+    case ParamKind::text: return "string";
   }
   DISTOP_UNREACHABLE();
 }
@@ -47,6 +48,7 @@ Json param_schema(const ParamInfo& param) {
                     : integer_from(static_cast<Index>(param.least));
   switch (param.kind) {
     case ParamKind::flag: return typed("boolean");
+    case ParamKind::text: return typed("string");
     case ParamKind::integer:
     case ParamKind::axis: return number;
     case ParamKind::real: return any_of({typed("number"), {{"enum", {"inf", "-inf", "nan"}}}});
@@ -108,8 +110,12 @@ std::string ops_overview() {
 std::string op_details(const OpInfo& op) {
   const Json example = example_of(op);
   const Case parsed = read_case(example, "", 0);
+  const StepRequest& step = parsed.steps[0];
+  const std::string optional = op.signature(step.params, std::ssize(step.in)).optional_input;
+  std::string inputs = join(step.in);
+  if (!optional.empty()) inputs += fmt::format(", and {} if it is listed", optional);
   std::string text = fmt::format("{}: {}\n\ninputs:  {}\noutputs: {}\n", op.name, op.summary,
-                                 join(parsed.steps[0].in), join(parsed.steps[0].out));
+                                 inputs, join(step.out));
   if (!op.params.empty()) text += "\nparameters:\n";
   for (const ParamInfo& param : op.params) {
     text += fmt::format("  {:<18} {} ({}{})\n", param.name, param.help, kind_text(param),

@@ -231,6 +231,8 @@ class CaseReader {
     StepRequest& step = case_.steps[0];
     const Signature signature = step.op->signature(step.params, std::ssize(case_.inputs));
     step.in = signature.inputs;
+    if (std::ranges::count(case_.inputs, signature.optional_input, &TensorRequest::name) > 0)
+      step.in.push_back(signature.optional_input);
     step.out = signature.outputs;
     complete(case_.inputs, step.in, "inputs", *step.op);
     complete(case_.outputs, step.out, "outputs", *step.op);
@@ -250,7 +252,7 @@ class CaseReader {
       StepRequest& step = case_.steps.emplace_back(read_step(node));
       step.in = read_names(node.at("in"));
       step.out = read_names(node.at("out"));
-      const Signature signature = step.op->signature(step.params, std::ssize(step.in));
+      const Signature signature = signature_of(*step.op, step.params, std::ssize(step.in));
       require_count(node.path_of("in"), step.in, signature.inputs, *step.op);
       require_count(node.path_of("out"), step.out, signature.outputs, *step.op);
     }

@@ -11,15 +11,6 @@ constexpr Index largest_param = Index{1} << 53;
 constexpr Index largest_window_param = Index{1} << 40;
 constexpr std::size_t longest_list = Dims::capacity;
 
-// "MaxPool3d" and "max_pool" are both "maxpool".
-std::string plain(std::string_view name) {
-  std::string text = lower_case(name);
-  std::erase_if(text, [](char c) { return c == '_' || c == '-'; });
-  if (text.ends_with("1d") || text.ends_with("2d") || text.ends_with("3d"))
-    text.resize(text.size() - 2);
-  return text;
-}
-
 double read_number(const Node& node, const ParamInfo& info) {
   if (info.kind == ParamKind::real || info.kind == ParamKind::reals)
     return info.least < 0 ? node.real() : node.non_negative();
@@ -51,6 +42,10 @@ Param read_param(const Node& node, const ParamInfo& info) {
   Param param;
   if (info.kind == ParamKind::flag) {
     param.numbers = {node.flag() ? 1.0 : 0.0};
+    return param;
+  }
+  if (info.kind == ParamKind::text) {
+    param.word = node.text();
     return param;
   }
   const bool is_one_choice = info.kind == ParamKind::choice ||
@@ -98,6 +93,9 @@ Words other_spellings(const ParamInfo& param) {
   static const std::map<std::string, Words> spellings = {{"keep_dim", {"keepdim", "keepdims"}},
                                                          {"axis", {"dim", "dims", "axes"}},
                                                          {"perm", {"dims"}},
+                                                         {"shift", {"shifts"}},
+                                                         {"p", {"ord"}},
+                                                         {"groups", {"num_groups"}},
                                                          {"stop", {"end"}},
                                                          {"padding_mode", {"mode"}},
                                                          {"affine", {"elementwise_affine"}},
@@ -119,14 +117,16 @@ const ParamInfo* find_param(const OpInfo& op, const std::string& key) {
 
 const OpInfo& read_op(const Node& name, const std::optional<Node>& params) {
   if (const OpInfo* exact = find_op(name.text())) return *exact;
-  const std::string wanted = plain(name.text());
+  const std::string wanted = plain_spelling(name.text());
   const auto is_given = [&](const ParamInfo& param) { return params && params->find(param.name); };
   const OpInfo* found = nullptr;
   Words names;
   for (const OpInfo& op : all_ops()) {
     names.push_back(op.name);
     const bool is_alias = std::ranges::count(op.aliases, wanted) > 0;
-    if (found == nullptr && (is_alias || plain(op.name) == wanted)) found = &op;
+    const bool is_named = plain_spelling(op.name) == wanted;
+    if (is_named && op.shadows_built_in) return op;
+    if (found == nullptr && (is_alias || is_named)) found = &op;
     // Of ops that share an alias, a later one is meant if the case gives a parameter of it.
     if (is_alias && std::ranges::any_of(op.params, is_given)) found = &op;
   }

@@ -13,7 +13,7 @@ Params params_of_op(const OpInfo& op, const Json& drawn, const ShardedSignature&
       given[param.key()] = param.value();
   }
   Params params = read_params(op, Node(given, "params"));
-  const auto names = [&] { return op.signature(params, std::ssize(signature.inputs)); };
+  const auto names = [&] { return signature_of(op, params, std::ssize(signature.inputs)); };
   const Signature as_stated = names();
   for (const char* flag : {"bias", "affine"}) {
     if (names().inputs.size() == signature.inputs.size() || !params.takes(flag)) continue;

@@ -94,6 +94,7 @@ bool can_run_blockwise(const Step& step) {
   const LayoutPtr& y = step.outputs[0].touched;
   if (op.from_plugin || op.multiplies || op.only_shifts || !x || x->mesh.size() > most_ranks)
     return false;
+  if (op.reads_positions) return x->replicas() < x->mesh.size();
   const bool shares_a_sum = y->replicas() > x->replicas() && step.outputs[0].ranks_per_sum > 1;
   const bool reduces = volume(y->shape) < volume(x->shape);
   return step.ranks_per_statistic > 1 || (shares_a_sum && reduces);

@@ -52,8 +52,8 @@ void add_tf32(const Plan& plan, Mistakes& mistakes) {
     };
     const auto alter = [=, &plan](int step, Query& query) {
       if (!multiplies(plan.steps[step])) return;
-      change_values(query.inputs[0], shortened);
-      change_values(query.inputs[1], shortened);
+      for (std::size_t i = 0; i < std::min<std::size_t>(query.inputs.size(), 2); ++i)
+        change_values(query.inputs[i], shortened);
       if (query.index > 1) return;  // a bias's gradient is a plain sum
       for (Reader& dy : query.output_gradients) change_values(dy, shortened);
     };
@@ -101,6 +101,13 @@ void add_local_blocks(const Plan& plan, int index, Mistakes& mistakes) {
     };
     mistakes.push_back({.cause = std::move(cause), .op = op});
   };
+  if (step.request->op->reads_positions) {
+    return add(
+        "It is what positions that start at 0 on each rank give. Use each element's index in the "
+        "whole "
+        "tensor; under zigzag a rank has two ranges of those.",
+        Reduce::sum);
+  }
   add(fmt::format("It is what each rank gets from its own block of {} alone: the statistics or the "
                   "count of the local block were used, not those of the whole tensor.",
                   plan.tensors[step.inputs[0].tensor].name),

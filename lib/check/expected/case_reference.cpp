@@ -204,12 +204,32 @@ Evaluators CaseReference::evaluators_of(const Result& result) {
   return evaluators;
 }
 
+// What combining the summands of x may cost, at the places of y to which the op takes them.
+std::vector<double> CaseReference::moved_bounds(const Result& result, const Patch& tile) {
+  const Tensor& x = plan().tensors[plan().steps[result.step].inputs[0].tensor];
+  const BlockReader& summands = operands_.blocks(x, x.value);
+  if (plan().tensors[result.tensor].rankwise() || x.rankwise())
+    return summands.read_with_bounds(tile).bound;
+  const auto read = [&](const Patch& patch, double* values) {
+    const Estimate combined = summands.read_with_bounds(patch);
+    for (Index i = 0; i < combined.value.size(); ++i) values[i] = combined.bound_at(i);
+  };
+  const Query of_bounds{.kind = Query::Kind::output,
+                        .index = 0,
+                        .precision = {},
+                        .inputs = {{read, [] { return false; }}}};
+  return op(result.step)
+      .evaluator(of_bounds, {.most = resources_.most})
+      ->evaluate(tile, {})
+      .value.values;
+}
+
 // Where no kernel comes between, the summands of x are combined on their way into y.
 Estimate CaseReference::complete_output(const Result& result, const Patch& tile, Estimate made) {
   const Use& use = plan().steps[result.step].inputs[0];
   const Tensor& x = plan().tensors[use.tensor];
   if (use.local == no_value && rounds_when_combined(x) && subject_->shows(x.value))
-    widen(made, operands_.blocks(x, x.value).read_with_bounds(tile).bound);
+    widen(made, moved_bounds(result, tile));
   // A pad's constant is stored as the dtype can, and what follows is computed from that.
   if (options_.arithmetic.foreign && made.bound.empty() && op(result.step).has_offset())
     round_to(plan().tensors[result.tensor].dtype, made.value.values.data(), made.value.size());

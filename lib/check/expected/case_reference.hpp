@@ -76,6 +76,7 @@ class CaseReference {
  private:
   std::unique_ptr<reference::ReferenceOp> choose_op(int step, Backend& backend);
   Evaluators evaluators_of(const Result& result);
+  std::vector<double> moved_bounds(const Result& result, const reference::Patch& tile);
   reference::Estimate complete_output(const Result& result, const reference::Patch& tile,
                                       reference::Estimate made);
   reference::Estimate complete_gradient(const Result& result, const reference::Patch& tile,

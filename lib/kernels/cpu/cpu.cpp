@@ -9,6 +9,7 @@
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/loops.hpp"
 #include "kernels/cpu/onednn.hpp"
+#include "kernels/elements.hpp"
 
 namespace distop {
 namespace {
@@ -76,6 +77,13 @@ class CpuBackend final : public Backend {
     cpu::resample(*this, widened(from).loaded(), result.view(), stencils);
     result.write_back();
   }
+
+  void count_up(const View& to, Index first, const Dims& steps) override {
+    cpu::parallel_for_each(to.shape, 1, CountElement{to, first, steps});
+  }
+  void scan(const ScanCall& call) override { cpu::scan(call); }
+  void lookup(const LookupCall& call) override { cpu::lookup(call); }
+  void lookup_backward(const LookupCall& call) override { cpu::lookup_backward(call); }
 
   void max_pool(const PoolCall& call) override {
     const StandIn y = widened(call.y);

@@ -9,6 +9,9 @@ namespace distop::cpu {
 void copy(const View& from, const View& to, bool adds);
 void take(const View& from, const View& to, const std::vector<Stencil>& stencils, double outside);
 void map(const MapCall& call);
+void scan(const ScanCall& call);
+void lookup(const LookupCall& call);
+void lookup_backward(const LookupCall& call);
 
 void resample(Backend& backend, const View& from, const View& to,
               const std::vector<Stencil>& stencils);

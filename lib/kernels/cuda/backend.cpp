@@ -10,6 +10,8 @@
 namespace distop::cuda {
 namespace {
 
+constexpr Index threads_to_fill_a_gpu = 1 << 18;
+
 template <auto Allocate>
 void* acquire(Index bytes) {
   void* memory = nullptr;
@@ -142,7 +144,6 @@ class CudaBackend final : public Backend {
     for (int d = 0; d < reduced.size(); ++d)
       (result.strides[d] == 0 ? result.shape : reduced)[d] = 1;
     if (volume(reduced) == 1) return run(result.shape, MapElement{call});
-    constexpr Index threads_to_fill_a_gpu = 1 << 18;
     const Index lanes = std::clamp<Index>(
         std::min(volume(reduced) / 8, threads_to_fill_a_gpu / result.size()), 1, 4096);
     const Buffer memory = memory_.take(result.size() * lanes * Index{sizeof(Accumulator)});
@@ -159,6 +160,21 @@ class CudaBackend final : public Backend {
   void resample(const View& from, const View& to, const std::vector<Stencil>& stencils) override {
     Buffer tables;
     run(to.shape, ResampleElement{from, to, upload_taps(stencils, tables)});
+  }
+  void count_up(const View& to, Index first, const Dims& steps) override {
+    run(to.shape, CountElement{to, first, steps});
+  }
+  void scan(const ScanCall& call) override { run(call.to.shape, ScanElement{call}); }
+  void lookup(const LookupCall& call) override { run(call.y.shape, LookupElement{call}); }
+  void lookup_backward(const LookupCall& call) override {
+    const Scratch rows(*this, DType::int64, call.ids.shape);
+    run(call.ids.shape, FindRowElement{call, rows.view.as<Index>()});
+    const StandIn sums(*this, call.table, accumulator_of(call.table.dtype), false);
+    fill(sums.view(), 0);
+    const Index width = call.table.shape[1];
+    const Index lanes = std::clamp<Index>(threads_to_fill_a_gpu / width, 1, call.table.shape[0]);
+    run({lanes, width}, AddToRowsElement{call.y, sums.view(), rows.view.as<Index>(), lanes});
+    sums.write_back();
   }
   // cuDNN's pooling has no dilation, and treats ties and padding otherwise than PyTorch.
   void max_pool(const PoolCall& call) override { run(call.y.shape, MaxPoolElement{call}); }

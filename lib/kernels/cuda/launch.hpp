@@ -71,6 +71,58 @@ struct ReduceFinishElement {
   }
 };
 
+// One line of a scan.
+struct ScanElement {
+  ScanCall call;
+
+  DISTOP_SHARED void operator()(const Dims& index) const {
+    const Index from = dot(index, call.from.strides);
+    const Index to = dot(index, call.to.strides);
+    double sum = call.start.load(dot(index, call.start.strides));
+    for (Index i = 0; i < call.length; ++i) {
+      sum += call.from.load(from + i * call.from_step);
+      call.to.store(to + i * call.to_step, sum);
+    }
+  }
+};
+
+struct LookupElement {
+  LookupCall call;
+
+  DISTOP_SHARED void operator()(const Dims& token_and_column) const {
+    const Index row = call.row_of(token_and_column[0]);
+    const double value = row < 0 ? 0 : call.table.load(row * call.y.shape[1] + token_and_column[1]);
+    call.y.store(dot(token_and_column, call.y.strides), value);
+  }
+};
+
+// A lookup's gradient takes two launches and no atomics. The first finds each token's row.
+struct FindRowElement {
+  LookupCall call;
+  Index* rows;
+
+  DISTOP_SHARED void operator()(const Dims& token) const {
+    rows[token[0]] = call.row_with_gradient(token[0]);
+  }
+};
+
+// Then a thread owns one column of every `lanes`th row, and adds their tokens in order.
+struct AddToRowsElement {
+  View dy;
+  View table;
+  const Index* rows;
+  Index lanes;
+
+  DISTOP_SHARED void operator()(const Dims& lane_and_column) const {
+    const Index width = dy.shape[1];
+    for (Index token = 0; token < dy.shape[0]; ++token) {
+      if (rows[token] < 0 || rows[token] % lanes != lane_and_column[0]) continue;
+      const Index at = rows[token] * width + lane_and_column[1];
+      table.store(at, table.load(at) + dy.load(token * width + lane_and_column[1]));
+    }
+  }
+};
+
 // For the convolutions that cuDNN has no fitting engine for. It is slow, and has no limit on size.
 struct ConvElement {
   Pass pass;
@@ -146,6 +198,11 @@ cudaError_t launch(cudaStream_t stream, const Dims& shape, const Element& elemen
   template cudaError_t launch(cudaStream_t, const Dims&, const ResampleElement&);     \
   template cudaError_t launch(cudaStream_t, const Dims&, const MaxPoolElement&);      \
   template cudaError_t launch(cudaStream_t, const Dims&, const MaxPoolGradElement&);  \
+  template cudaError_t launch(cudaStream_t, const Dims&, const CountElement&);        \
+  template cudaError_t launch(cudaStream_t, const Dims&, const ScanElement&);         \
+  template cudaError_t launch(cudaStream_t, const Dims&, const LookupElement&);       \
+  template cudaError_t launch(cudaStream_t, const Dims&, const FindRowElement&);      \
+  template cudaError_t launch(cudaStream_t, const Dims&, const AddToRowsElement&);    \
   template cudaError_t launch(cudaStream_t, const Dims&, const ConvElement&);
 
 }  // namespace distop::cuda

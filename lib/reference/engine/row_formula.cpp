@@ -102,6 +102,7 @@ class RowEvaluator final : public Evaluator {
         whole_rows_(definition.within && length_ <= 8 * resources.light_tile()),
         tile_size_(std::max(resources.light_tile(), whole_rows_ ? length_ : 0)) {
     const Computing scope(precision_);
+    if (definition.divisor) divisor_ = definition.divisor(query_);
     if (definition.within && !whole_rows_) sweep(resources.everyone);
   }
 
@@ -119,7 +120,8 @@ class RowEvaluator final : public Evaluator {
     std::vector<RunningSum> totals(tensor_.summed ? size : 0);
     for_each_piece(space_of(tile.box), team, [&](const Box& piece) {
       Numbers values = run(piece, /*gathers=*/false);
-      if (tensor_.summed) return add_up(values, piece, totals, tile.box);
+      if (tensor_.summed)
+        return add_up(values, is_per_row() ? collapsed(piece, within_) : piece, totals, tile.box);
       if (box_of(tensor_, piece) == tile.box) return numbers.swap(values);
       numbers.resize(size);
       copy_shared(box_of(tensor_, piece), values.begin(), tile.box, numbers.begin());
@@ -138,7 +140,7 @@ class RowEvaluator final : public Evaluator {
     }
     for (std::size_t i = 0; i < totals.size(); ++i) {
       numbers[i] = totals[i].total(precision_.ranks_per_sum, tensor_.passes);
-      if (tensor_.divisor != 1) numbers[i] = numbers[i] / tensor_.divisor;
+      if (definition_.divisor && !is_gradient()) numbers[i] = numbers[i] / divisor_;
     }
     return estimate_of(query_, tile.box.shape, numbers);
   }
@@ -146,7 +148,18 @@ class RowEvaluator final : public Evaluator {
  private:
   bool is_gradient() const { return query_.kind == Query::Kind::gradient; }
   bool is_per_row() const {
-    return !tensor_.summed && !within_.empty() && !tensor_.dims.contains(within_[0]);
+    if (tensor_.summed) return tensor_.is_by_row;
+    return !within_.empty() && !tensor_.dims.contains(within_[0]);
+  }
+
+  Operand indices_in(const Box& piece) const {
+    const Dims steps = row_major_strides(box_of({within_}, space_).shape);
+    const auto read = [&](const Patch& patch, double* values) {
+      for_each_index(patch.box.shape, [&](const Dims& place) {
+        *values++ = static_cast<double>(dot(patch.box.start, steps) + dot(place, steps));
+      });
+    };
+    return {{within_}, piece, within_, Reader{read, nullptr}, Reader{}};
   }
 
   // The box of x that a tile of the result is computed from.
@@ -180,11 +193,12 @@ class RowEvaluator final : public Evaluator {
   // that of the result.
   Numbers run(const Box& piece, bool gathers) {
     std::vector<Operand> operands;
-    operands.reserve(definition_.inputs.size());
+    operands.reserve(definition_.inputs.size() + 1);
     for (std::size_t i = 0; i < definition_.inputs.size(); ++i) {
       operands.emplace_back(definition_.inputs[i], piece, within_, query_.inputs[i],
                             query_.directions.empty() ? Reader{} : query_.directions[i]);
     }
+    if (definition_.needs_indices) operands.push_back(indices_in(piece));
     std::vector<std::optional<Operand>> gradients(query_.output_gradients.size());
     for (std::size_t o = 0; o < gradients.size(); ++o) {
       const Tensor& output = definition_.outputs.at(o);
@@ -198,14 +212,14 @@ class RowEvaluator final : public Evaluator {
     const std::vector<Index> offsets =
         offsets_of(only_along(whole_box(shape), within_).shape, strides);
     Numbers values;
-    inputs_.resize(definition_.inputs.size());
+    inputs_.resize(operands.size());
     dy_.resize(gradients.size());
     for_each_index(collapsed(piece, within_).shape, [&](const Dims& first) {
       for (std::size_t i = 0; i < inputs_.size(); ++i) operands[i].read_row(first, inputs_[i]);
       for (std::size_t o = 0; o < dy_.size(); ++o) {
         if (gradients[o]) gradients[o]->read_row(first, dy_[o]);
       }
-      Row row(static_cast<double>(length_), statistics_of(piece, first), gathers);
+      Row row(static_cast<double>(length_), divisor_, statistics_of(piece, first), gathers);
       Numbers made = is_gradient() ? definition_.backward(query_.index, inputs_, dy_, row)
                                    : definition_.forward(query_.index, inputs_, row);
       asked_ = row.asked();
@@ -272,6 +286,7 @@ class RowEvaluator final : public Evaluator {
   Index tile_size_;
   std::vector<std::vector<Row::Statistic>> statistics_;  // by row, if rows are not whole
   std::size_t asked_ = 0;
+  Number divisor_ = 1;
   Inputs inputs_;  // these two of the current row
   Inputs dy_;
 };
@@ -287,16 +302,17 @@ std::vector<Form> outputs_of(const RowFormula& definition, const Dims& x) {
 class RowOp final : public ReferenceOp {
  public:
   RowOp(const Problem& problem, RowFormula definition)
-      : ReferenceOp(problem, outputs_of(definition, problem.inputs[0])),
+      : ReferenceOp(problem, outputs_of(definition, definition.space.value_or(problem.inputs[0]))),
+        space_(definition.space.value_or(problem.inputs[0])),
         definition_(std::move(definition)) {}
 
   std::unique_ptr<Evaluator> evaluator(Query query, const Resources& resources) const override {
-    return std::make_unique<RowEvaluator>(definition_, inputs()[0].shapes[0], std::move(query),
-                                          resources);
+    return std::make_unique<RowEvaluator>(definition_, space_, std::move(query), resources);
   }
   bool has_jumps() const override { return definition_.has_jumps; }
 
  private:
+  Dims space_;
   RowFormula definition_;
 };
 

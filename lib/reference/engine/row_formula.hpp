@@ -29,10 +29,12 @@ class Row {
   };
 
   // The first of `known` are complete. With `gathers`, the last takes this part's terms.
-  Row(double length, std::span<Statistic> known, bool gathers)
-      : length_(length), known_(known), gathers_(gathers) {}
+  Row(double length, const Number& divisor, std::span<Statistic> known, bool gathers)
+      : length_(length), divisor_(&divisor), known_(known), gathers_(gathers) {}
 
   double length() const { return length_; }
+  // See RowFormula.
+  const Number& divisor() const { return *divisor_; }
   std::size_t asked() const { return asked_; }
   // Whether this sweep has what it came for, so that the formula may return anything. A helper that
   // others call must still return as many Numbers as ever.
@@ -46,6 +48,7 @@ class Row {
   Statistic next(Add add);
 
   double length_;
+  const Number* divisor_;
   std::span<Statistic> known_;
   bool gathers_;
   std::size_t asked_ = 0;
@@ -62,7 +65,7 @@ struct RowFormula {
     // Whether it, or an input's gradient, is the sum of the formula's values over the dimensions
     // that it lacks. If not, an output that lacks any has one value for each row.
     bool summed = false;
-    double divisor = 1;        // of that sum
+    bool is_by_row = false;    // that sum has one term for each row
     double passes = 1;         // in which a library may form it: see most_passes
     bool has_gradient = true;  // of an output
   };
@@ -73,6 +76,12 @@ struct RowFormula {
   std::function<Numbers(int output, const Inputs& inputs, Row& row)> forward;
   std::function<Numbers(int input, const Inputs& inputs, const Inputs& dy, Row& row)> backward;
   bool has_jumps = false;  // see ReferenceOp
+  // One more input follows the others: each element's index within its row, taken as flat.
+  bool needs_indices = false;
+  // Of an output that is summed. It may depend on inputs that have no gradient.
+  std::function<Number(const Query&)> divisor = nullptr;
+  // The shape of x, which is by default the first input.
+  std::optional<Dims> space = {};
 
   static Tensor like(const Dims& x);
 };

@@ -12,6 +12,64 @@ Multilinear add(const Problem& problem) {
           .terms = {{.a = 0, .axes = axes_over(y, a)}, {.a = 1, .axes = axes_over(y, b)}}};
 }
 
+Multilinear sub(const Problem& problem) {
+  Multilinear definition = add(problem);
+  definition.terms[1].weight = -1;
+  return definition;
+}
+
+Multilinear scale(const Problem& problem) {
+  const Dims& x = problem.inputs[0];
+  return {.y = {{x}},
+          .terms = {{.a = 0, .axes = axes_over(x, x), .weight = problem.params["factor"].real()}}};
+}
+
+// The tensors of a formula whose inputs broadcast. Its functions are still to be written.
+RowFormula broadcasting(const Problem& problem) {
+  Dims y;
+  for (const Dims& shape : problem.inputs) y = broadcast_together(y, shape);
+  RowFormula formula{
+      .inputs = {}, .outputs = {RowFormula::like(y)}, .forward = {}, .backward = {}, .space = y};
+  for (const Dims& shape : problem.inputs) {
+    RowFormula::Tensor& input = formula.inputs.emplace_back();
+    input.summed = shape != y;
+    for (int d = y.size() - shape.size(); d < y.size(); ++d)
+      input.dims.push_back(shape[input.dims.size()] == y[d] ? d : none);
+  }
+  return formula;
+}
+
+RowFormula quotient(const Problem& problem) {
+  RowFormula formula = broadcasting(problem);
+  formula.forward = [](int, const Inputs& inputs, Row&) {
+    return tabulate(inputs[0].size(), [&](std::size_t i) { return inputs[0][i] / inputs[1][i]; });
+  };
+  formula.backward = [](int input, const Inputs& inputs, const Inputs& dy, Row&) {
+    const Numbers& a = inputs[0];
+    const Numbers& b = inputs[1];
+    return tabulate(a.size(), [&](std::size_t i) {
+      return input == 0 ? dy[0][i] / b[i] : -dy[0][i] * (a[i] / b[i] / b[i]);
+    });
+  };
+  return formula;
+}
+
+RowFormula where(const Problem& problem) {
+  RowFormula formula = broadcasting(problem);
+  const auto chosen = [](const Inputs& inputs, std::size_t i) {
+    return inputs[0][i].value != 0 ? 1 : 2;
+  };
+  formula.forward = [=](int, const Inputs& inputs, Row&) {
+    return tabulate(inputs[0].size(), [&](std::size_t i) { return inputs[chosen(inputs, i)][i]; });
+  };
+  formula.backward = [=](int input, const Inputs& inputs, const Inputs& dy, Row&) {
+    return tabulate(inputs[0].size(), [&](std::size_t i) {
+      return chosen(inputs, i) == input ? dy[0][i] : Number(0);
+    });
+  };
+  return formula;
+}
+
 Multilinear mul(const Problem& problem) {
   const Dims& a = problem.inputs[0];
   const Dims& b = problem.inputs[1];
@@ -54,7 +112,25 @@ Definition approximate_gelu() {
     return dy * 0.5 * (1 + t + x * (1 - t * t) * inner);
   };
   return activation(
-      "gelu_tanh", [](Arg x) { return 0.5 * x * (1 + tanh_of_cubic(x)); }, gradient);
+      "gelu", [](Arg x) { return 0.5 * x * (1 + tanh_of_cubic(x)); }, gradient);
+}
+
+Definition exact_gelu() {
+  return activation(
+      "gelu", [](Arg x) { return x * normal_cdf(x); },
+      [](Arg x, Arg dy) { return dy * (normal_cdf(x) + x_times_density(x)); });
+}
+
+Definition gelu() {
+  const auto in_either_form = [exact = exact_gelu().make,
+                               approximate = approximate_gelu().make](const Problem& problem) {
+    return problem.params["approximate"].word == "tanh" ? approximate(problem) : exact(problem);
+  };
+  return Definition{"gelu", in_either_form}
+      .mistaken_for(approximate_gelu(),
+                    "It is what gelu's tanh approximation gives. The op is the erf form.")
+      .mistaken_for(exact_gelu(),
+                    "It is what gelu's erf form gives. The op is the tanh approximation.");
 }
 
 // The judge allows any result the rounding to its own dtype.
@@ -74,14 +150,29 @@ Family elementwise_ops() {
       activation("relu",
                  [](Arg x) { return x.value <= 0 ? Number(0) : x; },
                  [](Arg x, Arg dy) { return x.value <= 0 ? Number(0) : dy; }, Slope::jumps),
-      activation("gelu",
-                 [](Arg x) { return x * normal_cdf(x); },
-                 [](Arg x, Arg dy) { return dy * (normal_cdf(x) + x_times_density(x)); })
-          .mistaken_for(approximate_gelu(),
-                        "It is what gelu's tanh approximation gives. The op is the erf form."),
+      define("sub", sub),
+      define("div", quotient),
+      define("where", where),
+      define("scale", scale),
+      gelu(),
       activation("tanh",
                  [](Arg x) { return tanh(x); },
                  [](Arg x, Arg dy) { return dy * (1 - tanh(x) * tanh(x)); }),
+      activation("sigmoid",
+                 [](Arg x) { return sigmoid(x); },
+                 [](Arg x, Arg dy) { return dy * sigmoid(x) * (1 - sigmoid(x)); }),
+      activation("silu",
+                 [](Arg x) { return x * sigmoid(x); },
+                 [](Arg x, Arg dy) { return dy * sigmoid(x) * (1 + x * (1 - sigmoid(x))); }),
+      activation("exp",
+                 [](Arg x) { return exp(x); },
+                 [](Arg x, Arg dy) { return dy * exp(x); }),
+      activation("log",
+                 [](Arg x) { return log(x); },
+                 [](Arg x, Arg dy) { return dy / x; }),
+      activation("sqrt",
+                 [](Arg x) { return sqrt(x); },
+                 [](Arg x, Arg dy) { return dy / (2 * sqrt(x)); }),
   };
   // clang-format on
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "reference/engine/grouped.hpp"
 #include "reference/engine/multilinear.hpp"
+#include "reference/engine/plain.hpp"
 #include "reference/engine/row_formula.hpp"
 #include "reference/ops/registry.hpp"
 
@@ -19,7 +21,7 @@ struct Definition {
   }
 };
 
-// `write` gives a problem's Multilinear or RowFormula.
+// `write` gives a problem's Multilinear, RowFormula, Grouped or Plain.
 template <typename Write>
 Definition define(std::string name, Write write) {
   return {std::move(name),
@@ -43,6 +45,12 @@ Family elementwise_ops();
 Family rearranging_ops();
 Family normalization_ops();
 Family loss_ops();
+Family reshape_ops();
+Family einsum_ops();
+Family scan_ops();
+Family embedding_ops();
+Family rope_ops();
+Family cross_entropy_ops();
 Family collective_ops();
 
 }  // namespace distop::reference

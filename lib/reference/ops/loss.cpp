@@ -52,12 +52,14 @@ Definition loss(std::string name, Number (*value)(Arg x, double t),
       });
     };
     const RowFormula::Tensor x = RowFormula::like(shape);
-    const RowFormula::Tensor total{.dims = {}, .summed = true, .divisor = divisor};
-    return RowFormula{.inputs = {x, x},
-                      .outputs = {reduction == "none" ? x : total},
-                      .forward = forward,
-                      .backward = backward,
-                      .has_jumps = kind == Slope::jumps};
+    const RowFormula::Tensor total{.dims = {}, .summed = true};
+    RowFormula formula{.inputs = {x, x},
+                       .outputs = {reduction == "none" ? x : total},
+                       .forward = forward,
+                       .backward = backward,
+                       .has_jumps = kind == Slope::jumps};
+    if (divisor != 1) formula.divisor = [divisor](const Query&) { return Number(divisor); };
+    return formula;
   });
 }
 

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "reference/ops/families.hpp"
 #include "reference/ops/rows.hpp"
 #include "reference/ops/shapes.hpp"
@@ -6,17 +8,7 @@ namespace distop::reference {
 namespace {
 
 Numbers softmax_of(const Numbers& x, double largest, Row& row) {
-  const LogSumExp parts = logsumexp(x, largest, row);
-  Number normalizer = parts.total();
-  // A program may store its logsumexp, but from 16 on that costs too many digits to be sound.
-  constexpr double largest_stored = 16;
-  if (std::abs(normalizer.value) >= largest_stored) {
-    normalizer.stored = parts.rest.stored;
-    normalizer.stored.shared += Stores::one(largest_stored / 2);
-  }
-  Numbers weights = weights_of(x, normalizer, row);
-  if (largest == HUGE_VAL) weights.assign(weights.size(), NAN);
-  return weights;
+  return weights_of(x, normalizer_of(x, largest, row), row);
 }
 
 // y (dy - sum of y dy), as other programs may arrange it.
@@ -99,6 +91,7 @@ struct Normalization {
 
   bool affine;
   bool frozen = false;
+  bool is_centered = true;  // if not, it has neither a mean nor b
   double eps;
   double momentum = 0;
   Divisor divisor;
@@ -124,9 +117,11 @@ struct Normalization {
     const Numbers& x = inputs[0];
     if (frozen && x.empty()) return {};
     Normalized made;
-    made.mean = frozen ? inputs[inputs.size() - 2][0].value : row.sum(x) / row.length();
+    if (is_centered)
+      made.mean = frozen ? inputs[inputs.size() - 2][0].value : row.sum(x) / row.length();
     if (row.is_swept()) return {};
-    made.values = tabulate(x.size(), [&](std::size_t i) { return x[i] - made.mean; });
+    made.values =
+        tabulate(x.size(), [&](std::size_t i) { return is_centered ? x[i] - made.mean : x[i]; });
     made.variance = frozen ? inputs.back()[0].value : variance_of(made.values, made.mean, row);
     if (row.is_swept()) return {};
     made.deviation = deviation_of(made.variance, row.length());
@@ -148,6 +143,7 @@ struct Normalization {
     if (output == running_variance)
       return {Number(1) - momentum + momentum * made.variance * n / (n - 1)};
     if (!affine) return std::move(made.values);
+    if (!is_centered) return products(made.values, inputs[w]);
     for (std::size_t i = 0; i < made.values.size(); ++i)
       made.values[i] = made.values[i] * inputs[w][i] + inputs[b][i];
     return std::move(made.values);
@@ -160,7 +156,7 @@ struct Normalization {
     if (input == w) return products(dy, made.values);
     Numbers g = affine ? products(dy, inputs[w]) : dy;
     if (frozen) return tabulate(g.size(), [&](std::size_t i) { return g[i] / made.deviation; });
-    const Number shift = row.sum(g) / row.length();
+    const Number shift = is_centered ? row.sum(g) / row.length() : Number(0);
     Number slope = row.sum(products(g, made.values)) / row.length();
     if (row.is_swept()) return {};
     if (divisor != Divisor::right) {
@@ -190,16 +186,51 @@ RowFormula normalized(const Problem& problem, const Normalization& norm, const D
   return formula;
 }
 
-RowFormula layer_norm(const Problem& problem, Divisor divisor) {
+RowFormula over_last_dims(const Problem& problem, Divisor divisor, bool is_centered) {
   const Params& params = problem.params;
   const Dims all = RowFormula::like(problem.inputs[0]).dims;
   const Dims last = all.from(from_front(params["begin_norm_axis"].integer(), all.size()));
-  const Normalization norm{
-      .affine = params["affine"].flag(), .eps = params["eps"].real(), .divisor = divisor};
+  const Normalization norm{.affine = params["affine"].flag(),
+                           .is_centered = is_centered,
+                           .eps = params["eps"].real(),
+                           .divisor = divisor};
   RowFormula formula = normalized(problem, norm, last, last);
   // PyTorch's CPU kernel adds to the weights' gradients row by row, in the dtype.
   for (RowFormula::Tensor& input : formula.inputs) input.passes = HUGE_VAL;
   return formula;
+}
+
+RowFormula layer_norm(const Problem& problem, Divisor divisor) {
+  return over_last_dims(problem, divisor, /*is_centered=*/true);
+}
+
+RowFormula rms_norm(const Problem& problem, Divisor divisor) {
+  return over_last_dims(problem, divisor, /*is_centered=*/false);
+}
+
+// Each sample by itself, over the dimensions from 2 on.
+RowFormula per_sample(const Problem& problem, Divisor divisor, const Dims& weights) {
+  const Normalization norm{.affine = problem.params["affine"].flag(),
+                           .eps = problem.params["eps"].real(),
+                           .divisor = divisor};
+  return normalized(problem, norm, RowFormula::like(problem.inputs[0]).dims.from(2), weights);
+}
+
+RowFormula instance_norm(const Problem& problem, Divisor divisor) {
+  RowFormula formula = per_sample(problem, divisor, {1});
+  // PyTorch stores the weights' gradients sample by sample, and then adds them.
+  for (RowFormula::Tensor& input : formula.inputs)
+    input.passes = static_cast<double>(problem.inputs[0][0]);
+  return formula;
+}
+
+Grouped group_norm(const Problem& problem, Divisor divisor) {
+  // A diagnosis asks for one rank's channels too, which the groups may not divide.
+  const Index groups = std::gcd(problem.params["groups"].integer(), problem.inputs[0][1]);
+  return {
+      .groups = groups, .channel_dims = {1, 0, 0}, .write = [divisor](const Problem& in_groups) {
+        return per_sample(in_groups, divisor, {1, 2});
+      }};
 }
 
 RowFormula batch_norm(const Problem& problem, Divisor divisor) {
@@ -217,7 +248,8 @@ RowFormula batch_norm(const Problem& problem, Divisor divisor) {
   return formula;
 }
 
-Definition define_norm(const std::string& name, RowFormula (*write)(const Problem&, Divisor)) {
+template <typename Written>
+Definition define_norm(const std::string& name, Written (*write)(const Problem&, Divisor)) {
   const auto with = [write](Divisor divisor) {
     return [=](const Problem& problem) { return write(problem, divisor); };
   };
@@ -232,8 +264,12 @@ Definition define_norm(const std::string& name, RowFormula (*write)(const Proble
 }  // namespace
 
 Family normalization_ops() {
-  return {define("softmax", softmax), define_norm("layer_norm", layer_norm),
-          define_norm("batch_norm", batch_norm)};
+  return {define("softmax", softmax),
+          define_norm("layer_norm", layer_norm),
+          define_norm("batch_norm", batch_norm),
+          define_norm("rms_norm", rms_norm),
+          define_norm("group_norm", group_norm),
+          define_norm("instance_norm", instance_norm)};
 }
 
 }  // namespace distop::reference

@@ -12,8 +12,8 @@ struct Reduced {
 };
 
 Reduced reduced_shape(const Params& params, const Dims& shape) {
-  const int listed =
-      params.has("axis") && !params["reduce_all"].flag() ? params["axis"].count() : 0;
+  const bool is_all = params.takes("reduce_all") && params["reduce_all"].flag();
+  const int listed = params.has("axis") && !is_all ? params["axis"].count() : 0;
   Reduced reduced;
   for (int d = 0; d < shape.size(); ++d) {
     bool goes = listed == 0;
@@ -90,13 +90,76 @@ RowFormula logsumexp_of_rows(const Problem& problem) {
   return formula;
 }
 
+double sign_of(const Number& x) { return (x.value > 0 ? 1 : 0) - (x.value < 0 ? 1 : 0); }
+
+Numbers sizes_of(const Numbers& x) {
+  return tabulate(x.size(), [&](std::size_t i) {
+    if (x[i].value == 0) return Number(0);
+    return x[i].value < 0 ? -x[i] : x[i];
+  });
+}
+
+Number norm_of_row(const Numbers& x, double p, Row& row) {
+  if (p == 2) return sqrt(row.sum(products(x, x)));
+  return p == 1 ? row.sum(sizes_of(x)) : row.extreme(sizes_of(x), 1).value(1);
+}
+
+RowFormula vector_norm(const Problem& problem) {
+  const double p = problem.params["p"].real();
+  RowFormula formula = reducing_rows(problem);
+  formula.has_jumps = p != 2;
+  formula.forward = [=](int, const Inputs& inputs, Row& row) {
+    return Numbers{norm_of_row(inputs[0], p, row)};
+  };
+  formula.backward = [=](int, const Inputs& inputs, const Inputs& dy, Row& row) {
+    const Numbers& x = inputs[0];
+    if (p == 1) return tabulate(x.size(), [&](std::size_t i) { return sign_of(x[i]) * dy[0][i]; });
+    if (p == 2) {
+      const Number norm = norm_of_row(x, p, row);
+      return tabulate(x.size(), [&](std::size_t i) {
+        return norm.value == 0 ? Number(0) : dy[0][i] * (x[i] / norm);
+      });
+    }
+    const Numbers sizes = sizes_of(x);
+    const Extreme best = row.extreme(sizes, 1);
+    // Only a NaN equals a norm of NaN, and that has no sign.
+    if (std::isnan(best.value(1).value)) return products(Numbers(x.size()), dy[0]);
+    return tabulate(x.size(), [&](std::size_t i) {
+      return sign_of(x[i]) * best.gradient(sizes[i], 1, dy[0][i]);
+    });
+  };
+  return formula;
+}
+
+// Of equal maxima the first, or with a sign of 1 the last.
+RowFormula argmax(const Problem& problem, double sign) {
+  RowFormula formula = reducing_rows(problem);
+  formula.needs_indices = true;
+  formula.forward = [=](int, const Inputs& inputs, Row& row) {
+    const Numbers& x = inputs[0];
+    const double largest = largest_of(x, row);
+    const Numbers places = tabulate(x.size(), [&](std::size_t i) {
+      return x[i].value == largest || std::isnan(x[i].value) ? inputs[1][i].value
+                                                             : -sign * HUGE_VAL;
+    });
+    return Numbers{row.extreme(places, sign).value(sign).value};
+  };
+  return formula;
+}
+
 }  // namespace
 
 Family reduction_ops() {
-  return {define("sum", sum), define("mean", mean),
+  return {define("sum", sum),
+          define("mean", mean),
           define("max", [](const Problem& problem) { return extreme(problem, 1); }),
           define("min", [](const Problem& problem) { return extreme(problem, -1); }),
-          define("logsumexp", logsumexp_of_rows)};
+          define("logsumexp", logsumexp_of_rows),
+          define("vector_norm", vector_norm),
+          define("argmax", [](const Problem& problem) { return argmax(problem, -1); })
+              .mistaken_for(
+                  define("argmax", [](const Problem& problem) { return argmax(problem, 1); }),
+                  "It is the last of equal maxima. A tie goes to the first in the whole tensor.")};
 }
 
 }  // namespace distop::reference

@@ -12,7 +12,8 @@ const std::map<std::string, Definition>& definitions() {
     std::map<std::string, Definition> all;
     for (const auto family :
          {repartition_ops, halo_ops, conv_ops, pool_ops, upsample_ops, product_ops, reduction_ops,
-          elementwise_ops, rearranging_ops, normalization_ops, loss_ops, collective_ops}) {
+          elementwise_ops, rearranging_ops, normalization_ops, loss_ops, reshape_ops, einsum_ops,
+          scan_ops, embedding_ops, rope_ops, cross_entropy_ops, collective_ops}) {
       for (const Definition& definition : family()) {
         const bool is_new = all.emplace(definition.name, definition).second;
         DISTOP_ASSERT(is_new, definition.name + " has two references");

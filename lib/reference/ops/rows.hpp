@@ -22,6 +22,19 @@ inline LogSumExp logsumexp(const Numbers& x, double largest, Row& row) {
           shift};
 }
 
+// The logsumexp as a softmax needs it. One infinite element makes the whole row NaN.
+inline Number normalizer_of(const Numbers& x, double largest, Row& row) {
+  const LogSumExp parts = logsumexp(x, largest, row);
+  Number normalizer = largest == HUGE_VAL ? Number(NAN) : parts.total();
+  // A program may store its logsumexp, but from 16 on that costs too many digits to be sound.
+  constexpr double largest_stored = 16;
+  if (std::abs(normalizer.value) >= largest_stored) {
+    normalizer.stored = parts.rest.stored;
+    normalizer.stored.shared += Stores::one(largest_stored / 2);
+  }
+  return normalizer;
+}
+
 // exp(x) over its sum, of which `normalizer` is the logarithm.
 inline Numbers weights_of(const Numbers& x, const Number& normalizer, const Row& row) {
   if (row.is_swept()) return Numbers(x.size());
