@@ -5,23 +5,31 @@ few units in the last place of that, however small the result itself is.
 """
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from . import ops
+from . import models, ops
 from .dump import Key
 from .layout import Json
 from .program import Step
 
 Magnitudes = tuple[list[Tensor], list[Tensor]]  # of a step's outputs, of its operands' gradients
 
-_COPIES = {"repartition", "permute", "concat", "slice", "relu", "gather", "scatter", "all_to_all"}
-_SELECTIONS = {"pad", "halo_exchange", "max_pool", "max", "min", "all_gather", "broadcast", "cast"}
-_POINTWISE = {"mul", "gelu", "tanh"}
-_POSITIVE_SUMS = {  # of products whose weights are not negative
+_COPIES = {
+    *("repartition", "permute", "concat", "slice", "reshape", "roll", "relu"),
+    *("gather", "scatter", "all_to_all"),
+}
+_SELECTIONS = {
+    *("pad", "halo_exchange", "max_pool", "max", "min", "all_gather", "broadcast", "cast"),
+    *("where", "embedding", "argmax"),
+}
+_POINTWISE = {"mul", "gelu", "tanh", "scale", "rope"}
+_POSITIVE_SUMS = {  # of terms that have one sign, if the operands have
     *("conv", "conv_transpose", "avg_pool", "upsample", "linear", "matmul", "add", "mul"),
     *("sum", "mean", "reduce_scatter", "all_reduce", "sum_reduce"),
+    *("div", "scale", "einsum", "cumsum", "vector_norm"),
 }
 
 
@@ -63,6 +71,11 @@ def _norm(op: str, p: Json, operands: list[Tensor], dy: Tensor) -> Magnitudes:
     if op == "layer_norm":
         axes = list(range(x.ndim))[p.get("begin_norm_axis", -1) :]
         shape = [n if d in axes else 1 for d, n in enumerate(x.shape)]
+    elif op == "group_norm":
+        groups = (p["groups"], x.shape[1] // p["groups"])
+        x, dy = x.unflatten(1, groups), dy.unflatten(1, groups)
+        axes = list(range(2, x.ndim))
+        shape = [n if d in (1, 2) else 1 for d, n in enumerate(x.shape)]
     else:
         axes = [d for d in range(x.ndim) if d != 1]
         shape = [n if d == 1 else 1 for d, n in enumerate(x.shape)]
@@ -82,7 +95,46 @@ def _norm(op: str, p: Json, operands: list[Tensor], dy: Tensor) -> Magnitudes:
     gradients = [dx * scale, *affine, *([] if training else rest[-2:])]
     running = [level.flatten(), (1 + 2 * var + 2 * level * var.sqrt()).flatten()]
     shaped = [g.reshape(t.shape) for g, t in zip(gradients, operands, strict=True)]
-    return [spread * w + b, *running], shaped
+    return [(spread * w + b).reshape(operands[0].shape), *running], shaped
+
+
+def _rms_norm(p: Json, operands: list[Tensor], dy: Tensor) -> Magnitudes:
+    x, *rest = (t.abs() for t in operands)
+    w = rest[0] if rest else 1.0
+    axes = list(range(x.ndim))[p.get("begin_norm_axis", -1) :]
+    scale = (x.square().mean(axes, True) + p.get("eps", 1e-6)).rsqrt()
+    normal = x * scale
+    dx = scale * (dy * w + normal * (dy * w * normal).mean(axes, True))
+    return [normal * w], [dx, *((dy * normal).sum_to_size(t.shape) for t in rest)]
+
+
+def _cross_entropy(p: Json, operands: list[Tensor], dy: Tensor, dtype: torch.dtype) -> Magnitudes:
+    axis = p.get("axis", -1)
+    x, target = operands[0].movedim(axis, -1), operands[1][..., None]
+    classes = x.shape[-1]
+    weights = operands[2].abs() if len(operands) == 3 else x.new_ones(classes)
+    counted = weights * (target != p.get("ignore_index", -100))
+    hit = counted * (target == torch.arange(classes))
+    smoothing = p.get("label_smoothing", 0)
+    wanted = (1 - smoothing) * hit + smoothing / classes * counted
+    if p.get("reduction", "mean") == "mean":
+        wanted = wanted / hit.sum()
+    total = x.logsumexp(-1, True)
+    surprise = (total - x).nan_to_num(posinf=0)
+    size = 1 + surprise + total.abs() * unit(torch.float64) / unit(dtype)  # as in softmax
+    each = (wanted * size).sum(-1)
+    dx = (wanted.sum(-1, True) * x.softmax(-1) * size + wanted) * dy[..., None]
+    y = each if p.get("reduction") == "none" else each.sum()
+    return [y], [dx.movedim(-1, axis), *map(torch.zeros_like, operands[1:])]
+
+
+def _rope(p: Json, operands: list[Tensor], dy: Tensor, dtype: torch.dtype) -> Magnitudes:
+    x, *rest = (t.abs() for t in operands)
+    positions = rest[0] if rest else torch.arange(x.shape[2])
+    # The angle is a float64, and at most the position.
+    doubt = 1 + positions[:, None] * unit(torch.float64) / unit(dtype)
+    y, dx = ((t + models.partners(p, t).abs()) * doubt for t in (x, dy))
+    return [y], [dx, *map(torch.zeros_like, rest)]
 
 
 def _loss(op: str, p: Json, x: Tensor, target: Tensor, dy: Tensor) -> Magnitudes:
@@ -139,8 +191,18 @@ def magnitudes(
 ) -> Magnitudes:
     op, p = step.op, step.params
     sizes = [dy.abs() for dy in incoming]
-    if op in ("layer_norm", "batch_norm"):
+    if op == "instance_norm":
+        op, p = "group_norm", {"affine": False, **p, "groups": max(operands[0].shape[1], 1)}
+    if op in ("layer_norm", "batch_norm", "group_norm"):
         return _norm(op, p, operands, sizes[0])
+    if op == "rms_norm":
+        return _rms_norm(p, operands, sizes[0])
+    if op == "cross_entropy":
+        return _cross_entropy(p, operands, sizes[0], dtype)
+    if op == "rope":
+        return _rope(p, operands, sizes[0], dtype)
+    if op == "sub":
+        return magnitudes(replace(step, op="add"), keys, operands, incoming, dtype)
     if op in ops.LOSSES:
         return _loss(op, p, operands[0], operands[1], sizes[0])
     if op in ("gelu", "tanh", "softmax", "logsumexp"):
@@ -150,7 +212,7 @@ def magnitudes(
     leaves = [(t.clone() if exact_forward(step) else t.abs()).requires_grad_() for t in operands]
     outputs = list(step.run(keys, leaves).values())
     gradients = ops.pull_back(outputs, list(sizes), leaves)
-    return [y.detach().double().abs() for y in outputs], gradients
+    return [y.detach().double().abs() for y in outputs], [g.abs() for g in gradients]
 
 
 def coordinate_error(step: Step, dtype: torch.dtype, x: Tensor, y: Tensor) -> float:

@@ -87,6 +87,9 @@ class Judge:
             value, len(stack) * (bounds.unit(dtype) * size + (size > 0) * _floor(dtype))
         )
 
+    def _dtype(self, step: Step) -> torch.dtype:
+        return self.dump.dtype(step.inputs[ops.main_operand(step.op)])
+
     def _gradient_dtypes(self, name: str) -> list[torch.dtype]:
         """The one that it is made in, and the one that it is held in."""
         return [self.dump.dtype(name), self.dump.dtype(name, gradient=True)]
@@ -149,7 +152,8 @@ class Judge:
             return operand.value + sign * operand.error
 
         probes = [[o.value + sign * o.error for o in operands] for sign in (1, -1)]
-        probes.append([o.value.to(self.dump.dtype(step.inputs[0])).double() for o in operands])
+        dtype = self._dtype(step)
+        probes.append([o.value.to(dtype).double() if o.error.any() else o.value for o in operands])
         probes += [[shaken(o) for o in operands] for _ in range(_RANDOM_PROBES)]
         for probe in probes:
             if step.op == "bce_loss":
@@ -169,7 +173,7 @@ class Judge:
             return
         inherited = self._inherited(step, operands, results)
         incoming = [self._incoming(key, y) for key, y in zip(made, results, strict=False)]
-        dtype, ranks = dump.dtype(step.inputs[0]), dump.report["world_size"]
+        dtype, ranks = self._dtype(step), dump.report["world_size"]
         forward, backward = bounds.magnitudes(step, keys, values, incoming, dtype)
         terms = max(t.numel() for t in results)
         weights = bounds.coordinate_error(step, dtype, values[0], results[0])

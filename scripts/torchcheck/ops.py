@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from . import windows
+from . import models, windows
 from .layout import Json
 
 REDUCTIONS = {
@@ -25,7 +25,10 @@ LOSSES = {
     "bce_with_logits_loss": F.binary_cross_entropy_with_logits,
     "kl_div_loss": F.kl_div,
 }
-OPERAND_ORDER = ("x", "a", "w", "b", "target", "mean", "var")
+OPERAND_ORDER = (
+    *("ids", "condition", "x", "a", "w", "b"),
+    *("target", "weight", "positions", "mean", "var"),
+)
 OUTPUT_ORDER = ("y", "running_mean", "running_var")
 
 
@@ -38,6 +41,12 @@ def reduced_axes(p: Json, ndim: int) -> list[int]:
 
 def _reduce(op: str, p: Json, x: Tensor) -> Tensor:
     return REDUCTIONS[op](x, reduced_axes(p, x.ndim) or [0], p.get("keep_dim", False))
+
+
+def _vector_norm(p: Json, x: Tensor) -> Tensor:
+    axes = reduced_axes(p, x.ndim) or None
+    norm: Tensor = torch.linalg.vector_norm(x, float(p.get("p", 2)), axes, p.get("keep_dim", False))
+    return norm
 
 
 class DomainError(ValueError):
@@ -93,34 +102,64 @@ _OPS: dict[str, Callable[..., Tensor]] = {
     "matmul": _matmul,
     "add": lambda p, a, b: a + b,
     "mul": lambda p, a, b: a * b,
+    "sub": lambda p, a, b: a - b,
+    "div": lambda p, a, b: a / b,
+    "where": lambda p, condition, a, b: torch.where(condition != 0, a, b),
+    "scale": lambda p, x: x * p["factor"],
+    "exp": lambda p, x: x.exp(),
+    "log": lambda p, x: x.log(),
+    "sqrt": lambda p, x: x.sqrt(),
     "cast": lambda p, x: x.to(getattr(torch, p["dtype"])),
     "permute": lambda p, x: x.permute(p["perm"]),
     "concat": lambda p, *parts: torch.cat(parts, p.get("axis", 0)),
     "slice": _slice,
     "softmax": lambda p, x: x.softmax(p.get("axis", -1)),
     "layer_norm": _layer_norm,
+    "rms_norm": models.rms_norm,
+    "group_norm": models.group_norm,
+    "instance_norm": models.instance_norm,
+    "embedding": models.embedding,
+    "cross_entropy": models.cross_entropy,
+    "rope": models.rope,
+    "reshape": lambda p, x: x.reshape(p["shape"]),
+    "roll": lambda p, x: x.roll(p["shift"], p.get("axis", [])),
+    "einsum": lambda p, *factors: torch.einsum(p["equation"], *factors),
+    "cumsum": lambda p, x: x.cumsum(p.get("axis", -1), dtype=x.dtype),
+    "argmax": lambda p, x: x.argmax(p.get("axis"), p.get("keep_dim", False)),
+    "vector_norm": _vector_norm,
     **{op: partial(_reduce, op) for op in REDUCTIONS},
     **{op: partial(_loss, op) for op in LOSSES},
 }
 
 
 def is_activation(op: str) -> bool:
-    """An activation needs no entry here: it has its name in torch.nn.functional."""
-    return op not in _OPS and op != "batch_norm"
+    """An activation needs no entry here if it has its name in torch.nn.functional."""
+    return op in ("exp", "log", "sqrt") or (op not in _OPS and op != "batch_norm")
+
+
+def main_operand(op: str) -> int:
+    """The first that has the dtype in which the op computes."""
+    return 1 if op in ("embedding", "where") else 0
 
 
 def differentiable(op: str, p: Json, count: int) -> list[bool]:
     """Which of an op's `count` operands get a gradient."""
-    fixed = 1 if op in LOSSES else 2 if op == "batch_norm" and not p.get("training", True) else 0
-    return [i < count - fixed for i in range(count)]
+    stop = count
+    if op in LOSSES or op in ("cross_entropy", "rope"):
+        stop = 1
+    elif op == "argmax":
+        stop = 0
+    elif op == "batch_norm" and not p.get("training", True):
+        stop = count - 2
+    return [main_operand(op) <= i < stop for i in range(count)]
 
 
 def apply(op: str, p: Json, operands: list[Tensor]) -> list[Tensor]:
     flags = differentiable(op, p, len(operands))
     operands = [t if flag else t.detach() for t, flag in zip(operands, flags, strict=True)]
-    if is_activation(op):
-        return [getattr(F, op)(*operands, **p)]
-    return _batch_norm(p, *operands) if op == "batch_norm" else [_OPS[op](p, *operands)]
+    if op == "batch_norm":
+        return _batch_norm(p, *operands)
+    return [_OPS[op](p, *operands) if op in _OPS else getattr(F, op)(*operands, **p)]
 
 
 def rounded(x: Tensor, dtype: str) -> Tensor:
