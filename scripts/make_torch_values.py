@@ -40,6 +40,10 @@ def probability(*shape: int) -> Operand:
     return Operand(list(shape), 0.05, 0.95)
 
 
+def indices(below: int, *shape: int) -> Operand:
+    return Operand(list(shape), 0, below - 1, steps=1)
+
+
 def case(op: str, *operands: list[int] | Operand, **params: object) -> Case:
     return op, params, [o if isinstance(o, Operand) else Operand(o) for o in operands]
 
@@ -98,6 +102,10 @@ def movements() -> list[Case]:
         case("permute", [2, 3, 2], perm=[2, 0, 1]),
         case("concat", [2, 1], [2, 3], [2, 2], axis=-1),
         case("slice", [2, 6], axis=1, start=1, stop=-2),
+        case("reshape", [2, 3, 2], shape=[-1, 4]),
+        case("roll", [2, 5], shift=-7, axis=1),
+        case("roll", [3, 4], shift=[1, 2, 1], axis=[0, -1, 0]),
+        case("roll", [2, 3], shift=2),
     ]
 
 
@@ -113,6 +121,14 @@ def products() -> list[Case]:
         case("matmul", [2, 3, 2], [4, 3], transpose_a=True, transpose_b=True),
         case("add", [2, 1, 3], [2, 1]),
         case("mul", [2, 1, 3], [2, 1]),
+        case("sub", [2, 1, 3], [2, 1]),
+        case("div", [2, 1, 3], probability(2, 1)),
+        case("where", indices(2, 4, 1), [3], [4, 3]),
+        case("scale", [4], factor=-0.3),
+        case("einsum", [2, 3], equation="ij->j"),
+        case("einsum", [2, 2, 3], [2, 3, 2], equation="bik,bkj->jbi"),
+        case("einsum", [2, 2, 3], [1, 3], equation="...k,...k->..."),
+        case("einsum", [2, 3], [3, 2], [2, 4], [2], equation="ij,jk,kl,m->li"),
     ]
 
 
@@ -126,6 +142,13 @@ def reductions() -> list[Case]:
         case("min", tied(3, 4), keep_dim=True),
         case("logsumexp", [3, 4], axis=0),
         case("logsumexp", Operand([2, 3], 998, 1002), axis=-1),
+        case("cumsum", [2, 5]),
+        case("cumsum", [3, 2, 2], axis=0),
+        case("argmax", tied(3, 6), axis=1),
+        case("argmax", tied(3, 4), keep_dim=True),
+        case("vector_norm", [2, 3]),
+        case("vector_norm", tied(3, 4), p=1, axis=0),
+        case("vector_norm", tied(3, 4), p="inf", axis=[-1], keep_dim=True),
     ]
 
 
@@ -133,7 +156,9 @@ def layers() -> list[Case]:
     return [
         case("relu", tied(8)),
         case("gelu", [8]),
-        case("tanh", [8]),
+        case("gelu", [8], approximate="tanh"),
+        *(case(op, [8]) for op in ("tanh", "sigmoid", "silu", "exp")),
+        *(case(op, probability(8)) for op in ("log", "sqrt")),
         case("softmax", [2, 4]),
         case("softmax", [3, 2, 2], axis=0),
         case("layer_norm", [2, 4], [4], [4]),
@@ -143,10 +168,21 @@ def layers() -> list[Case]:
         case("batch_norm", [4, 2], affine=False, eps=0.1),
         case("batch_norm", [2, 2, 3], [2], [2], momentum=0.1),
         case("batch_norm", [2, 2, 3], [2], [2], [2], probability(2), training=False),
+        case("rms_norm", [2, 4], [4]),
+        case("rms_norm", [2, 2, 3], begin_norm_axis=1, eps=0.1, affine=False),
+        case("group_norm", [2, 6, 2], [6], [6], groups=2),
+        case("group_norm", [2, 4], groups=1, affine=False, eps=0.1),
+        case("instance_norm", [2, 2, 3]),
+        case("instance_norm", [1, 2, 2, 2], [2], [2], affine=True),
+        case("embedding", indices(4, 2, 4), [5, 2]),
+        case("embedding", indices(3, 8), [3, 2], padding_idx=-2),
+        case("rope", [1, 2, 3, 4]),
+        case("rope", [2, 1, 3, 6], indices(50, 3), base=100, interleaved=True),
     ]
 
 
 def losses() -> list[Case]:
+    weighted = ([6, 3], indices(3, 6), probability(3))
     return [
         case("l1_loss", tied(2, 4), tied(2, 4)),
         case("mse_loss", [2, 3], [2, 3], reduction="sum"),
@@ -155,6 +191,11 @@ def losses() -> list[Case]:
         case("bce_with_logits_loss", [2, 3], probability(2, 3), reduction="none"),
         case("kl_div_loss", [2, 3], probability(2, 3), reduction="batchmean"),
         case("kl_div_loss", [2, 3], Operand([2, 3], 0, 1, steps=2), reduction="sum"),
+        case("cross_entropy", [6, 3], indices(3, 6), ignore_index=1),
+        case("cross_entropy", [2, 3, 2], indices(3, 2, 2), axis=1, reduction="none"),
+        case("cross_entropy", [3, 4], indices(4, 3), label_smoothing=0.2, reduction="sum"),
+        case("cross_entropy", *weighted),
+        case("cross_entropy", *weighted, label_smoothing=0.1, ignore_index=0),
     ]
 
 

@@ -100,8 +100,8 @@ void AdjointSums::add_output(const reference::Estimate& jv, const Array& dy, boo
   undefined_ |= !all_finite(dy.values);
   const long double before = forward_.sum;
   forward_.add(jv.value.values.data(), dy.values.data(), dy.size());
-  // J v leans towards dy, so a drift of J v does not cancel.
-  if (random_signs && jv.drift > 0)
+  // J v leans towards dy, so a drift of J v does not cancel. A NaN in it must not excuse itself.
+  if (random_signs && jv.drift > 0 && std::isfinite(forward_.sum))
     allowance_ += jv.drift * static_cast<double>(std::abs(forward_.sum - before));
   const auto [sum, squares] = effect_of(jv.bound, dy.values.data());
   if (random_signs) {

@@ -152,6 +152,7 @@ void require_indices_fit(const Step& step, const Tensor& indices, const Domain& 
 void carry_domains_back(Plan& plan, const std::vector<Placement>& placements) {
   for (Index s = std::ssize(plan.steps) - 1; s >= 0; --s) {
     const Step& step = plan.steps[s];
+    if (step.outputs.empty()) continue;  // a user's function, before its results are known
     const std::vector<Operand>& operands = placements[s].op->operands;
     const Tensor& y = plan.tensors[step.outputs[0].tensor];
     const Operand& made = operands[step.inputs.size()];

@@ -1,5 +1,6 @@
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/loops.hpp"
+#include "kernels/cpu/vector_math.hpp"
 
 // Rows are widened to float64 in pieces that stay in the cache. So each formula is compiled once,
 // not once for each mix of dtypes, and long sums lose nothing.
@@ -25,7 +26,7 @@ DISTOP_VECTORIZED void convert_row(const From* from, Index from_step, To* to, In
 template <typename Function>
 DISTOP_VECTORIZED [[gnu::flatten]] void evaluate_piece(const Arguments& arguments,
                                                        double* __restrict results, Index n) {
-  for (Index i = 0; i < n; ++i)
+  for (Index i = 0; i < in_whole_vectors(n); ++i)
     results[i] = formula::call(Function(), [&](int argument) { return arguments[argument][i]; });
 }
 
@@ -53,6 +54,62 @@ DISTOP_VECTORIZED double sum_of(const double* terms, Index n) {
   return total;
 }
 
+// With a sign of -1, the least. A NaN beats all others.
+DISTOP_VECTORIZED double extreme_of(const double* terms, Index n, double sign) {
+  double largest = -HUGE_VAL;
+  double nans = 0;
+#pragma omp simd reduction(max : largest) reduction(+ : nans)
+  for (Index i = 0; i < n; ++i) {
+    const double term = sign * terms[i];
+    largest = term > largest ? term : largest;
+    nans += std::isnan(term) ? 1 : 0;
+  }
+  return nans > 0 ? NAN : sign * largest;
+}
+
+DISTOP_VECTORIZED void exponentiate(double* values, Index n) {
+  std::fill(values + n, values + in_whole_vectors(n), 0);
+  for (Index i = 0; i < in_whole_vectors(n); ++i) values[i] = std::exp(values[i]);
+}
+
+// Equal infinities are no distance apart.
+double distance_below(double term, double largest) { return term == largest ? 0 : term - largest; }
+
+// All terms go into one total.
+DISTOP_VECTORIZED void include_all(Reduce reduce, const double* terms, Index n,
+                                   Accumulator& total) {
+  if (reduce == Reduce::sum) return total.include(reduce, sum_of(terms, n));
+  const double extreme = extreme_of(terms, n, reduce == Reduce::min ? -1 : 1);
+  if (reduce != Reduce::logsumexp) return total.include(reduce, extreme);
+  alignas(64) Piece weights;
+  for (Index i = 0; i < n; ++i) weights[i] = distance_below(terms[i], extreme);
+  exponentiate(weights.data(), n);
+  total.include(reduce, Accumulator{extreme, sum_of(weights.data(), n)});
+}
+
+// Each term goes into a total of its own.
+DISTOP_VECTORIZED void include_each(Reduce reduce, const double* terms, Index n,
+                                    Accumulator* totals) {
+  if (reduce == Reduce::sum) {
+    for (Index i = 0; i < n; ++i) totals[i].value += terms[i];
+    return;
+  }
+  const double sign = reduce == Reduce::min ? -1 : 1;
+  if (reduce == Reduce::logsumexp) {
+    alignas(64) Piece ratios;
+    for (Index i = 0; i < n; ++i) ratios[i] = -std::fabs(distance_below(terms[i], totals[i].value));
+    exponentiate(ratios.data(), n);
+    for (Index i = 0; i < n; ++i) {
+      double& weight = totals[i].weight;
+      weight = terms[i] > totals[i].value ? weight * ratios[i] + 1 : weight + ratios[i];
+    }
+  }
+  for (Index i = 0; i < n; ++i) {
+    double& value = totals[i].value;
+    value = std::isnan(terms[i]) || sign * terms[i] > sign * value ? terms[i] : value;
+  }
+}
+
 // Calls `use(index, values, length)` with the formula's values on each piece of `elements`.
 template <typename Use>
 void for_each_piece(const MapCall& call, Range elements, Use use) {
@@ -60,9 +117,9 @@ void for_each_piece(const MapCall& call, Range elements, Use use) {
   const Dims& shape = call.views[0].shape;
   alignas(64) Arguments arguments;
   alignas(64) Piece values;
-  for (int i = call.count; i < max_arguments; ++i) {
-    std::fill_n(arguments[i].begin(), std::min(piece, shape.back()), call.constants[i]);
-  }
+  const Index longest = in_whole_vectors(std::min(piece, shape.back()));
+  for (int i = 0; i < max_arguments; ++i)
+    std::fill_n(arguments[i].begin(), longest, i < call.count ? 1 : call.constants[i]);
   for_each_row(shape, elements, piece, [&](const Dims& index, Index length) {
     for (int i = 0; i < call.count; ++i) {
       const View& view = call.views[i + 1];
@@ -84,14 +141,8 @@ void reduce(const MapCall& call, const Dims& kept_shape) {
   std::vector totals(volume(kept_shape), Accumulator::neutral(call.reduce));
   for_each_piece(call, {0, result.size()}, [&](const Dims& index, const double* terms, Index n) {
     Accumulator* total = &totals[dot(index, strides)];
-    const Index step = strides.back();
-    if (call.reduce != Reduce::sum) {
-      for (Index i = 0; i < n; ++i) total[i * step].include(call.reduce, terms[i]);
-    } else if (step == 0) {
-      total->value += sum_of(terms, n);
-    } else {
-      for (Index i = 0; i < n; ++i) total[i].value += terms[i];
-    }
+    if (strides.back() == 0) return include_all(call.reduce, terms, n, *total);
+    include_each(call.reduce, terms, n, total);
   });
   for_each_index(kept_shape, [&](const Dims& index) {
     result.store(dot(index, result.strides), totals[dot(index, strides)].result(call.reduce));

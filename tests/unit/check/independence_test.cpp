@@ -51,6 +51,8 @@ TEST(Independence, AReferenceOnTheBackendRunsForwardBeforeBackward) {
     constexpr int x = 0;
     constexpr int y = 1;
     Op described = plain(request);
+    described.operands[y].statistic.reset();
+    described.forward = {map_kernel("to y", Formula::identity, y, {x}, {}, Reduce::logsumexp)};
     described.backward = {map_kernel("from y", Formula::logsumexp_grad, grad(x), {x, y, grad(y)})};
     return described;
   };
