@@ -303,7 +303,9 @@ template <typename Use>
     case Formula::cross_entropy_grad:
       return use([](double x, double logsumexp, double c, double t, double on, double off,
                     double total_weight, double dy) {
-        return dy * (total_weight * formula::softmax(x, logsumexp) - (c == t ? on : off));
+        // Term by term, so that an infinite dy gives what it does in PyTorch.
+        const double other = off == 0 ? 0 : dy * off;
+        return dy * total_weight * formula::softmax(x, logsumexp) - (c == t ? dy * on : other);
       });
 
     case Formula::frequency:

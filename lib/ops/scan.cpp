@@ -48,6 +48,20 @@ Layout by_rows(const Layout& usual, int axis) {
   return layout;
 }
 
+// No piece starts from a sum that has the total of the one that the scan reaches last.
+Range needed_totals(Index count, Towards towards) {
+  return towards == Towards::end ? Range{0, count - 1} : Range{1, count};
+}
+
+Layout needed_by_rows(const Layout& usual, int axis, Towards towards) {
+  Layout layout = by_rows(usual, axis);
+  if (usual.cuts[axis].spans.size() == 1) return layout;
+  for (Span& span : layout.cuts[axis].spans) {
+    if (!span.empty()) span = Span(needed_totals(layout.shape[axis], towards));
+  }
+  return layout;
+}
+
 View places_of(const View& view, int axis, Range places) {
   return view.narrowed(axis, {view.origin[axis] + places.start, view.origin[axis] + places.stop});
 }
@@ -86,23 +100,23 @@ std::vector<EqualPieces> pieces_along(int axis, const Call& call) {
 void sum_earlier_totals(const Call& call, int axis, Towards towards) {
   const View& totals = call.reads[0];
   const View& starts = call.writes[0];
-  const Index count = totals.shape[axis];
-  if (count == 0) return;
-  const Range early{0, count - 1};
-  const Range late{1, count};
+  const Index count = starts.shape[axis];
+  if (starts.size() == 0) return;
   const bool ascends = towards == Towards::end;
   const View first = places_of(starts, axis, ascends ? Range{0, 1} : Range{count - 1, count});
   fill(call.backend, first, 0);
-  scan(call.backend, places_of(totals, axis, ascends ? early : late), first,
-       places_of(starts, axis, ascends ? late : early), axis, towards);
+  if (count == 1) return;
+  scan(call.backend, totals.narrowed(axis, needed_totals(count, towards)), first,
+       places_of(starts, axis, ascends ? Range{1, count} : Range{0, count - 1}), axis, towards);
 }
 
 std::vector<Kernel> scan_kernels(Op& op, int axis, Slot from, Slot to, Towards towards) {
   const auto pieces = [axis](Layout layout) { return by_pieces(std::move(layout), axis); };
   const auto rows = [axis](const Layout& layout) { return by_rows(layout, axis); };
+  const auto needed = [=](const Layout& layout) { return needed_by_rows(layout, axis, towards); };
   const int totals = op.add_statistic("pieces' totals", Operand::along_all(op.loops));
   const int starts = op.add_statistic("sums before each piece", Operand::along_all(op.loops));
-  op.operands[totals].arrangement = {.dim = axis, .as_written = pieces, .as_read = rows};
+  op.operands[totals].arrangement = {.dim = axis, .as_written = pieces, .as_read = needed};
   op.operands[starts].arrangement = {.dim = axis, .as_written = rows, .as_read = pieces};
   const auto add_up = [axis](const Call& call) {
     for (const EqualPieces& each : pieces_along(axis, call)) {

@@ -10,6 +10,16 @@ MATRIX = cut([6, 8], [2, 2])
 LOCAL = {"local_shape": [6, 4], "partition": [3]}
 WINDOW = {"kernel_size": 3, "stride": 1, "padding": 1}
 MOVED = {"y": {"partition": [1, 3]}}
+TABLE = cut([11, 4], [3, 1])
+VECTOR = cut([4], [1])
+WHOLE = {"y": {"partition": [1]}}
+
+
+def of(op, params=None, outputs=None, name=None, **inputs):
+    stated = {"params": params or {}, "inputs": inputs, "outputs": outputs or {}}
+    return {"name": name or op, "op": op, **stated}
+
+
 FAMILIES = [
     conv(),
     case("repartition", MATRIX, outputs=MOVED),
@@ -29,6 +39,24 @@ FAMILIES = [
     case("layer_norm", MATRIX),
     case("batch_norm", IMAGE),
     {"name": "loss", "op": "mse_loss", "inputs": {"x": MATRIX, "target": cut([6, 8], [1, 2])}},
+    case("rms_norm", MATRIX),
+    case("group_norm", cut([2, 6, 5], [1, 3, 1]), {"groups": 2}),
+    case("instance_norm", IMAGE),
+    case("silu", placed([6, 8], [2], "P")),
+    case("reshape", MATRIX, {"shape": [4, 12]}, outputs=MOVED),
+    case("roll", MATRIX, {"shift": 2, "axis": 1}),
+    case("cumsum", MATRIX),
+    case("argmax", MATRIX, {"axis": 1}),
+    case("vector_norm", MATRIX, {"axis": 1}),
+    of("div", a=MATRIX, b=cut([8], [1])),
+    of("where", condition=cut([6, 8], [1, 2]), a=MATRIX, b=cut([8], [1])),
+    of("einsum", {"equation": "ij,jk,k->i"}, WHOLE, x0=MATRIX, x1=cut([8, 4], [1, 2]), x2=VECTOR),
+    of("embedding", outputs=MOVED, ids={"shape": [9]}, w=TABLE),
+    of("embedding", name="spoiled ids", ids=cut([24], [3]), w=TABLE, outputs=MOVED),
+    of("cross_entropy", {"label_smoothing": 0.1}, x=MATRIX),
+    of("cross_entropy", name="spoiled targets", x=cut([12, 8], [2, 1]), target=cut([12], [3])),
+    of("rope", x=cut([1, 2, 8, 4], [1, 1, 1, 2])),
+    of("rope", name="spoiled positions", x=cut([1, 2, 9, 4], [1, 1, 3, 2]), positions=cut([9], [2])),
     case("all_gather", LOCAL),
     case("all_reduce", LOCAL),
     case("reduce_scatter", LOCAL),
