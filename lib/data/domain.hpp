@@ -19,6 +19,7 @@ struct Domain {
   static Domain indices_below(Index limit, std::optional<Index> ignored = {}) {
     return {index, limit, ignored};
   }
+  bool operator==(const Domain&) const = default;
   // Whether it has the dtype in which its op computes.
   bool is_numeric() const { return kind != index && kind != mask; }
   bool has_index(double value) const {

@@ -39,8 +39,8 @@ int Op::add_statistic(std::string name, Operand operand, Reduce reduce) {
 
 int Op::add_constant(double value) {
   const int constant = add_statistic("constant", {});
-  forward.push_back(
-      map_kernel(fmt::format("the constant {}", value), Formula::identity, constant, {}, {value}));
+  forward.push_back(map_kernel(fmt::format("the constant {:.4g}", value), Formula::identity,
+                               constant, {}, {value}));
   return constant;
 }
 

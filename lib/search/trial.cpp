@@ -79,7 +79,7 @@ class TrialRun {
   void run(const Patience& patience) {
     plan_again();
     require_room();
-    settle_data(bench_, case_.hard_fill, plan(), source_);
+    settle_data(bench_, case_, plan(), source_);
     plan_again();
     if (declaration_.op == nullptr) find_outputs();
     state_outputs();

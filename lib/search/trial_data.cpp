@@ -10,6 +10,15 @@ namespace {
 
 constexpr Index few_indices = 12;  // up to which chance meets them all
 
+// An op may take more indices than the function does. These keep to the signature's limit, and
+// have an ignored one only if the params name it.
+Domain promised_domain(const TrialCase& trial, std::size_t input, Domain domain) {
+  if (trial.params.value("ignore_index", Json()).is_null()) domain.ignored.reset();
+  const std::optional<SignedSize>& limit = trial.signature->inputs[input].limit;
+  if (!limit) return domain;
+  return Domain::indices_below(trial.sizes.value(limit->name, limit->fixed), domain.ignored);
+}
+
 Array drawn_whole(const Plan& plan, Tensor input, const TensorRequest& request) {
   input.request = &request;
   input.fill = fill_of(input);
@@ -87,19 +96,22 @@ std::string values_text(const Array& array, int dim, Index first) {
 
 }  // namespace
 
-void settle_data(const Bench& bench, std::optional<FillKind> hard_fill, const Plan& plan,
-                 Case& source) {
+void settle_data(const Bench& bench, const TrialCase& trial, const Plan& plan, Case& source) {
+  const std::optional<FillKind> hard_fill = trial.hard_fill;
+  const bool is_drawn = bench.declaration.cases.is_null();
   for (std::size_t i = 0; i < source.inputs.size(); ++i) {
-    const Tensor& input = plan.tensors[i];
+    Tensor input = plan.tensors[i];
     TensorRequest& request = source.inputs[i];
+    if (is_drawn && !request.fill) input.domain = promised_domain(trial, i, input.domain);
     const bool is_hard =
         hard_fill && !request.fill && !is_integer(input.dtype) && input.domain.kind == Domain::real;
     if (is_hard) request.fill = Fill{*hard_fill};
     const bool has_extremes = is_hard && hard_fill == FillKind::wide;
     const bool is_changed = bench.declaration.filled_by_function.contains(input.name);
-    const bool has_borders = bench.declaration.cases.is_null() && !request.fill &&
-                             input.domain.kind == Domain::index && input.domain.limit > few_indices;
-    if (!has_extremes && !has_borders && !is_changed) continue;
+    const bool has_borders = is_drawn && !request.fill && input.domain.kind == Domain::index &&
+                             input.domain.limit > few_indices;
+    const bool is_narrowed = input.domain != plan.tensors[i].domain;
+    if (!has_extremes && !has_borders && !is_changed && !is_narrowed) continue;
     Array whole = drawn_whole(plan, input, request);
     if (has_extremes) plant_extremes(whole, source.seed + i);
     if (has_borders) plant_borders(whole, borders_along(plan, input.domain.limit), source.seed + i);

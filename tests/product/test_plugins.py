@@ -102,6 +102,13 @@ class Plugins(InFolder):
             self.assertEqual(tensors["y"]["blocks"], tensors["x"]["blocks"])
             self.assertIn("cast takes the place of distop's", done.stderr)
 
+    def test_a_plugin_keeps_any_name_or_alias_that_release_1_lacked(self):
+        for name in ("silu", "embedding", "view", "RMSNorm"):
+            plugin = self.build(source=BY_INDEX.replace('"cast"', f'"{name}"'))
+            done = self.call(DISTOP, *plugin, "--op", name, "--shape", "13", "--json", "-")
+            self.assertEqual(json.loads(done.stdout)["cases"][0]["op"], name)
+            self.assertIn(f"{name} takes the place of distop's", done.stderr)
+
     def test_a_scenario_alone_loads_nothing(self):
         self.assertIn("unknown op", self.call(DISTOP, *SCENARIO, status=2).stderr)
 

@@ -52,6 +52,7 @@ TEST(Independence, AReferenceOnTheBackendRunsForwardBeforeBackward) {
     constexpr int y = 1;
     Op described = plain(request);
     described.operands[y].statistic.reset();
+    described.operands[y].reduce = Reduce::logsumexp;
     described.forward = {map_kernel("to y", Formula::identity, y, {x}, {}, Reduce::logsumexp)};
     described.backward = {map_kernel("from y", Formula::logsumexp_grad, grad(x), {x, y, grad(y)})};
     return described;

@@ -1,0 +1,26 @@
+import unittest
+
+from support import Run
+
+
+class NamedOps(unittest.TestCase):
+    maxDiff = None
+
+    @classmethod
+    def setUpClass(cls):
+        cls.result = Run("named_ops.py", "--cases", "40")
+
+    def test_just_the_wrong_twins_fail(self):
+        self.assertEqual(self.result.statuses(), self.result.statuses_by_name(), self.result.text)
+        self.assertEqual(self.result.status, 1)
+
+    def test_the_common_mistakes_are_named(self):
+        causes = {
+            "padding_row": "padding_idx",
+            "weighted_mean": "sum of their weights",
+            "local_positions": "start at 0 on each rank",
+            "local_mean_square": "local block",
+            "last_of_ties": "last of equal maxima",
+        }
+        for name, words in causes.items():
+            self.assertIn(words, " ".join(self.result[f"{name}_wrong"]["diagnosis"]), name)
