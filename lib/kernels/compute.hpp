@@ -50,6 +50,8 @@ void contract(Backend& backend, const View& a, const View& b, const View& result
 // The same for any number of factors, each dimension of which may be its own. The result repeats
 // along a dimension that they all lack.
 void contract(Backend& backend, std::vector<View> factors, const View& result);
+// How many that takes, for views of these shapes.
+double multiplications_of(const std::vector<Dims>& factors, const Dims& result);
 
 void count_up(Backend& backend, const View& to, Index first, const Dims& steps);
 

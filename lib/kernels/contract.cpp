@@ -55,33 +55,61 @@ class Factor {
 
 // The shape of the product of two factors, or of one that is named twice, once it is summed over
 // the dimensions that neither the result nor another factor has.
-Dims shape_of_product(const std::vector<View>& factors, std::size_t first, std::size_t second,
-                      const View& result) {
-  Dims shape = result.shape;
+Dims shape_of_product(const std::vector<Dims>& factors, std::size_t first, std::size_t second,
+                      const Dims& result) {
+  Dims shape = result;
   for (int d = 0; d < shape.size(); ++d) {
-    bool is_needed = result.shape[d] > 1;
+    bool is_needed = result[d] > 1;
     for (std::size_t i = 0; i < factors.size(); ++i)
-      is_needed |= i != first && i != second && factors[i].shape[d] > 1;
-    shape[d] = is_needed ? std::max(factors[first].shape[d], factors[second].shape[d]) : 1;
+      is_needed |= i != first && i != second && factors[i][d] > 1;
+    shape[d] = is_needed ? std::max(factors[first][d], factors[second][d]) : 1;
   }
   return shape;
 }
 
-// The two factors whose product takes the fewest multiplications.
-std::pair<std::size_t, std::size_t> cheapest_pair(const std::vector<View>& factors) {
-  std::pair<std::size_t, std::size_t> best;
-  double least = HUGE_VAL;
+// The product of two factors takes the first one's place.
+struct Pairing {
+  double multiplications = HUGE_VAL;
+  std::size_t first = 0;
+  std::size_t second = 0;
+  Dims shape = {};
+
+  // Storing an element takes as long as dozens of a matrix product's multiplications.
+  double cost() const {
+    double elements = 1;
+    for (const Index extent : shape) elements *= static_cast<double>(extent);
+    return multiplications + 64 * elements;
+  }
+};
+
+Pairing cheapest_pairing(const std::vector<Dims>& factors, const Dims& result) {
+  Pairing best;
   for (std::size_t i = 0; i < factors.size(); ++i) {
     for (std::size_t j = i + 1; j < factors.size(); ++j) {
-      double cost = 1;
-      for (int d = 0; d < factors[i].shape.size(); ++d)
-        cost *= static_cast<double>(std::max(factors[i].shape[d], factors[j].shape[d]));
-      if (cost < least) best = {i, j};
-      least = std::min(least, cost);
+      Pairing pairing{1, i, j, shape_of_product(factors, i, j, result)};
+      for (int d = 0; d < result.size(); ++d)
+        pairing.multiplications *= static_cast<double>(std::max(factors[i][d], factors[j][d]));
+      if (pairing.cost() < best.cost()) best = pairing;
     }
   }
   return best;
 }
+
+// Each factor is first summed over its own dimensions. Then the cheapest pair goes next.
+struct Stages {
+  std::vector<Dims> summed;
+  std::vector<Pairing> pairings;
+
+  Stages(const std::vector<Dims>& factors, const Dims& result) {
+    for (std::size_t i = 0; i < factors.size(); ++i)
+      summed.push_back(shape_of_product(factors, i, i, result));
+    for (std::vector<Dims> left = summed; left.size() > 1;) {
+      const Pairing& next = pairings.emplace_back(cheapest_pairing(left, result));
+      left[next.first] = next.shape;
+      left.erase(left.begin() + static_cast<Index>(next.second));
+    }
+  }
+};
 
 }  // namespace
 
@@ -119,9 +147,10 @@ void contract(Backend& backend, std::vector<View> factors, const View& result) {
   const auto is_empty = [](const View& view) { return view.size() == 0; };
   if (is_empty(result) || std::ranges::any_of(factors, is_empty)) return fill(backend, result, 0);
   if (factors.size() == 1) return map(backend, Formula::identity, result, factors);
-  const auto own_shape = [&](std::size_t i) { return shape_of_product(factors, i, i, result); };
-  if (factors.size() == 2 && own_shape(0) == factors[0].shape && own_shape(1) == factors[1].shape &&
-      shape_of_product(factors, 0, 1, result) == result.shape)
+  std::vector<Dims> shapes(factors.size());
+  std::ranges::transform(factors, shapes.begin(), &View::shape);
+  const Stages stages(shapes, result.shape);
+  if (factors.size() == 2 && stages.summed == shapes && stages.pairings[0].shape == result.shape)
     return contract(backend, factors[0], factors[1], result);
 
   // Nothing is rounded to 16 bits on the way, and TF32 would be as coarse.
@@ -130,20 +159,24 @@ void contract(Backend& backend, std::vector<View> factors, const View& result) {
   const DType dtype = accumulator_of(result.dtype);
   std::vector<Scratch> memory;
   for (std::size_t i = 0; i < factors.size(); ++i) {
-    if (own_shape(i) == factors[i].shape && dtype == factors[i].dtype) continue;
-    const View summed = memory.emplace_back(backend, dtype, own_shape(i)).view;
+    if (stages.summed[i] == shapes[i] && dtype == factors[i].dtype) continue;
+    const View summed = memory.emplace_back(backend, dtype, stages.summed[i]).view;
     map(backend, Formula::identity, summed, {factors[i]});
     factors[i] = summed;
   }
-  while (factors.size() > 1) {
-    const auto [i, j] = cheapest_pair(factors);
-    const View product =
-        memory.emplace_back(backend, dtype, shape_of_product(factors, i, j, result)).view;
-    contract(backend, factors[i], factors[j], product);
-    factors[i] = product;
-    factors.erase(factors.begin() + static_cast<Index>(j));
+  for (const auto& [multiplications, first, second, shape] : stages.pairings) {
+    const View product = memory.emplace_back(backend, dtype, shape).view;
+    contract(backend, factors[first], factors[second], product);
+    factors[first] = product;
+    factors.erase(factors.begin() + static_cast<Index>(second));
   }
   map(backend, Formula::identity, result, factors);
+}
+
+double multiplications_of(const std::vector<Dims>& factors, const Dims& result) {
+  double total = 0;
+  for (const Pairing& pairing : Stages(factors, result).pairings) total += pairing.multiplications;
+  return total;
 }
 
 }  // namespace distop

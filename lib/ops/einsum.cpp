@@ -74,14 +74,30 @@ Words spelled_out_terms(const OpRequest& request) {
   return terms;
 }
 
-Kernel product_of(std::string name, Slot result, std::vector<Slot> factors) {
+Dims shape_by_loops(const Operand& operand, Dims extents) {
+  for (int loop = 0; loop < extents.size(); ++loop) {
+    if (!operand.has_loop(loop)) extents[loop] = 1;
+  }
+  return extents;
+}
+
+Kernel product_of(const Op& op, std::string name, Slot result, std::vector<Slot> factors) {
+  const auto points = [operands = op.operands, result, factors](const Dims& extents) {
+    if (extents.contains(0)) return 0.0;
+    std::vector<Dims> shapes;
+    shapes.reserve(factors.size());
+    for (const Slot factor : factors)
+      shapes.push_back(shape_by_loops(operands[factor.operand], extents));
+    return multiplications_of(shapes, shape_by_loops(operands[result.operand], extents));
+  };
   const auto run = [](const Call& call) { contract(call.backend, call.reads, call.writes[0]); };
   return {.name = std::move(name),
           .reads = std::move(factors),
           .writes = {result},
           .run = run,
           .by_loops = true,
-          .flops = 2};
+          .flops = 2,
+          .points = points};
 }
 
 Op describe_einsum(const OpRequest& request) {
@@ -118,11 +134,12 @@ Op describe_einsum(const OpRequest& request) {
   }
   std::vector<Slot> inputs;
   while (std::ssize(inputs) < y) inputs.emplace_back(static_cast<int>(inputs.size()));
-  op.forward = {product_of("multiply", y, inputs)};
+  op.forward = {product_of(op, "multiply", y, inputs)};
   for (int i = 0; i < y; ++i) {
     std::vector<Slot> factors = inputs;
     factors[i] = grad(y);
-    op.backward.push_back(product_of(fmt::format("gradient of factor {}", i), grad(i), factors));
+    op.backward.push_back(
+        product_of(op, fmt::format("gradient of factor {}", i), grad(i), factors));
   }
   return op;
 }

@@ -213,9 +213,11 @@ class Lowering {
       run_on(by_loops(blocks.reads, kernel.reads, *op, loops.shape()),
              by_loops(blocks.writes, kernel.writes, *op, loops.shape()));
     };
-    stage.flops = [work = work_, loops = loops_of(kernel), each = kernel.flops](Index position) {
+    stage.flops = [work = work_, loops = loops_of(kernel), op = context_.op,
+                   &kernel](Index position) {
       const Dims extents = work->local_shape(position);
-      double flops = each;
+      if (kernel.points) return kernel.flops * kernel.points(extents);
+      double flops = kernel.flops;
       for (const Index loop : loops) flops *= static_cast<double>(extents[loop]);
       return flops;
     };

@@ -87,6 +87,8 @@ struct Kernel {
   // Views come with one dimension per loop, of length 1 where the operand lacks it.
   bool by_loops = false;
   double flops = 1;  // for each point of its loops
+  // How many points it visits for these lengths of the loops, if not all.
+  std::function<double(const Dims& extents)> points = nullptr;
 };
 
 Kernel map_kernel(std::string name, Formula formula, Slot result, std::vector<Slot> arguments,

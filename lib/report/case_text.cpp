@@ -73,7 +73,9 @@ std::string error_text(const std::vector<Check>& checks) {
 std::string_view dtype_text(const Plan& plan) {
   std::optional<DType> common;
   for (const Step& step : plan.steps) {
-    for (const DType dtype : {step.dtype, plan.tensors[step.outputs[0].tensor].dtype}) {
+    const DType made = plan.tensors[step.outputs[0].tensor].dtype;
+    // Indices that an op finds say nothing of its arithmetic.
+    for (const DType dtype : {step.dtype, is_integer(made) ? step.dtype : made}) {
       if (common.value_or(dtype) != dtype) return "mixed";
       common = dtype;
     }

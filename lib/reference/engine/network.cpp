@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "core/vectorized.hpp"
+
 namespace distop::reference {
 namespace {
 
@@ -32,31 +34,75 @@ Dims strides_along(const std::string& loops, const Lettered& factor) {
   return strides;
 }
 
+// With the dimensions that `letters` name, in that order. The others have length 1.
+Lettered rearranged(const Lettered& factor, const std::string& letters, const Dims& shape) {
+  Lettered result{letters, {shape, {}}};
+  result.array.values.reserve(volume(shape));
+  const Dims strides = strides_along(letters, factor);
+  for_each_index(shape, [&](const Dims& index) {
+    result.array.values.push_back(factor.array.values[dot(index, strides)]);
+  });
+  return result;
+}
+
+// With its dimensions in the order of the loops, so that the innermost loop meets neighbours.
+Lettered in_order_of(const std::string& loops, const Lettered& factor) {
+  const Extents extents = extents_of({&factor});
+  std::string letters;
+  Dims shape;
+  for (const char letter : loops) {
+    if (!extents.contains(letter)) continue;
+    letters += letter;
+    shape.push_back(extents.at(letter));
+  }
+  return letters == factor.letters ? factor : rearranged(factor, letters, shape);
+}
+
+// Each of the three steps is 0 or 1.
+DISTOP_VECTORIZED void add_products(const double* a, Index a_step, const double* b, Index b_step,
+                                    double* __restrict sums, Index step, Index count) {
+  if (a_step == 0) {
+    std::swap(a, b);
+    std::swap(a_step, b_step);
+  }
+  if (step == 0) {
+    for (Index i = 0; i < count; ++i) *sums += a[i * a_step] * b[i * b_step];
+  } else if (b_step == 0) {
+    for (Index i = 0; i < count; ++i) sums[i] += a[i] * *b;
+  } else {
+    for (Index i = 0; i < count; ++i) sums[i] += a[i] * b[i];
+  }
+}
+
 // a times b, summed over all letters but those in `kept`.
 Lettered multiplied(const Lettered& a, const Lettered& b, const std::string& kept) {
-  Lettered product;
+  const Extents extents = extents_of({&a, &b});
   std::string loops;
+  for (const auto& loop : extents) loops += loop.first;
+  // The longest loop is the innermost, and one that is no sum counts as longer: it vectorises.
+  std::ranges::stable_sort(loops, {}, [&](char letter) {
+    return extents.at(letter) * (has_letter(kept, letter) ? 8 : 1);
+  });
+  Lettered product;
   Dims lengths;
-  for (const auto& [letter, extent] : extents_of({&a, &b})) {
-    loops += letter;
-    lengths.push_back(extent);
+  for (const char letter : loops) {
+    lengths.push_back(extents.at(letter));
     if (!has_letter(kept, letter)) continue;
     product.letters += letter;
-    product.array.shape.push_back(extent);
+    product.array.shape.push_back(extents.at(letter));
   }
   product.array = Array::zeros(product.array.shape);
   if (volume(lengths) == 0) return product;
-  const std::array strides{strides_along(loops, a), strides_along(loops, b),
+  if (loops.empty()) return {"", {{}, {a.array.values[0] * b.array.values[0]}}};
+  const Lettered first = in_order_of(loops, a);
+  const Lettered second = in_order_of(loops, b);
+  const std::array strides{strides_along(loops, first), strides_along(loops, second),
                            strides_along(loops, product)};
-  // The longest loop is the innermost. With no loop at all there is one term.
-  const Index inner = std::ranges::max_element(lengths) - lengths.begin();
-  const Index count = lengths.empty() ? 1 : std::exchange(lengths[inner], 1);
+  const Index count = std::exchange(lengths[lengths.size() - 1], 1);
   for_each_index(lengths, [&](const Dims& index) {
-    const double* first = &a.array.values[dot(index, strides[0])];
-    const double* second = &b.array.values[dot(index, strides[1])];
-    double* sums = &product.array.values[dot(index, strides[2])];
-    for (Index i = 0; i < count; ++i)
-      sums[i * strides[2][inner]] += first[i * strides[0][inner]] * second[i * strides[1][inner]];
+    add_products(&first.array.values[dot(index, strides[0])], strides[0].back(),
+                 &second.array.values[dot(index, strides[1])], strides[1].back(),
+                 &product.array.values[dot(index, strides[2])], strides[2].back(), count);
   });
   return product;
 }
@@ -70,7 +116,8 @@ std::string letters_beside(const std::vector<Lettered>& factors, std::size_t i, 
   return letters;
 }
 
-// The network of `change(element)`: each time, of the two factors whose product is the least work.
+// The network of `change(element)`: each time, of the two factors whose product is the least work
+// to form and to store.
 Array evaluated(std::vector<Lettered> factors, const std::string& result, const Dims& shape,
                 double (*change)(double)) {
   const Lettered one{"", {{}, {1}}};
@@ -82,22 +129,21 @@ Array evaluated(std::vector<Lettered> factors, const std::string& result, const 
     std::tuple<double, std::size_t, std::size_t> best{HUGE_VAL, 0, 1};
     for (std::size_t i = 0; i < factors.size(); ++i) {
       for (std::size_t j = i + 1; j < factors.size(); ++j) {
-        double work = 1;
-        for (const auto& loop : extents_of({&factors[i], &factors[j]}))
-          work *= static_cast<double>(loop.second);
-        best = std::min(best, {work, i, j});
+        const std::string kept = letters_beside(factors, i, j, result);
+        double terms = 1;
+        double elements = 1;
+        for (const auto& [letter, extent] : extents_of({&factors[i], &factors[j]})) {
+          terms *= static_cast<double>(extent);
+          elements *= has_letter(kept, letter) ? static_cast<double>(extent) : 1;
+        }
+        best = std::min(best, {terms + 64 * elements, i, j});
       }
     }
     const auto [work, i, j] = best;
     factors[i] = multiplied(factors[i], factors[j], letters_beside(factors, i, j, result));
     factors.erase(factors.begin() + static_cast<Index>(j));
   }
-  const Dims strides = strides_along(result, factors[0]);
-  Array array{shape, {}};
-  for_each_index(shape, [&](const Dims& index) {
-    array.values.push_back(factors[0].array.values[dot(index, strides)]);
-  });
-  return array;
+  return rearranged(factors[0], result, shape).array;
 }
 
 // Signs cancel in every order only if each factor that is summed over has random ones.
