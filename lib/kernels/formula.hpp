@@ -284,7 +284,9 @@ template <typename Use>
     // Cross entropy. c is the class, which weighs `on` if it is the target and `off` if not.
     case Formula::counted:
       return use([](double t, double value, double divisor, double ignored) {
-        return t == ignored ? 0 : value / divisor;
+        // A mean of no weight is 0 / 0, whatever smoothing adds to it.
+        const double share = divisor == 0 ? double{NAN} : value / divisor;
+        return t == ignored ? 0 : share;
       });
     case Formula::target_weight:
       return use([](double c, double t, double on, double off, double ignored) {

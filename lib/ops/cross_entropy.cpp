@@ -62,6 +62,13 @@ CrossEntropy with_operands(const OpRequest& request) {
   const Dims all = counting(op.loops.size());
   loss.per_token =
       Operand::along(op.loops, joined(all.slice(0, loss.axis), all.from(loss.axis + 1)));
+  if (const auto& stated = request.inputs[CrossEntropy::target].shape;
+      stated && *stated != loss.per_token.shape) {
+    request.mismatch(CrossEntropy::target,
+                     "it has shape {}, but needs one class index for each token: {}. The classes "
+                     "lie along dimension {}, which \"axis\" sets.",
+                     to_text(*stated), to_text(loss.per_token.shape), loss.axis);
+  }
   op.add(Operand::along_all(op.loops));
   op.add(loss.per_token);
   op.operands[CrossEntropy::target].domain =

@@ -132,6 +132,7 @@ Op describe_einsum(const OpRequest& request) {
     }
     op.add(Operand::along(op.loops, loops));
   }
+  op.work_loops = op.loops.size();
   std::vector<Slot> inputs;
   while (std::ssize(inputs) < y) inputs.emplace_back(static_cast<int>(inputs.size()));
   op.forward = {product_of(op, "multiply", y, inputs)};
@@ -144,10 +145,11 @@ Op describe_einsum(const OpRequest& request) {
   return op;
 }
 
-Signature einsum_signature(const Params& params, Index /*given*/) {
+Signature einsum_signature(const Params& params, Index given) {
+  // --shape asks for the first input's name before --set gives the equation.
+  const Index count = params.has("equation") ? std::ssize(terms_of(params)) - 1 : given;
   Signature signature;
-  for (std::size_t i = 1; i < terms_of(params).size(); ++i)
-    signature.inputs.push_back(fmt::format("x{}", i - 1));
+  for (Index i = 0; i < count; ++i) signature.inputs.push_back(fmt::format("x{}", i));
   return signature;
 }
 

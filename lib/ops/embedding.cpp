@@ -21,13 +21,15 @@ Op describe_embedding(const OpRequest& request) {
   const Dims& table = request.shape(1, 2, 2);
   const int vocabulary = tokens.size();
   const int width = vocabulary + 1;
-  const auto frozen = static_cast<double>(padding_row(request.params, table[0]));
+  const Index padding = padding_row(request.params, table[0]);
   Op op;
   op.loops = joined(tokens, table);
+  op.work_loops = op.loops.size();
   const int ids = op.add(Operand::along(op.loops, counting(vocabulary)));
   const int w = op.add(Operand::along(op.loops, {vocabulary, width}));
   const int y = op.add(Operand::along(op.loops, joined(counting(vocabulary), {width})));
   op.operands[ids].domain = Domain::indices_below(table[0]);
+  if (padding >= 0) op.operands[ids].domain.ignored = padding;  // so that drawn ids have it
   const int indices = op.add_indices(vocabulary);
   const auto forward = [](const Call& call) {
     lookup(call.backend, Pass::forward,
@@ -36,7 +38,7 @@ Op describe_embedding(const OpRequest& request) {
             .ids = call.reads[0],
             .y = call.writes[0]});
   };
-  const auto backward = [frozen](const Call& call) {
+  const auto backward = [frozen = static_cast<double>(padding)](const Call& call) {
     lookup(call.backend, Pass::backward_weights,
            {.table = call.writes[0],
             .indices = call.reads[1],

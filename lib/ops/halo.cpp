@@ -48,6 +48,7 @@ Op describe_pad(const OpRequest& request) {
     op.loops[d] += before[d] + after;
     shifts.along.push_back({1, 1, 1, before[d]});
     shifts.after.push_back(after);
+    if (modes[d] == PadMode::zeros && std::max(before[d], after) > 0) op.constant = value;
   }
   op.operands.assign(2, Operand::along_all(op.loops));
   read_through(op.operands[0], shape, shifts, first, modes);

@@ -161,6 +161,11 @@ void carry_domains_back(Plan& plan, const std::vector<Placement>& placements) {
       require_indices_fit(step, y, made.domain);
       continue;
     }
+    const std::optional<double>& constant = placements[s].op->constant;
+    if (constant && y.domain.kind == Domain::index && !y.domain.has_index(*constant)) {
+      fail(Code::bad_value, step.request->path + "params",
+           "{} serves as indices below {}, and cannot hold {}.", y.name, y.domain.limit, *constant);
+    }
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
       if (operands[i].domain.is_numeric())
         narrow(plan.tensors[step.inputs[i].tensor].domain, y.domain);

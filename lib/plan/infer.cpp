@@ -145,8 +145,8 @@ Layout infer_work(const Op& op, const std::vector<Claim>& claims) {
 Layout stated_work(const Op& op, const LayoutRequest& request) {
   if (op.work_loops == 0) {
     fail(Code::unsupported, request.path,
-         "this op takes no \"work\": it runs where its inputs are. Only convolutions, linear and "
-         "matmul take one.");
+         "this op takes no \"work\": it runs where its inputs are. Only convolutions, linear, "
+         "matmul, einsum and embedding take one.");
   }
   if (!request.partial.empty()) {
     fail(Code::bad_layout, request.path, "work cannot be partial. Cut a reduced loop instead.");

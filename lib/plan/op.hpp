@@ -103,6 +103,8 @@ struct Op {
   bool needs_boxes = false;
   // It works on each summand of a partial input, and so leaves its output partial.
   bool keeps_summands = false;
+  // An op that only moves data may put this beside its inputs' elements.
+  std::optional<double> constant;
   std::vector<Operand> operands;  // the inputs, then the outputs, then statistics
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;

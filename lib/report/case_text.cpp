@@ -1,5 +1,7 @@
 #include "report/case_text.hpp"
 
+#include <set>
+
 #include "plan/op_info.hpp"
 
 namespace distop {
@@ -71,16 +73,13 @@ std::string error_text(const std::vector<Check>& checks) {
 }
 
 std::string_view dtype_text(const Plan& plan) {
-  std::optional<DType> common;
-  for (const Step& step : plan.steps) {
-    const DType made = plan.tensors[step.outputs[0].tensor].dtype;
-    // Indices that an op finds say nothing of its arithmetic.
-    for (const DType dtype : {step.dtype, is_integer(made) ? step.dtype : made}) {
-      if (common.value_or(dtype) != dtype) return "mixed";
-      common = dtype;
-    }
-  }
-  return name_of(common.value_or(plan.source->dtype));
+  std::set<DType> dtypes;
+  for (const Step& step : plan.steps)
+    dtypes.insert({step.dtype, plan.tensors[step.outputs[0].tensor].dtype});
+  // Beside floats, indices and masks say nothing of the arithmetic.
+  if (!std::ranges::all_of(dtypes, is_integer)) std::erase_if(dtypes, is_integer);
+  if (dtypes.size() > 1) return "mixed";
+  return name_of(dtypes.empty() ? plan.source->dtype : *dtypes.begin());
 }
 
 std::string adjoint_text(const std::vector<Check>& checks) {

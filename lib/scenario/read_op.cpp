@@ -116,7 +116,9 @@ const ParamInfo* find_param(const OpInfo& op, const std::string& key) {
 }
 
 const OpInfo& read_op(const Node& name, const std::optional<Node>& params) {
-  if (const OpInfo* exact = find_op(name.text())) return *exact;
+  // One that yields may have a plugin's op in its place, under another spelling.
+  const OpInfo* exact = find_op(name.text());
+  if (exact != nullptr && !exact->yields_to_plugins) return *exact;
   const std::string wanted = plain_spelling(name.text());
   const auto is_given = [&](const ParamInfo& param) { return params && params->find(param.name); };
   const OpInfo* found = nullptr;

@@ -19,6 +19,11 @@ struct Unjudged {
 };
 
 // `sizes` gains those that only outputs have.
+std::string order_of_inputs(const StepRequest& step) {
+  return fmt::format("{} takes its inputs by position: {}.", step.op->name,
+                     join(signature_of(*step.op, step.params, std::ssize(step.in)).inputs));
+}
+
 void require_fits_signature(const ShardedSignature& signature, const SignedTensor& output,
                             const Dims& shape, Json& sizes) {
   const std::string found =
@@ -131,7 +136,8 @@ class TrialRun {
       trial_.plan = make_plan(source_);
     } catch (const Error& error) {
       if (declaration_.op == nullptr || error.code() == Code::too_large) throw;
-      throw Unjudged{"the op does not take the case", {error.path() + ": " + error.what()}};
+      throw Unjudged{"the op does not take the case",
+                     {error.path() + ": " + error.what(), order_of_inputs(source_.steps[0])}};
     }
   }
 

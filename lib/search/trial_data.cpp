@@ -10,13 +10,14 @@ namespace {
 
 constexpr Index few_indices = 12;  // up to which chance meets them all
 
-// An op may take more indices than the function does. These keep to the signature's limit, and
-// have an ignored one only if the params name it.
+// An op may take more indices than the function does. These keep to the signature's limit, unless
+// the params name an ignored one beyond it.
 Domain promised_domain(const TrialCase& trial, std::size_t input, Domain domain) {
-  if (trial.params.value("ignore_index", Json()).is_null()) domain.ignored.reset();
-  const std::optional<SignedSize>& limit = trial.signature->inputs[input].limit;
-  if (!limit) return domain;
-  return Domain::indices_below(trial.sizes.value(limit->name, limit->fixed), domain.ignored);
+  if (const std::optional<SignedSize>& limit = trial.signature->inputs[input].limit)
+    domain = Domain::indices_below(trial.sizes.value(limit->name, limit->fixed), domain.ignored);
+  const bool is_beyond = domain.ignored < 0 || domain.ignored >= domain.limit;
+  if (is_beyond && trial.params.value("ignore_index", Json()).is_null()) domain.ignored.reset();
+  return domain;
 }
 
 Array drawn_whole(const Plan& plan, Tensor input, const TensorRequest& request) {

@@ -56,7 +56,7 @@ FAMILIES = [
     of("cross_entropy", {"label_smoothing": 0.1}, x=MATRIX),
     of("cross_entropy", name="spoiled targets", x=cut([12, 8], [2, 1]), target=cut([12], [3])),
     of("rope", x=cut([1, 2, 8, 4], [1, 1, 1, 2])),
-    of("rope", name="spoiled positions", x=cut([1, 2, 9, 4], [1, 1, 3, 2]), positions=cut([9], [2])),
+    of("rope", name="positions", x=cut([1, 2, 9, 4], [1, 1, 3, 2]), positions=cut([9], [2])),
     case("all_gather", LOCAL),
     case("all_reduce", LOCAL),
     case("reduce_scatter", LOCAL),

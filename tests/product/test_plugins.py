@@ -103,9 +103,10 @@ class Plugins(InFolder):
             self.assertIn("cast takes the place of distop's", done.stderr)
 
     def test_a_plugin_keeps_any_name_or_alias_that_release_1_lacked(self):
-        for name in ("silu", "embedding", "view", "RMSNorm"):
+        names = {"silu": "silu", "view": "View", "RMSNorm": "rms_norm", "Embedding": "embedding"}
+        for name, asked in names.items():
             plugin = self.build(source=BY_INDEX.replace('"cast"', f'"{name}"'))
-            done = self.call(DISTOP, *plugin, "--op", name, "--shape", "13", "--json", "-")
+            done = self.call(DISTOP, *plugin, "--op", asked, "--shape", "13", "--json", "-")
             self.assertEqual(json.loads(done.stdout)["cases"][0]["op"], name)
             self.assertIn(f"{name} takes the place of distop's", done.stderr)
 

@@ -104,8 +104,7 @@ void add_local_blocks(const Plan& plan, int index, Mistakes& mistakes) {
   if (step.request->op->reads_positions) {
     return add(
         "It is what positions that start at 0 on each rank give. Use each element's index in the "
-        "whole "
-        "tensor; under zigzag a rank has two ranges of those.",
+        "whole tensor; under zigzag a rank has two ranges of those.",
         Reduce::sum);
   }
   add(fmt::format("It is what each rank gets from its own block of {} alone: the statistics or the "

@@ -132,7 +132,7 @@ std::string added_in_16_bits(const WrongResult& wrong) {
   if (!fits) return "";
   return fmt::format(
       "The error, {:.1f}% of the result, is as large as adding {} terms one by one in {} makes it, "
-      "as PyTorch's layer_norm does on a CPU. If it stays in float32, it is a fault.",
+      "as PyTorch's layer_norm and embedding do on a CPU. If it stays in float32, it is a fault.",
       100 * error, use->longest_sum, name_of(dtype));
 }
 

@@ -123,7 +123,9 @@ Array evaluated(std::vector<Lettered> factors, const std::string& result, const 
   const Lettered one{"", {{}, {1}}};
   for (std::size_t i = 0; i < factors.size(); ++i) {
     std::ranges::transform(factors[i].array.values, factors[i].array.values.begin(), change);
-    factors[i] = multiplied(factors[i], one, letters_beside(factors, i, i, result));
+    const std::string kept = letters_beside(factors, i, i, result);
+    if (factors[i].letters.find_first_not_of(kept) != std::string::npos)
+      factors[i] = multiplied(factors[i], one, kept);
   }
   while (factors.size() > 1) {
     std::tuple<double, std::size_t, std::size_t> best{HUGE_VAL, 0, 1};
@@ -189,6 +191,8 @@ Numbers sum_of_products(const std::vector<Lettered>& factors, const std::string&
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     Number& sum = numbers[i];
     const double magnitude = magnitudes.values[i];
+    // Whether an infinity meets a zero depends on the order.
+    sum.may_overflow = !std::isfinite(magnitude);
     const double norm = std::isnormal(squares.values[i]) ? std::sqrt(squares.values[i]) : magnitude;
     const double spread =
         has_signs ? std::min(magnitude, std::abs(sum.value) + most_deviations * norm) : magnitude;
@@ -203,6 +207,9 @@ Numbers sum_of_products(const std::vector<Lettered>& factors, const std::string&
                                  std::min(terms, precision.ranks_per_sum));
     const double size = has_signs ? std::min(magnitude, std::hypot(sum.value, norm)) : magnitude;
     sum.stored.own += {2 * stages * magnitude, stages * size * size};
+    // A stage's elements may be subnormal, and are then rounded as coarsely as the least normal
+    // one.
+    sum.stored.own += Stores::one(precision.least_normal * std::sqrt(stages * terms));
     // A stage with few elements gives all results the same error.
     sum.stored.shared += Stores::one(stages * size / 2);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -135,9 +136,16 @@ constexpr Cost cost_of_adding{.roundings = 1, .has_known_scale = true};
 inline Number elementary(double value, const Number& x, double derivative) {
   return chain(value, x, derivative, {}, 0, {4});
 }
+// A program may have zero in its place, and a later factor makes that more than any floor.
+inline Number perhaps_lost(Number x) {
+  const double arithmetic = Computing::precision().arithmetic;
+  if (arithmetic > 0) x.rounding.error += std::abs(x.value) / arithmetic;
+  return x;
+}
 inline Number exp(const Number& x) {
   const double value = std::exp(x.value);
   const Number power = elementary(value, x, value);
+  if (value < std::min<double>(Computing::precision().floor, FLT_MIN)) return perhaps_lost(power);
   const double doubt = value == 0 ? 0 : error_of(x);
   if (doubt > small_error) return magnified(power, std::expm1(doubt) / doubt);
   return power;
@@ -164,9 +172,12 @@ inline Number erf(const Number& x) {
                     2 * std::numbers::inv_sqrtpi * std::exp(-x.value * x.value));
 }
 
-// In the form that cannot overflow.
+// In the form that cannot overflow. Another program's exp(-x) may, and then it has zero.
 inline Number sigmoid(const Number& x) {
-  return x.value < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x));
+  if (x.value >= 0) return 1 / (1 + exp(-x));
+  const Number share = exp(x) / (1 + exp(x));
+  const Precision& precision = Computing::precision();
+  return precision.foreign && share.value * precision.largest < 2 ? perhaps_lost(share) : share;
 }
 
 }  // namespace distop::reference

@@ -18,8 +18,9 @@ class PlainEvaluator final : public Evaluator {
       : definition_(definition),
         shape_(shape),
         query_(std::move(query)),
+        source_(query_),
         precision_(precision_of_formulas(query_)) {
-    Index row = 1;
+    Index row = definition.reads_whole_inputs ? resources.most : 1;
     for (const Index d : definition.within) row *= shape[d];
     tile_size_ = std::clamp(row, std::min(resources.light_tile(), resources.most), resources.most);
   }
@@ -35,10 +36,9 @@ class PlainEvaluator final : public Evaluator {
     // Only a team's first member is asked for the result.
     if (team.place > 0) return {};
     const Computing scope(precision_);
-    const Source source(query_);
     const Numbers numbers = query_.kind == Query::Kind::gradient
-                                ? definition_.backward(query_.index, tile.box, source)
-                                : definition_.forward(tile.box, source);
+                                ? definition_.backward(query_.index, tile.box, source_)
+                                : definition_.forward(tile.box, source_);
     DISTOP_ASSERT(std::ssize(numbers) == volume(tile.box.shape), "a tile has the wrong size");
     Estimate estimate = estimate_of(query_, tile.box.shape, numbers);
     const auto is_exact = [](const Number& x) {
@@ -52,6 +52,7 @@ class PlainEvaluator final : public Evaluator {
   const Plain& definition_;
   Dims shape_;  // of the result
   Query query_;
+  Source source_;
   Precision precision_;
   Index tile_size_ = 1;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <map>
 
 #include "reference/engine/row_formula.hpp"
@@ -23,10 +24,18 @@ class Source {
   Numbers numbers(int input, const Box& box) const;
   Numbers dy_numbers(const Box& box) const;
 
+  // What an op keeps from one tile of a result for the next. It starts as T().
+  template <typename T>
+  T& kept() const {
+    if (!kept_.has_value()) kept_ = T();
+    return std::any_cast<T&>(kept_);
+  }
+
  private:
   static Array read(const Reader& reader, const Box& box);
 
   const Query* query_;
+  mutable std::any kept_;
 };
 
 // An op as loops over a tile of its result, which read whatever they need. It is for ops whose
@@ -39,6 +48,7 @@ struct Plain {
   std::map<int, std::vector<int>> cofactors = {};
   // The dimensions along which a tile reads beyond itself, so that it had better be whole there.
   Dims within = {};
+  bool reads_whole_inputs = false;  // for any tile, so that tiles had better be few
 };
 
 std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, Plain definition);

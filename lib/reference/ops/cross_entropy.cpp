@@ -5,6 +5,10 @@
 namespace distop::reference {
 namespace {
 
+// PyTorch's CPU kernel adds the tokens' losses and weights in the dtype, in a cascade of short
+// sums. That errs about as much as this many passes may.
+constexpr double cascade_passes = 4;
+
 // What a mean divides by: the right thing, or a common mistake.
 enum class Denominator { weight_of_targets, tokens, targets };
 
@@ -23,6 +27,8 @@ struct CrossEntropy {
       return inputs.back()[i].value == inputs[target][i].value ? values[i] : Number(-HUGE_VAL);
     });
     Number picked = row.extreme(only, 1).value(1);
+    // A masked target ties with all the others, and has shared its slope with them.
+    if (picked.value == -HUGE_VAL) picked.slope *= row.length();
     picked.varies_in_row = true;
     return picked;
   }
@@ -89,9 +95,10 @@ struct CrossEntropy {
     }
     // Even a count may be stored in the dtype.
     if (!weighs) return count + Number(0);
-    Number total = sum.total(Computing::precision().ranks_per_statistic, most_passes);
+    Number total = sum.total(Computing::precision().ranks_per_statistic, cascade_passes);
     total.rounding.spread = 0;
-    return total;
+    // PyTorch divides the targets' own terms by themselves, which makes 0 / 0.
+    return total.value == 0 ? Number(NAN) : total;
   }
 };
 
@@ -103,7 +110,8 @@ RowFormula cross_entropy(const Problem& problem, Denominator kind) {
   const RowFormula::Tensor x = RowFormula::like(problem.inputs[0]);
   const int axis = from_front(params["axis"].integer(), x.dims.size());
   const RowFormula::Tensor tokens{.dims = joined(x.dims.slice(0, axis), x.dims.from(axis + 1))};
-  const RowFormula::Tensor total{.dims = {}, .summed = true, .is_by_row = true, .passes = 8};
+  const RowFormula::Tensor total{
+      .dims = {}, .summed = true, .is_by_row = true, .passes = cascade_passes};
   const std::string& reduction = params["reduction"].word;
   RowFormula formula{
       .within = Dims{axis},

@@ -108,7 +108,10 @@ Plain in_stages(const Equation& equation) {
       return other == y ? source.dy(box) : source.values(other, box);
     });
   };
-  Plain plain{.y = equation.shapes.back(), .forward = forward, .backward = backward};
+  Plain plain{.y = equation.shapes.back(),
+              .forward = forward,
+              .backward = backward,
+              .reads_whole_inputs = true};
   for (int input = 0; input < y; ++input) {
     for (int other = 0; other < y; ++other) {
       if (other != input) plain.cofactors[input].push_back(other);

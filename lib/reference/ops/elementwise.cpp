@@ -163,7 +163,7 @@ Family elementwise_ops() {
                  [](Arg x, Arg dy) { return dy * sigmoid(x) * (1 - sigmoid(x)); }),
       activation("silu",
                  [](Arg x) { return x * sigmoid(x); },
-                 [](Arg x, Arg dy) { return dy * sigmoid(x) * (1 + x * (1 - sigmoid(x))); }),
+                 [](Arg x, Arg dy) { return dy * sigmoid(x) + dy * x * sigmoid(x) * (1 - sigmoid(x)); }),
       activation("exp",
                  [](Arg x) { return exp(x); },
                  [](Arg x, Arg dy) { return dy * exp(x); }),

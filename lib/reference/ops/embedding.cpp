@@ -33,11 +33,20 @@ struct Embedding {
 
   Numbers backward(const Box& tile, const Source& source) const {
     const Index width = tile.shape[1];
-    const Array all = source.values(ids, whole_box(tokens));
+    auto& tokens_by_row = source.kept<std::vector<std::pair<Index, Index>>>();
+    if (tokens_by_row.empty()) {
+      const Array all = source.values(ids, whole_box(tokens));
+      for (const double id : all.values)
+        tokens_by_row.emplace_back(static_cast<Index>(id), std::ssize(tokens_by_row));
+      std::ranges::sort(tokens_by_row);
+    }
+    const auto first_from = [&](Index row) {
+      return std::ranges::lower_bound(tokens_by_row, std::pair<Index, Index>(row, 0));
+    };
     std::map<Index, std::vector<RunningSum>> hit;
-    for (Index token = 0; token < all.size(); ++token) {
-      const auto row = static_cast<Index>(all.values[token]);
-      if (row == frozen || row < tile.start[0] || row >= tile.range(0).stop) continue;
+    for (const auto& [row, token] :
+         std::span(first_from(tile.start[0]), first_from(tile.range(0).stop))) {
+      if (row == frozen) continue;
       Box box{unravel(token, tokens), Dims::filled(tokens.size(), 1)};
       box.push_back(tile.range(1));
       const Numbers dy = source.dy_numbers(box);

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import distop
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
@@ -18,14 +19,16 @@ DTYPES = ["float32", "bfloat16"]
 @twins(
     "ids[b, s]<v, w[v/tp, d] -> y[b, s, d]",
     reference="embedding",
-    params={"padding_idx": [None, 0]},
+    sizes={"v": [1, 3, 5000]},
+    params={"padding_idx": [None, 2]},
+    assume=lambda v, padding_idx: padding_idx is None or padding_idx < v,
     dtypes=DTYPES,
 )
 def padding_row(ids, w, ctx, padding_idx, wrong):
     rows = ctx.indices("w", 0)
     first = int(rows[0]) if len(rows) else 0
     own = (ids >= first) & (ids < first + len(rows))
-    frozen = 0 if padding_idx == first and not wrong else None
+    frozen = padding_idx - first if padding_idx in rows.tolist() and not wrong else None
     y = F.embedding(torch.where(own, ids - first, len(rows)), F.pad(w, (0, 0, 0, 1)), frozen)
     return sum_forward(y, ctx.group("tp"))
 
@@ -139,3 +142,31 @@ def local_roll(x, ctx, shift, wrong):
     if wrong:
         return x.roll(shift, 1)
     return gathered(x, own, ctx.shape("x")[1], ctx.group("cp"), dim=1).roll(shift, 1)[:, own]
+
+
+@distop.sharded(
+    "x[n/dp, 512] -> y[n/dp, 512]",
+    reference="silu",
+    fills={"x": "wide"},
+    dtypes=[*DTYPES, "float16"],
+)
+def sigmoid_that_overflows_to_zero(x):
+    return F.silu(x)
+
+
+@distop.sharded("x[n/dp, 512] -> y[n/dp, 512]", reference="cumsum", dtypes=["bfloat16"])
+def scan_in_a_tree(x):
+    for level in range(9):
+        x = x + F.pad(x, (1 << level, 0))[:, :512]
+    return x
+
+
+@twins(
+    "x[t, 200], target[t]<200, weight[200] -> y[]",
+    reference="cross_entropy",
+    sizes={"t": [128]},
+    dtypes=["bfloat16"],
+)
+def loss_off_by_8_percent(x, target, weight, wrong):
+    loss = F.cross_entropy(x, target, weight.detach())
+    return loss + 0.08 * loss.detach() if wrong else loss

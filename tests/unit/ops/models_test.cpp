@@ -108,6 +108,16 @@ TEST(Reshapes, HeadsThatTheRanksDoNotDivideAreMoved) {
   EXPECT_EQ(failures(planned.run()), "");
 }
 
+TEST(NotFinite, AMeanOfNoWeightAndAnInfiniteFactorRaiseNoFalseAlarm) {
+  const Planned mean(R"({"op": "cross_entropy", "params": {"label_smoothing": 0.1}, "inputs":
+      {"x": {"shape": [2, 4], "partition": [1, 3]}, "target": {"values": [0, 0]},
+       "weight": {"values": [0, 1, 1, 1]}}})");
+  EXPECT_EQ(failures(mean.run()), "");
+  const Planned product(R"({"op": "einsum", "params": {"equation": "ij,k->i"}, "inputs":
+      {"x0": {"values": [[1, 0], [1, 2]], "partition": [1, 2]}, "x1": {"values": ["inf", 1]}}})");
+  EXPECT_EQ(failures(product.run()), "");
+}
+
 TEST(Indices, OnlyThoseThatStayInRangeMayComeFromAnEarlierStep) {
   const auto looked_up_in = [](Index length) {
     return refusal_of([&] {
@@ -119,6 +129,20 @@ TEST(Indices, OnlyThoseThatStayInRangeMayComeFromAnEarlierStep) {
   };
   EXPECT_EQ(looked_up_in(5), "no refusal");
   EXPECT_TRUE(looked_up_in(4).starts_with("shape_mismatch")) << looked_up_in(4);
+}
+
+TEST(Indices, MayBePaddedOnlyWithOneThatIsValidOrIgnored) {
+  const auto padded_with = [](int value) {
+    return refusal_of([&] {
+      Planned(fmt::format(R"({{"inputs": {{"x": {{"shape": [4, 5]}}, "ids": {{"shape": [3]}}}},
+          "steps": [{{"op": "pad", "params": {{"padding": [[0, 1]], "value": {}}},
+                     "in": ["ids"], "out": ["target"]}},
+                    {{"op": "cross_entropy", "in": ["x", "target"], "out": ["y"]}}]}})",
+                          value));
+    });
+  };
+  for (const int value : {-100, 0, 4}) EXPECT_EQ(padded_with(value), "no refusal");
+  for (const int value : {-1, 5}) EXPECT_TRUE(padded_with(value).starts_with("bad_value")) << value;
 }
 
 TEST(Indices, OnesOutOfRangeReadAndWriteNothing) {
