@@ -159,6 +159,9 @@ def _loss(op: str, p: Json, x: Tensor, target: Tensor, dy: Tensor) -> Magnitudes
 
 
 def _smooth(op: str, p: Json, x: Tensor, dy: Tensor, dtype: torch.dtype) -> Magnitudes:
+    if op == "gelu" and p.get("approximate") == "tanh":
+        # 1 - tanh^2 cancels, times x and the cubic's slope, until the tanh is exactly 1.
+        return [x.abs()], [dy * (1 + (x.abs() + 0.134 * x.abs() ** 3) * (x.abs() < 8))]
     if op == "gelu":
         return [x.abs()], [dy]
     if op == "tanh":

@@ -117,6 +117,8 @@ class Judge:
             good |= got.value == want.value
             good |= rounded.isinf() & (got.value == rounded)
             good |= got.value.isnan() & want.value.isnan()
+            # Where a term is infinite, the order of operations decides between infinity and NaN.
+            good |= allowed.isinf() & ~got.value.isfinite() & ~want.value.isfinite()
             if not good.all():
                 at = tuple((~good).nonzero()[0].tolist())
                 self.faults.append(
@@ -136,7 +138,8 @@ class Judge:
         leaves = [value.clone().requires_grad_() for value in values]
         made = step.run(self.program.operand_keys(step), leaves)
         outputs = {key: y.double() for key, y in made.items()}
-        incoming: list[Tensor | None] = [self._incoming(k, y) for k, y in outputs.items()]
+        sent = self.program.reaching_a_gradient
+        incoming = [self._incoming(k, y) if k[0] in sent else None for k, y in outputs.items()]
         gradients = ops.pull_back(list(outputs.values()), incoming, leaves)
         return list(outputs), [*(y.detach() for y in outputs.values()), *gradients]
 

@@ -126,6 +126,8 @@ class Layout:
         ranges: Ranges = ((0, length),)
         for axis in self.axes[dim]:
             split = self.splits.get(axis, self.plain)
+            if self.sizes[dim] is not None and split not in ("balanced", "chunk"):
+                split = self.plain  # stated sizes take the place of pieces
             ranges = part_of(ranges, self.grid.shape[axis], place[axis], split)
         return ranges
 

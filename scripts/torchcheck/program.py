@@ -64,6 +64,7 @@ class Program:
         self.inputs = [name for name in dump.tensors if name not in made]
         listed = dump.scenario.get("outputs") if "steps" in dump.scenario else None
         self.outputs = list(listed or (name for name in made if name not in self.used))
+        self.reaching_a_gradient = self._reaching_a_gradient()
         self._grids: dict[str, rankwise.Grid] = {}
         for step in self.steps:
             self._complete(step)
@@ -79,6 +80,15 @@ class Program:
         wanted = (n for n in self.inputs if self.dump.stated(n).get("requires_grad", True))
         floats = (name for name in wanted if self.dump.dtype(name).is_floating_point)
         return [name for name in floats if name in reached and self.dump.backward]
+
+    def _reaching_a_gradient(self) -> set[str]:
+        """The tensors on a differentiable way to an output; none is, before an argmax."""
+        reached = set(self.outputs)
+        for step in reversed(self.steps):
+            flags = ops.differentiable(step.op, step.params, len(step.inputs))
+            if reached & set(step.outputs):
+                reached |= {name for name, flag in zip(step.inputs, flags, strict=True) if flag}
+        return reached
 
     def _stated_grid(self, name: str) -> rankwise.Grid:
         stated = self.dump.stated(name)
