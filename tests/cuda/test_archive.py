@@ -132,7 +132,7 @@ class Archive(DoubleTest):
         programs = [shutil.which(tool) for tool in tools.split()]
         libraries = re.findall(r"(/\S+) \(0x", call("ldd", *programs).stdout)
         glibc = next(Path(path).parent for path in libraries if "/libc.so" in path)
-        libraries.append(glibc / "libm.so.6")
+        libraries += [glibc / "libm.so.6", *glibc.glob("libmvec.so.1")]
         for source, target in [
             *((p, f"usr/bin/{Path(p).name}") for p in programs),
             *((p, str(p)[1:]) for p in libraries),
