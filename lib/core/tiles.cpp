@@ -8,6 +8,12 @@ Box intersection(const Box& a, const Box& b) {
   return shared;
 }
 
+Box with_range(Box box, int dim, Range range) {
+  box.start[dim] = range.start;
+  box.shape[dim] = range.length();
+  return box;
+}
+
 Dims index_in(const Box& box, Index offset) {
   Dims index = unravel(offset, box.shape);
   for (int d = 0; d < index.size(); ++d) index[d] += box.start[d];

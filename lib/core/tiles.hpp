@@ -9,6 +9,8 @@ namespace distop {
 constexpr Index default_tile = 1 << 20;
 
 Box intersection(const Box& a, const Box& b);
+// `box`, with another range along one dimension.
+Box with_range(Box box, int dim, Range range);
 
 // Calls `visit(in_a, in_b, count)` for the elements that both boxes have, in runs that are
 // consecutive in both.

@@ -20,6 +20,14 @@ int arity_of(Formula which) {
   return count;
 }
 
+// Broadcasts a view: its dimensions of length 1 repeat their element.
+void stretch(View& view, const Dims& shape) {
+  for (int d = 0; d < shape.size(); ++d) {
+    if (view.shape[d] == 1) view.strides[d] = 0;
+  }
+  view.shape = shape;
+}
+
 }  // namespace
 
 Scratch::Scratch(Backend& backend, DType dtype, const Dims& shape)
@@ -98,12 +106,7 @@ void map(Backend& backend, Formula formula, const View& result, const std::vecto
     if (reduces && !view.is_dense())
       view = dense.emplace_back(backend, view, view.dtype, true).loaded();
   }
-  for (int i = 0; i <= call.count; ++i) {
-    for (int d = 0; d < shape.size(); ++d) {
-      if (call.views[i].shape[d] == 1) call.views[i].strides[d] = 0;
-    }
-    call.views[i].shape = shape;
-  }
+  for (int i = 0; i <= call.count; ++i) stretch(call.views[i], shape);
   coalesce(call.views.data(), call.count + 1);
   backend.map(call);
 }
@@ -120,10 +123,7 @@ void scan(Backend& backend, const View& from, const View& start, const View& to,
   const Index sign = towards == Towards::end ? 1 : -1;
   std::array views{from.without_dim(dim, first), to.without_dim(dim, first),
                    start.without_dim(dim, 0)};
-  for (int d = 0; d < views[2].shape.size(); ++d) {
-    if (views[2].shape[d] == 1) views[2].strides[d] = 0;
-  }
-  views[2].shape = views[1].shape;
+  stretch(views[2], views[1].shape);
   coalesce(views.data(), 3);
   backend.scan({.from = views[0],
                 .to = views[1],

@@ -18,12 +18,12 @@ struct Unjudged {
   Words details;
 };
 
-// `sizes` gains those that only outputs have.
 std::string order_of_inputs(const StepRequest& step) {
   return fmt::format("{} takes its inputs by position: {}.", step.op->name,
                      join(signature_of(*step.op, step.params, std::ssize(step.in)).inputs));
 }
 
+// `sizes` gains those that only outputs have.
 void require_fits_signature(const ShardedSignature& signature, const SignedTensor& output,
                             const Dims& shape, Json& sizes) {
   const std::string found =

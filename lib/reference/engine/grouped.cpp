@@ -1,7 +1,5 @@
 #include "reference/engine/grouped.hpp"
 
-#include "reference/engine/plain.hpp"
-
 namespace distop::reference {
 namespace {
 

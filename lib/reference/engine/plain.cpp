@@ -97,10 +97,4 @@ std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, Plain defini
   return std::make_unique<PlainOp>(problem, std::move(definition));
 }
 
-Box with_range(Box box, int dim, Range range) {
-  box.start[dim] = range.start;
-  box.shape[dim] = range.length();
-  return box;
-}
-
 }  // namespace distop::reference

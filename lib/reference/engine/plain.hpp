@@ -53,7 +53,4 @@ struct Plain {
 
 std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, Plain definition);
 
-// `box`, with another range along one dimension.
-Box with_range(Box box, int dim, Range range);
-
 }  // namespace distop::reference
