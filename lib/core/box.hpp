@@ -32,6 +32,10 @@ struct Box {
   Dims shape;
 
   constexpr Range range(int d) const { return {start[d], start[d] + shape[d]}; }
+  constexpr void set_range(Index d, Range range) {
+    start[d] = range.start;
+    shape[d] = range.length();
+  }
   constexpr void push_back(Range range) {
     start.push_back(range.start);
     shape.push_back(range.length());

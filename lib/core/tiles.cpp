@@ -9,8 +9,7 @@ Box intersection(const Box& a, const Box& b) {
 }
 
 Box with_range(Box box, int dim, Range range) {
-  box.start[dim] = range.start;
-  box.shape[dim] = range.length();
+  box.set_range(dim, range);
   return box;
 }
 

@@ -207,8 +207,7 @@ Numbers sum_of_products(const std::vector<Lettered>& factors, const std::string&
                                  std::min(terms, precision.ranks_per_sum));
     const double size = has_signs ? std::min(magnitude, std::hypot(sum.value, norm)) : magnitude;
     sum.stored.own += {2 * stages * magnitude, stages * size * size};
-    // A stage's elements may be subnormal, and are then rounded as coarsely as the least normal
-    // one.
+    // A stage's subnormal elements are rounded as coarsely as the least normal one.
     sum.stored.own += Stores::one(precision.least_normal * std::sqrt(stages * terms));
     // A stage with few elements gives all results the same error.
     sum.stored.shared += Stores::one(stages * size / 2);

@@ -169,8 +169,7 @@ class RowEvaluator final : public Evaluator {
     for (int d = 0; d < tile.shape.size(); ++d) {
       const Index along = tensor_.dims[d];
       if (along == none || (whole_rows_ && within_.contains(along))) continue;
-      space.start[along] = tile.start[d];
-      space.shape[along] = tile.shape[d];
+      space.set_range(along, tile.range(d));
     }
     return space;
   }

@@ -27,13 +27,6 @@ Range reach_of(const Run& run, int role) {
   return {std::min(run.at[role], last), std::max(run.at[role], last) + 1};
 }
 
-Range hull(Range a, Range b) { return {std::min(a.start, b.start), std::max(a.stop, b.stop)}; }
-
-void set_range(Box& box, Index d, Range range) {
-  box.start[d] = range.start;
-  box.shape[d] = range.length();
-}
-
 // The indices of y whose taps can meet a's box.
 Range tapping(const Axis& axis, const Boxes& boxes) {
   const Range outputs = boxes[0].range(static_cast<int>(axis.dims[0]));
@@ -45,7 +38,7 @@ Range tapping(const Axis& axis, const Boxes& boxes) {
       const Index middle = open.start + open.length() / 2;
       taps.clear();
       axis.taps(middle, taps);
-      open = holds(hull(reach_of(taps.front(), 1), reach_of(taps.back(), 1)))
+      open = holds(hull_of(reach_of(taps.front(), 1), reach_of(taps.back(), 1)))
                  ? Range{open.start, middle}
                  : Range{middle + 1, open.stop};
     }
@@ -78,12 +71,12 @@ std::optional<Boxes> tightened(const Term& term, const Boxes& boxes) {
     for_each_clipped(axis, boxes, true, [&](const Run& run) {
       for (int role = 0; role < 3; ++role) {
         const Range own = reach_of(run, role);
-        reach[role] = reach[role].empty() ? own : hull(reach[role], own);
+        reach[role] = reach[role].empty() ? own : hull_of(reach[role], own);
       }
     });
     if (reach[0].empty()) return std::nullopt;
     for (int role = 0; role < 3; ++role) {
-      if (axis.dims[role] != none) set_range(tight[role], axis.dims[role], reach[role]);
+      if (axis.dims[role] != none) tight[role].set_range(axis.dims[role], reach[role]);
     }
   }
   return tight;
@@ -170,7 +163,7 @@ std::optional<Boxes> tightened(Terms terms, const Boxes& boxes) {
     for (int role = 0; role < 3; ++role) {
       Box& box = (*all)[role];
       for (int d = 0; d < box.shape.size(); ++d)
-        set_range(box, d, hull(box.range(d), (*own)[role].range(d)));
+        box.set_range(d, hull_of(box.range(d), (*own)[role].range(d)));
     }
   }
   return all;
@@ -190,8 +183,8 @@ void for_each_piece(Terms terms, const Boxes& boxes, const Dims& cut, const Dims
       const Range range = (*tight)[role].range(d);
       if (range.length() == 1) continue;
       std::array halves{*tight, *tight};
-      set_range(halves[0][role], d, {range.start, range.start + range.length() / 2});
-      set_range(halves[1][role], d, {range.start + range.length() / 2, range.stop});
+      halves[0][role].set_range(d, {range.start, range.start + range.length() / 2});
+      halves[1][role].set_range(d, {range.start + range.length() / 2, range.stop});
       const Index larger = std::max(size_of(tightened(terms, halves[0]), counted),
                                     size_of(tightened(terms, halves[1]), counted));
       if (larger >= least - least / 20) continue;

@@ -70,9 +70,7 @@ std::vector<Piece> pieces_within_group(const Problem& problem, const GroupRule& 
     Box& box = pieces.emplace_back(whole_of(problem, source)).box;
     if (rule.cut_along == nullptr) continue;
     const int d = from_front(params[rule.cut_along].integer(), box.shape.size());
-    const Range part = balanced_part(box.range(d), place, std::ssize(group));
-    box.start[d] = part.start;
-    box.shape[d] = part.length();
+    box.set_range(d, balanced_part(box.range(d), place, std::ssize(group)));
   }
   return pieces;
 }
