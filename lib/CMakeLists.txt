@@ -71,7 +71,8 @@ target_include_directories(distop_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/gen
 # These loop over every element of large tensors. With options of its own, a file is compiled alone.
 set_source_files_properties(
   ${cpu_sources} core/dtype.cpp data/generator.cpp reference/engine/sums.cpp
-  reference/engine/network.cpp check/allclose.cpp
+  reference/engine/network.cpp reference/ops/attention/softmax.cpp
+  reference/ops/attention/weighted_sums.cpp check/allclose.cpp
   check/sensitivity.cpp check/adjoint_sums.cpp check/backend/multiplier.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
 

@@ -67,7 +67,7 @@ Precision precision_of(const Plan& plan, const Arithmetic& arithmetic, int step,
       is_gradient && tensor.gradient_dtype != tensor.dtype
           ? precision_of_converted(plan, arithmetic.foreign, planned, use)
           : precision_in(planned.dtype, 0, plan, arithmetic.foreign, planned, use);
-  if (!planned.request->op->multiplies) return precision;
+  if (!planned.request->op->multiplies && !planned.request->op->has_products) return precision;
 
   const bool tf32 = arithmetic.tf32 && planned.dtype == DType::float32;
   const bool on_tensor_cores =

@@ -44,7 +44,11 @@ class Trial {
     std::array<MovedProduct, 2> sides;
     executor_.attempt([&] { give_fill(subject_, forward.from, map_of(forward.from), v_); });
     executor_.run(Direction::forward, forward.stages);
-    executor_.attempt([&] { sides[0] = load_and_multiply(); });
+    // u may come to lie in the memory of M v, so that is read first.
+    executor_.attempt([&] {
+      sides[0] = multiply_with_u();
+      load_u();
+    });
     executor_.run(Direction::backward, backward.stages);
     executor_.attempt([&] { sides[1] = multiply_with_v(); });
     return sides;
@@ -65,25 +69,37 @@ class Trial {
     where.make(generator, position, within, made_.data());
   }
 
-  // Each summand of u is random by itself.
-  MovedProduct load_and_multiply() {
+  // Calls `visit(block, slab)` with each slab of u in `made_`. Each summand is random by itself.
+  template <typename Visit>
+  void for_each_slab_of_u(Visit visit) {
     const BlockMap where = map_of(movement_.backward.from);
-    MovedProduct side;
-    std::vector<double> got;
     for (const LocalBlock& block : executor_.storage().blocks(movement_.backward.from)) {
       const FillGenerator u = generator(
           "u" + std::to_string(where.layout().summand_at(block.position)), movement_.backward.from);
-      const View& moved = executor_.storage().find(movement_.forward.to, block.rank)->view;
-      const auto add_slab = [&](const Box& slab, Range within) {
+      const auto make_slab = [&](const Box& slab, Range within) {
         make(u, where, block.position, within);
-        copy_in(executor_.backend(), made_.data(), block.view.part(slab.start, slab.shape));
-        got.resize(made_.size());
-        copy_out(executor_.backend(), moved.part(slab.start, slab.shape), got.data());
-        side.add(got.data(), made_.data(), within.length());
+        visit(block, slab);
       };
-      for_each_slab(whole_box(moved.shape), slab_size(executor_.backend()), add_slab);
+      for_each_slab(whole_box(block.view.shape), slab_size(executor_.backend()), make_slab);
     }
+  }
+
+  MovedProduct multiply_with_u() {
+    MovedProduct side;
+    std::vector<double> got;
+    for_each_slab_of_u([&](const LocalBlock& block, const Box& slab) {
+      const View& moved = executor_.storage().find(movement_.forward.to, block.rank)->view;
+      got.resize(made_.size());
+      copy_out(executor_.backend(), moved.part(slab.start, slab.shape), got.data());
+      side.add(got.data(), made_.data(), std::ssize(got));
+    });
     return side;
+  }
+
+  void load_u() {
+    for_each_slab_of_u([&](const LocalBlock& block, const Box& slab) {
+      copy_in(executor_.backend(), made_.data(), block.view.part(slab.start, slab.shape));
+    });
   }
 
   MovedProduct multiply_with_v() {

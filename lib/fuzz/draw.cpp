@@ -94,6 +94,7 @@ class Drawer : public Dice {
       case ParamKind::choice: return pick(param.choices);
       case ParamKind::widths: return {small(), small()};
       case ParamKind::padding: return chance(30) ? Json{small(), small()} : Json(small());
+      case ParamKind::lengths:
       case ParamKind::integers: return small();
       case ParamKind::text: return "";
     }

@@ -56,6 +56,8 @@ class Backend {
   virtual void max_pool_backward(const PoolCall& call) = 0;
   virtual void conv(const ConvCall& call) = 0;
   virtual void gemm(const GemmCall& call) = 0;
+  virtual void weigh(const WeightsCall& call) = 0;
+  virtual void weigh_backward(const WeightsCall& call) = 0;
 };
 
 // While it lives, float32 products are true float32, even if the user has allowed TF32.

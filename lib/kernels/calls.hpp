@@ -133,7 +133,7 @@ struct Matrix {
   bool transposed = false;
 };
 
-// c[m, n] = a[m, k] b[k, n] for each of `batch`. c is never transposed.
+// c[m, n] = factor a[m, k] b[k, n] for each of `batch`. c is never transposed.
 struct GemmCall {
   DType dtype = DType::float32;
   Index batch = 1;
@@ -143,6 +143,38 @@ struct GemmCall {
   Matrix a;
   Matrix b;
   Matrix c;
+  double factor = 1;
+  bool adds = false;  // to what c holds
+};
+
+// Turns a tile of attention's scores into weights, in place. Views have a dense row for each query,
+// and are all float32 or all float64. A score that is not seen gets the weight 0.
+//
+// Forward, `top` rises to the largest score so far, and a weight is exp(score - top). `total` and y
+// decay to the new top, and the weights are added to `total`. Backward, a weight is also divided by
+// `total`, and `dscores` turns from the weights' gradient into that of the scores.
+struct WeightsCall {
+  View scores;
+  const Range* seen = nullptr;  // by row, in the backend's memory: the keys that it sees
+  Index first_key = 0;          // that of the first column
+  View top = {};
+  View total = {};
+  View y = {};
+  View dscores = {};
+  View dots = {};  // by row: the sum of its weights times their gradients
+
+  DISTOP_SHARED Range columns_seen_by(Index row) const {
+    return clip({seen[row].start - first_key, seen[row].stop - first_key}, {0, scores.shape[1]});
+  }
+  // With no finite score so far, these two keep -inf - -inf from making a NaN.
+  template <typename T>
+  DISTOP_SHARED static T shift_of(T top) {
+    return top == -formula::infinity ? 0 : top;
+  }
+  template <typename T>
+  DISTOP_SHARED static T decay_of(T old_top, T top) {
+    return old_top == top ? 1 : std::exp(old_top - top);
+  }
 };
 
 }  // namespace distop

@@ -3,16 +3,19 @@
 namespace distop {
 namespace {
 
-// Patterns come only from a split, from groups, or from halos round those, so they leave no gap.
-// Their count then tells whether they overlap.
+// Patterns come only from a split, from groups, or from what windows over those read. So either the
+// spans are disjoint, or they leave no gap before their end, and their count tells which.
 Coverage coverage_of_patterns(const Cut& cut, Index extent) {
-  Index left = extent;
+  Index end = 0;
+  for (const Span& span : cut.spans) {
+    if (!span.empty()) end = std::max(end, span.hull().stop);
+  }
+  Index left = end;
   for (const Span& span : cut.spans) {
     left -= span.held();
-    if (left < 0) return {.overlaps = true};
+    if (left < 0) break;
   }
-  DISTOP_ASSERT(left == 0, "a cut with patterns leaves a gap");
-  return {};
+  return {.overlaps = left<0, .gaps = left> 0 || end < extent};
 }
 
 }  // namespace

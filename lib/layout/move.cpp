@@ -32,7 +32,7 @@ Index position_share(const Mesh& mesh, const Dims& strides, const Dims& axes, In
 
 }  // namespace
 
-Move::Move(LayoutPtr from, LayoutPtr to, Fan fan)
+Move::Move(LayoutPtr from, LayoutPtr to, Fan fan, std::optional<int> only_dim)
     : from_(std::move(from)),
       to_(std::move(to)),
       fan_(fan),
@@ -43,7 +43,13 @@ Move::Move(LayoutPtr from, LayoutPtr to, Fan fan)
     if (axis == fan_.axis) summands_ *= fan_.step;
   }
   pieces_.reserve(from_->shape.size());
-  for (int d = 0; d < from_->shape.size(); ++d) intersect(d);
+  for (int d = 0; d < from_->shape.size(); ++d) {
+    if (d == only_dim.value_or(d)) {
+      intersect(d);
+    } else {
+      pieces_.push_back(pieces_in_place(to_->cuts[d]));
+    }
+  }
 }
 
 void Move::intersect(int dim) {
@@ -111,6 +117,20 @@ Box Move::sources(Index to_position, const Dims& to_coordinates) const {
     }
   }
   return box;
+}
+
+bool Move::is_own_source(Index position) const {
+  const Dims coordinates = to_->mesh.coordinates(position);
+  const auto own = from_->mesh.position_of(to_->mesh.rank_at(position));
+  if (!own || !receives(coordinates)) return false;
+  return has_source(sources(position, coordinates), from_->mesh.coordinates(*own));
+}
+
+bool Move::has_source(const Box& box, const Dims& from_coordinates) const {
+  return std::ranges::all_of(joined(from_->partial, replica_axes_), [&](Index axis) {
+    const Index place = from_coordinates[axis] - box.start[axis];
+    return place >= 0 && place < box.shape[axis];
+  });
 }
 
 // Sets `transfer` to each product of pieces in turn, and calls `reach` with what the cutting axes
@@ -222,19 +242,15 @@ Traffic Move::traffic(Index element_size) const {
   }
 
   Traffic total;
-  const Dims uncutting = joined(from_->partial, replica_axes_);
   for (Index position = 0; position < to_->mesh.size(); ++position) {
     const Dims coordinates = to_->mesh.coordinates(position);
     if (!receives(coordinates)) continue;
     const Box box = sources(position, coordinates);
     const auto own = from_->mesh.position_of(to_->mesh.rank_at(position));
     const Dims home = from_->mesh.coordinates(own.value_or(0));
-    const auto is_source = [&](Index axis) {
-      return home[axis] >= box.start[axis] && home[axis] < box.start[axis] + box.shape[axis];
-    };
     Index senders = volume(box.shape);
     auto elements = static_cast<double>(senders);
-    double kept = own && std::ranges::all_of(uncutting, is_source) ? 1 : 0;
+    double kept = own && has_source(box, home) ? 1 : 0;
     for (int d = 0; d < ndim; ++d) {
       const Share& share = shares[d][to_->mesh.place(to_->cuts[d].axes, coordinates)];
       senders *= std::ssize(share.by_partner);

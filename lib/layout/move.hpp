@@ -64,7 +64,13 @@ struct Fan {
 // found per dimension, so the transfers of one rank cost its neighbours, not the world.
 class Move {
  public:
-  Move(LayoutPtr from, LayoutPtr to, Fan fan = {});
+  Move(LayoutPtr from, LayoutPtr to, Fan fan = {})
+      : Move(std::move(from), std::move(to), fan, std::nullopt) {}
+  // Between layouts that differ along `dim` alone. Along the others each block keeps its own
+  // elements, so blocks that overlap there are not added up.
+  static Move along(int dim, LayoutPtr from, LayoutPtr to) {
+    return {std::move(from), std::move(to), {}, dim};
+  }
 
   const Layout& from() const { return *from_; }
   const Layout& to() const { return *to_; }
@@ -76,6 +82,8 @@ class Move {
   bool combines() const { return summands_ > 1 || overlaps_; }
   // Whether every element of the block at `position` of `to` receives something.
   bool covers(Index position) const;
+  // Whether that block's rank takes from itself whatever it holds already.
+  bool is_own_source(Index position) const;
 
   using Visit = std::function<void(const Transfer&)>;
   // The order is fixed by the layouts alone, and both functions give a pair of ranks the same one.
@@ -86,10 +94,13 @@ class Move {
   Traffic traffic(Index element_size) const;
 
  private:
+  Move(LayoutPtr from, LayoutPtr to, Fan fan, std::optional<int> only_dim);
+
   void intersect(int dim);
   bool keeps_summands(int axis) const;
   bool receives(const Dims& to_coordinates) const;
   Box sources(Index to_position, const Dims& to_coordinates) const;
+  bool has_source(const Box& box, const Dims& from_coordinates) const;
   template <typename Reach>
   void for_each_box(const Layout& own, const Dims& coordinates, const Layout& other,
                     Pieces::Links Pieces::*links, Transfer& transfer, Reach reach) const;

@@ -24,6 +24,7 @@ Family einsum_ops();
 Family scan_ops();
 Family embedding_ops();
 Family rope_ops();
+Family attention_ops();
 Family cross_entropy_ops();
 Family collective_ops();
 

@@ -11,7 +11,7 @@ std::deque<OpInfo>& table() {
     for (const auto family :
          {repartition_ops, halo_ops, conv_ops, pool_ops, upsample_ops, product_ops, reduction_ops,
           elementwise_ops, rearranging_ops, normalization_ops, loss_ops, reshape_ops, einsum_ops,
-          scan_ops, embedding_ops, rope_ops, cross_entropy_ops, collective_ops}) {
+          scan_ops, embedding_ops, rope_ops, attention_ops, cross_entropy_ops, collective_ops}) {
       for (OpInfo& op : family()) all.push_back(std::move(op));
     }
     return all;

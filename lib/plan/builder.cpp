@@ -49,7 +49,7 @@ void Builder::hop(ValueId from, ValueId to, Move move, const std::string& why) {
       stacks || widens ? value(layout_of(to), widens ? accumulator_of(dtype) : dtype) : to;
   if (stacks) plan_->values[landing].depth = move.summands();
   const KernelStage combine = stacks ? combine_stack(landing, to, move) : KernelStage{};
-  pass_->push_back({why, step_, MoveStage{from, landing, std::move(move)}});
+  pass_->push_back({why, step_, MoveStage{from, landing, std::move(move)}, round_});
   if (stacks) kernel(fmt::format("combine by {}", name_of(layout_of(from)->reduce)), combine);
   if (widens) map("round the sum", Formula::identity, to, {landing});
 }
@@ -82,6 +82,12 @@ Reshard Builder::move(ValueId from, const LayoutPtr& to, const std::string& why)
   return move_into(from, value(to, plan_->values[from].dtype), why);
 }
 
+ValueId Builder::move_along(int dim, ValueId from, const LayoutPtr& to, const std::string& why) {
+  const ValueId result = value(to, plan_->values[from].dtype);
+  hop(from, result, Move::along(dim, layout_of(from), to), why);
+  return result;
+}
+
 ValueId Builder::converted(ValueId from, DType dtype, const std::string& name) {
   if (plan_->values[from].dtype == dtype) return from;
   const ValueId result = value(layout_of(from), dtype);
@@ -110,7 +116,7 @@ int Builder::roundings(const Reshard& reshard) const {
 }
 
 void Builder::kernel(std::string why, KernelStage stage) {
-  pass_->push_back({std::move(why), step_, std::move(stage)});
+  pass_->push_back({std::move(why), step_, std::move(stage), round_});
 }
 
 void Builder::map(std::string why, Formula formula, ValueId result, std::vector<ValueId> arguments,

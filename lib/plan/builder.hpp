@@ -14,6 +14,8 @@ class Builder {
 
   Plan& plan() const { return *plan_; }
   void begin_step(int step) { step_ = step; }
+  // Of a loop, from 1; 0 ends it.
+  void begin_round(Index round) { round_ = round; }
   void begin_backward() { pass_ = &plan_->backward; }
 
   ValueId value(LayoutPtr layout, DType dtype);
@@ -23,6 +25,8 @@ class Builder {
   Reshard move_into(ValueId from, ValueId to, const std::string& why);
   // With no stages, and ending at `from`, if that is already in the layout.
   Reshard move(ValueId from, const LayoutPtr& to, const std::string& why);
+  // Between ranks that differ only in their part of `dim`: see Move::along().
+  ValueId move_along(int dim, ValueId from, const LayoutPtr& to, const std::string& why);
   // `from` itself, if it has that dtype. `name` is what it holds.
   ValueId converted(ValueId from, DType dtype, const std::string& name);
   // Records the two as each other's adjoint, for the checks.
@@ -42,6 +46,7 @@ class Builder {
   Plan* plan_;
   std::vector<Stage>* pass_;
   int step_ = 0;
+  Index round_ = 0;
 };
 
 }  // namespace distop

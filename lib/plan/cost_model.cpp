@@ -1,5 +1,7 @@
 #include "plan/cost_model.hpp"
 
+#include "plan/liveness.hpp"
+
 namespace distop {
 namespace {
 
@@ -16,6 +18,30 @@ Spread spread_of(const std::vector<double>& values) {
     spread.mean += value / static_cast<double>(values.size());
   }
   return spread;
+}
+
+// By rank. A block that lies in another takes no memory of its own.
+std::vector<double> peaks_of(const Plan& plan) {
+  // The ranks go in batches, so that a million of them need little memory here.
+  constexpr Index blocks_in_a_batch = 1 << 18;
+  Index blocks = 1;
+  for (const Value& value : plan.values) blocks += value.layout->mesh.size();
+  const Index batches = std::min(ceil_div(blocks, blocks_in_a_batch), plan.world_size);
+  std::vector<double> peaks(plan.world_size);
+  for (Index batch = 0; batch < batches; ++batch) {
+    const Residences residences = residences_of(plan, batch, batches);
+    std::vector<std::vector<Occupancy>> by_rank(ceil_div(plan.world_size - batch, batches));
+    for (std::size_t value = 0; value < residences.size(); ++value) {
+      for (const Residence& block : residences[value]) {
+        if (block.host != no_value) continue;
+        by_rank[block.rank / batches].push_back(
+            {block.lifetime, block_bytes(plan.values[value], block.position)});
+      }
+    }
+    for (Index n = 0; n < std::ssize(by_rank); ++n)
+      peaks[batch + n * batches] = peak_of(by_rank[n]);
+  }
+  return peaks;
 }
 
 }  // namespace
@@ -85,7 +111,8 @@ RankCosts rank_costs_of(const Plan& plan) {
         flops[mesh.rank_at(position)] += kernel->flops(position);
     }
   }
-  RankCosts costs{spread_of(memory), spread_of(flops)};
+  RankCosts costs{
+      .memory = spread_of(memory), .peak = spread_of(peaks_of(plan)), .flops = spread_of(flops)};
   costs.idle_ranks = std::ranges::count(costs.flops.most > 0 ? flops : memory, 0.0);
   return costs;
 }

@@ -25,6 +25,7 @@ struct Spread {
 // Per rank, for one step.
 struct RankCosts {
   Spread memory;  // of its tensors and gradients, in bytes
+  Spread peak;    // the same, with the buffers that are live at the worst stage
   Spread flops;
   Index idle_ranks = 0;
 };

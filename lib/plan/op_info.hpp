@@ -21,6 +21,7 @@ enum class ParamKind {
   mesh_axes,  // the same, by number or by name
   integers,   // one, or one per dimension
   reals,
+  lengths,  // a list, however long
   widths,   // [before, after] per dimension
   padding,  // integers or widths, or one of `choices`
   choice,
@@ -85,6 +86,8 @@ struct OpInfo {
   Masks masks = Masks::spoil;
   // A matrix product or a convolution: a library forms its sums, perhaps on tensor cores.
   bool multiplies = false;
+  // It has such products among other work, so TF32 may reach it too.
+  bool has_products = false;
   // It reads a shifted range of its inputs, which is no halo, and may skip elements on purpose.
   bool only_shifts = false;
   // It depends on where in the whole tensor an element lies, though no rank reads another's.

@@ -133,20 +133,6 @@ int first_use(const Plan& plan, int tensor) {
   return 0;
 }
 
-std::vector<int> count_readers(const Plan& plan) {
-  std::vector<int> readers(plan.values.size());
-  for (const auto* pass : {&plan.forward, &plan.backward}) {
-    for (const Stage& stage : *pass) {
-      if (const auto* moving = std::get_if<MoveStage>(&stage.action)) {
-        ++readers[moving->from];
-      } else {
-        for (const ValueId value : std::get<KernelStage>(stage.action).reads) ++readers[value];
-      }
-    }
-  }
-  return readers;
-}
-
 Traffic traffic_of(const Plan& plan, const Stage& stage) {
   const auto* moving = std::get_if<MoveStage>(&stage.action);
   if (moving == nullptr) return {};

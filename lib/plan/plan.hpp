@@ -56,6 +56,7 @@ struct Stage {
   std::string why;
   int step = 0;
   std::variant<MoveStage, KernelStage> action;
+  Index round = 0;  // of a loop, from 1. Each round repeats the `why` of its stages
 };
 
 // Where an op's windows read.
@@ -145,6 +146,7 @@ struct Plan {
   std::vector<Stage> forward;
   std::vector<Stage> backward;
   std::vector<Movement> movements;
+  Words warnings;  // those that only an op can know of
 };
 
 enum class Direction { forward, backward };
@@ -158,9 +160,6 @@ Plan make_plan(const Case& source);
 
 // The first step that reads a tensor, which is the last to add to its gradient; 0 if none does.
 int first_use(const Plan& plan, int tensor);
-
-// By value: how many stages of the two passes read it.
-std::vector<int> count_readers(const Plan& plan);
 
 Traffic traffic_of(const Plan& plan, const Stage& stage);
 Traffic traffic_of(const Plan& plan, const std::vector<Stage>& pass);

@@ -188,6 +188,7 @@ Json check_json(const Outcome& outcome, const Check& check, const Detail& detail
 Json stage_json(const Plan& plan, const Stage& stage) {
   const bool moves = std::holds_alternative<MoveStage>(stage.action);
   Json json{{"kind", moves ? "move" : "kernel"}, {"why", stage.why}, {"step", stage.step}};
+  if (stage.round > 0) json["round"] = stage.round;
   if (moves) json.update(json_of(traffic_of(plan, stage)));
   return json;
 }
@@ -222,6 +223,7 @@ void add_planning(Json& json, const Plan& plan, const Rates& rates) {
     return Json{{"max", s.most}, {"mean", s.mean}, {"imbalance", s.imbalance()}};
   };
   json["load"] = {{"bytes", spread(costs.memory)},
+                  {"peak_bytes", spread(costs.peak)},
                   {"flops", spread(costs.flops)},
                   {"idle_ranks", costs.idle_ranks}};
   json["estimate"] = {{"forward_ms", 1e3 * estimated_seconds(plan, plan.forward, rates)},

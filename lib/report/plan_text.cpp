@@ -110,9 +110,15 @@ std::string traffic_text(const Traffic& traffic) {
              : counted(traffic.messages, "message") + ", " + bytes_text(traffic.bytes);
 }
 
-// The groups of a collective each have a stage, and are shown as one.
+struct PassLine {
+  std::string why;
+  std::optional<Traffic> traffic = {};
+  Index rounds = 0;
+};
+
+// The groups of a collective each have a stage, and are shown as one. So are the rounds of a loop.
 std::string pass_text(const Plan& plan, const char* name, const std::vector<Stage>& pass) {
-  std::vector<std::pair<std::string, std::optional<Traffic>>> lines;
+  std::vector<PassLine> lines;
   Traffic total;
   std::size_t step_start = 0;
   for (std::size_t i = 0; i < pass.size(); ++i) {
@@ -120,20 +126,22 @@ std::string pass_text(const Plan& plan, const char* name, const std::vector<Stag
     if (i > 0 && stage.step != pass[i - 1].step) step_start = lines.size();
     const std::string why =
         (plan.source->chain ? fmt::format("step {}: ", stage.step) : "") + stage.why;
-    auto line = std::find_if(lines.begin() + static_cast<Index>(step_start), lines.end(),
-                             [&](const auto& l) { return l.first == why; });
-    if (line == lines.end() || !plan.tensors[0].rankwise())
-      line = lines.insert(lines.end(), {why, std::nullopt});
+    auto line = std::ranges::find(lines.begin() + static_cast<Index>(step_start), lines.end(), why,
+                                  &PassLine::why);
+    if (line == lines.end() || (!plan.tensors[0].rankwise() && stage.round == 0))
+      line = lines.insert(lines.end(), {why});
+    if (stage.round > 0) ++line->rounds;
     if (!std::holds_alternative<MoveStage>(stage.action)) continue;
     const Traffic traffic = traffic_of(plan, stage);
-    if (!line->second) line->second.emplace();
-    *line->second += traffic;
+    if (!line->traffic) line->traffic.emplace();
+    *line->traffic += traffic;
     total += traffic;
   }
   std::string text = fmt::format("  {}: {}\n", name, traffic_text(total));
-  for (const auto& [why, traffic] : lines) {
-    text += traffic ? fmt::format("    move    {}: {}\n", why, traffic_text(*traffic))
-                    : fmt::format("    kernel  {}\n", why);
+  for (const auto& [why, traffic, rounds] : lines) {
+    const std::string what = rounds == 0 ? why : why + ", in " + counted(rounds, "round");
+    text += traffic ? fmt::format("    move    {}: {}\n", what, traffic_text(*traffic))
+                    : fmt::format("    kernel  {}\n", what);
   }
   return text;
 }
@@ -151,6 +159,8 @@ std::string plan_text(const Plan& plan, const Detail& detail) {
   if (costs.flops.most > 0)
     text += fmt::format(", {:.3g} operations ({:.2f} times the mean)", costs.flops.most,
                         costs.flops.imbalance());
+  text += fmt::format("\n  peak memory: {} on the fullest rank, with the buffers in between",
+                      bytes_text(costs.peak.most));
   text += fmt::format("\n  estimated step: {:.3g} ms\n",
                       1e3 * (estimated_seconds(plan, plan.forward, detail.rates) +
                              estimated_seconds(plan, plan.backward, detail.rates)));

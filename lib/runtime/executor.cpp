@@ -88,7 +88,9 @@ void Executor::exchange(const BoundMove& move, StageTime& time) {
 void Executor::run(Direction direction, std::optional<Range> stages) {
   const std::vector<Stage>& pass = pass_of(*plan_, direction);
   const Range range = stages.value_or(Range{0, std::ssize(pass)});
+  const Index earlier = direction == Direction::forward ? 0 : std::ssize(plan_->forward);
   for (Index i = range.start; i < range.stop; ++i) {
+    attempt([&] { storage_.poison_inherited(earlier + i, *backend_); });
     const Stage& stage = pass[i];
     const BoundStage& bound = passes_[static_cast<int>(direction)][i];
     const auto* move = std::get_if<BoundMove>(&bound);

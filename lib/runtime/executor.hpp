@@ -36,7 +36,8 @@ class Executor {
   const Storage& storage() const { return storage_; }
 
   // A kernel that fails stops the later kernels but not the messages, so no other process is left
-  // waiting. throw_if_failed() tells.
+  // waiting. throw_if_failed() tells. The backward pass uses up what the forward pass has saved for
+  // it, so it cannot run twice in a row.
   void run(Direction direction, std::optional<Range> stages = {});
   void throw_if_failed() const { failure_.throw_if_failed(); }
   // Treats other work between two runs in the same way.

@@ -15,6 +15,7 @@ std::string kind_text(const ParamInfo& param) {
     case ParamKind::mesh_axes: return "mesh axis or list, by number or name";
     case ParamKind::integers: return "integer or list";
     case ParamKind::reals: return "number or list";
+    case ParamKind::lengths: return "list of lengths";
     case ParamKind::widths: return "[before, after] list";
     case ParamKind::padding: return "integer, list, [before, after] list, " + join(param.choices);
     case ParamKind::choice: return join(param.choices, " | ");
@@ -53,6 +54,7 @@ Json param_schema(const ParamInfo& param) {
     case ParamKind::axis: return number;
     case ParamKind::real: return any_of({typed("number"), {{"enum", {"inf", "-inf", "nan"}}}});
     case ParamKind::reals: return one_or_list(typed("number"));
+    case ParamKind::lengths: return list_of(number);
     case ParamKind::widths: return any_of({number, list_of(list_of(number))});
     case ParamKind::padding:
       return any_of({one_or_list(one_or_list(number)), word_of(param.choices)});

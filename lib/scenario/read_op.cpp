@@ -48,6 +48,11 @@ Param read_param(const Node& node, const ParamInfo& info) {
     param.word = node.text();
     return param;
   }
+  if (info.kind == ParamKind::lengths) {
+    param.list = true;
+    for (const Node& entry : node.elements()) param.numbers.push_back(read_number(entry, info));
+    return param;
+  }
   const bool is_one_choice = info.kind == ParamKind::choice ||
                              (info.kind == ParamKind::choices && !node.json().is_array());
   if (is_one_choice || (node.json().is_string() && !info.choices.empty())) {
@@ -97,6 +102,8 @@ Words other_spellings(const ParamInfo& param) {
                                                          {"p", {"ord"}},
                                                          {"groups", {"num_groups"}},
                                                          {"stop", {"end"}},
+                                                         {"causal", {"is_causal"}},
+                                                         {"window", {"sliding_window"}},
                                                          {"padding_mode", {"mode"}},
                                                          {"affine", {"elementwise_affine"}},
                                                          {"transpose_a", {"transpose_x"}},

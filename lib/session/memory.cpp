@@ -3,6 +3,7 @@
 #include "check/subject/given.hpp"
 #include "comm/launcher.hpp"
 #include "plan/cost_model.hpp"
+#include "plan/liveness.hpp"
 
 namespace distop {
 namespace {
@@ -26,13 +27,17 @@ double pinned_memory(const Plan& plan, const Backend& backend, const World& worl
 
 double memory_needed(const Plan& plan, const Backend& backend, const World& world,
                      std::optional<Index> tile) {
-  double blocks = 0;
+  const std::vector<Range> lifetimes = lifetimes_of(plan);
+  std::vector<Occupancy> buffers;
   double wholes = 0;
-  for (const Value& value : plan.values) {
+  for (std::size_t id = 0; id < plan.values.size(); ++id) {
+    const Value& value = plan.values[id];
     if (value.view_of != no_value) continue;
     const double elements = total_elements(value);
     // Values in between mostly share the memory of a tensor or a gradient.
-    blocks += elements * static_cast<double>(size_of(value.dtype)) * (value.kept ? 1.25 : 0.5);
+    const double weight = value.kept ? 1.25 : 0.5;
+    buffers.push_back(
+        {lifetimes[id], elements * static_cast<double>(size_of(value.dtype)) * weight});
     if (value.kept && !tile) wholes += elements;
   }
   for (const NamedValue& given : givens_of(plan)) {
@@ -45,7 +50,7 @@ double memory_needed(const Plan& plan, const Backend& backend, const World& worl
   const double share = static_cast<double>(world.processes_on_node()) / world.size();
   const double overhead =
       bytes_per_block * static_cast<double>(plan.world_size * std::ssize(plan.values));
-  return (backend.on_host() ? blocks * share : 0) + pinned_memory(plan, backend, world) +
+  return (backend.on_host() ? peak_of(buffers) * share : 0) + pinned_memory(plan, backend, world) +
          std::min(overhead * share, 1e9) +
          (world.is_root() ? wholes * bytes_per_whole_element : 0) +
          static_cast<double>(tile.value_or(0) * world.processes_on_node()) * bytes_per_tile_element;

@@ -30,9 +30,13 @@ void add_lookalikes(const Plan& plan, Mistakes& mistakes) {
   }
   for (const std::string& name : names) {
     for (const reference::Lookalike& other : reference::lookalikes_of(name)) {
-      const auto op = [&plan, name, make = other.make](int index) {
+      const auto op = [&plan, name,
+                       make = other.make](int index) -> std::unique_ptr<reference::ReferenceOp> {
         const Step& step = plan.steps[index];
-        return step.request->op->name == name ? make(problem_of(plan, step)) : nullptr;
+        if (step.request->op->name != name) return nullptr;
+        reference::Problem problem = problem_of(plan, step);
+        problem.shards = shards_of(*plan.tensors[step.inputs[0].tensor].layout);
+        return make(problem);
       };
       mistakes.push_back({.cause = other.cause, .op = op});
     }

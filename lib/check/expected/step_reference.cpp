@@ -17,6 +17,14 @@ reference::Members members_of(const Tensor& tensor) {
   return members;
 }
 
+std::string shapes_text(const std::vector<Dims>& shapes) {
+  Words words;
+  for (const Dims& shape : shapes) words.push_back(to_text(shape));
+  return join(words);
+}
+
+}  // namespace
+
 std::vector<reference::Shard> shards_of(const Layout& layout) {
   std::vector<reference::Shard> shards;
   for (Index position = 0; position < layout.mesh.size(); ++position) {
@@ -40,14 +48,6 @@ std::vector<reference::Shard> shards_of(const Layout& layout) {
   }
   return shards;
 }
-
-std::string shapes_text(const std::vector<Dims>& shapes) {
-  Words words;
-  for (const Dims& shape : shapes) words.push_back(to_text(shape));
-  return join(words);
-}
-
-}  // namespace
 
 reference::Problem problem_of(const Plan& plan, const Step& step) {
   const Tensor& x = plan.tensors[step.inputs[0].tensor];

@@ -87,7 +87,8 @@ void convolve_tiles(Backend& backend, const ConvCall& call) {
       if (call.pass == Pass::forward) {
         gemm({dtype, 1, out, n, depth, matrix(w, depth, false), matrix(columns, n, false), y});
       } else {
-        gemm({dtype, 1, out, depth, n, y, matrix(columns, n, true), matrix(w, depth, false)}, true);
+        gemm({dtype, 1, out, depth, n, y, matrix(columns, n, true), matrix(w, depth, false),
+              /*factor=*/1, /*adds=*/true});
       }
     }
   }

@@ -116,9 +116,13 @@ class CpuBackend final : public Backend {
       return Matrix{view.data, view.strides[1], view.strides[0], like.transposed};
     };
     gemm({DType::float32, call.batch, call.m, call.n, call.k, matrix(a.loaded(), call.a),
-          matrix(b.loaded(), call.b), matrix(c.view(), call.c)});
+          matrix(b.loaded(), call.b), matrix(call.adds ? c.loaded() : c.view(), call.c),
+          call.factor, call.adds});
     c.write_back();
   }
+
+  void weigh(const WeightsCall& call) override { cpu::weigh(call); }
+  void weigh_backward(const WeightsCall& call) override { cpu::weigh_backward(call); }
 
  private:
   StandIn widened(const View& view) { return {*this, view, accumulator_of(view.dtype), false}; }

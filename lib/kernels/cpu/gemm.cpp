@@ -16,15 +16,15 @@ T* member(const Matrix& matrix, Index batch) {
 }
 
 template <typename T>
-void plain_gemm(const GemmCall& call, Index batch, bool adds) {
+void plain_gemm(const GemmCall& call, Index batch) {
   const auto at = [&](const Matrix& matrix, Index row, Index column) -> T& {
     if (matrix.transposed) std::swap(row, column);
     return member<T>(matrix, batch)[row * matrix.leading + column];
   };
   for (Index i = 0; i < call.m; ++i) {
-    if (!adds) std::fill_n(&at(call.c, i, 0), call.n, T{0});
+    if (!call.adds) std::fill_n(&at(call.c, i, 0), call.n, T{0});
     for (Index l = 0; l < call.k; ++l) {
-      const T factor = at(call.a, i, l);
+      const T factor = static_cast<T>(call.factor) * at(call.a, i, l);
       for (Index j = 0; j < call.n; ++j) at(call.c, i, j) += factor * at(call.b, l, j);
     }
   }
@@ -32,13 +32,13 @@ void plain_gemm(const GemmCall& call, Index batch, bool adds) {
 
 #ifdef DISTOP_HAS_OPENBLAS
 template <typename T, typename Routine>
-void blas_gemm(Routine routine, const GemmCall& call, Index batch, bool adds) {
+void blas_gemm(Routine routine, const GemmCall& call, Index batch) {
   const auto narrow = [](Index value) { return static_cast<blasint>(value); };
   const auto turn = [](const Matrix& m) { return m.transposed ? CblasTrans : CblasNoTrans; };
   routine(CblasRowMajor, turn(call.a), turn(call.b), narrow(call.m), narrow(call.n), narrow(call.k),
-          T{1}, member<T>(call.a, batch), narrow(call.a.leading), member<T>(call.b, batch),
-          narrow(call.b.leading), adds ? T{1} : T{0}, member<T>(call.c, batch),
-          narrow(call.c.leading));
+          static_cast<T>(call.factor), member<T>(call.a, batch), narrow(call.a.leading),
+          member<T>(call.b, batch), narrow(call.b.leading), call.adds ? T{1} : T{0},
+          member<T>(call.c, batch), narrow(call.c.leading));
 }
 
 bool suits_blas(const GemmCall& call) {
@@ -51,19 +51,19 @@ bool suits_blas(const GemmCall& call) {
 
 }  // namespace
 
-void gemm(const GemmCall& call, bool adds) {
+void gemm(const GemmCall& call) {
   for (Index batch = 0; batch < call.batch; ++batch) {
 #ifdef DISTOP_HAS_OPENBLAS
     if (suits_blas(call)) {
       if (call.dtype == DType::float64) {
-        blas_gemm<double>(cblas_dgemm, call, batch, adds);
+        blas_gemm<double>(cblas_dgemm, call, batch);
       } else {
-        blas_gemm<float>(cblas_sgemm, call, batch, adds);
+        blas_gemm<float>(cblas_sgemm, call, batch);
       }
       continue;
     }
 #endif
-    with_float(call.dtype, [&]<typename T>(T) { plain_gemm<T>(call, batch, adds); });
+    with_float(call.dtype, [&]<typename T>(T) { plain_gemm<T>(call, batch); });
   }
 }
 

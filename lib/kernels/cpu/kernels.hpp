@@ -19,8 +19,10 @@ void resample(Backend& backend, const View& from, const View& to,
 void max_pool(const PoolCall& call);
 void max_pool_backward(const PoolCall& call);
 
-// With `adds`, the product is added to c.
-void gemm(const GemmCall& call, bool adds = false);
+void weigh(const WeightsCall& call);
+void weigh_backward(const WeightsCall& call);
+
+void gemm(const GemmCall& call);
 void set_blas_threads(int threads);
 std::string blas_version();
 

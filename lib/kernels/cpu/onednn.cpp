@@ -199,10 +199,10 @@ bool OneDnn::gemm(const GemmCall& call) {
     const auto member = [&](const Matrix& matrix) {
       return reinterpret_cast<float*>(matrix.data) + batch * matrix.batch_stride;
     };
-    const dnnl_status_t status =
-        dnnl_sgemm(call.a.transposed ? 'T' : 'N', call.b.transposed ? 'T' : 'N', call.m, call.n,
-                   call.k, 1, member(call.a), call.a.leading, member(call.b), call.b.leading, 0,
-                   member(call.c), call.c.leading);
+    const dnnl_status_t status = dnnl_sgemm(
+        call.a.transposed ? 'T' : 'N', call.b.transposed ? 'T' : 'N', call.m, call.n, call.k,
+        static_cast<float>(call.factor), member(call.a), call.a.leading, member(call.b),
+        call.b.leading, call.adds ? 1 : 0, member(call.c), call.c.leading);
     dnnl::error::wrap_c_api(status, "oneDNN's matrix product failed.");
   }
   return true;

@@ -10,6 +10,7 @@
 // NOLINTBEGIN(readability-redundant-declaration)
 extern "C" {
 [[gnu::simd("notinbranch")]] double exp(double) noexcept;
+[[gnu::simd("notinbranch")]] float expf(float) noexcept;
 [[gnu::simd("notinbranch")]] double log(double) noexcept;
 }
 // NOLINTEND(readability-redundant-declaration)

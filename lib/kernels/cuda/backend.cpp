@@ -198,8 +198,8 @@ class CudaBackend final : public Backend {
   // cuBLAS is column-major, so it sees each matrix transposed, and is asked for c' = b' a'.
   void gemm(const GemmCall& call) override {
     const bool wide = call.dtype == DType::float64;
-    const std::array<double, 2> wide_factors{1, 0};
-    const std::array<float, 2> factors{1, 0};
+    const std::array<double, 2> wide_factors{call.factor, call.adds ? 1.0 : 0.0};
+    const std::array<float, 2> factors{static_cast<float>(call.factor), call.adds ? 1.0F : 0.0F};
     const auto factor = [&](int i) {
       return wide ? static_cast<const void*>(&wide_factors[i]) : &factors[i];
     };
@@ -216,6 +216,19 @@ class CudaBackend final : public Backend {
                                         call.c.leading, call.c.batch_stride, call.batch,
                                         wide ? CUBLAS_COMPUTE_64F : single, CUBLAS_GEMM_DEFAULT),
           "multiplying matrices");
+  }
+
+  void weigh(const WeightsCall& call) override {
+    const Dims lanes{call.scores.shape[0], SharedRows::lanes};
+    const Scratch tops(*this, DType::float64, lanes);
+    const Scratch sums(*this, DType::float64, lanes);
+    const SharedRows rows{call, tops.view.as<double>(), sums.view.as<double>()};
+    run(lanes, LaneTopElement{rows});
+    run(lanes, LaneWeightsElement{rows});
+    run({lanes[0]}, RowTotalElement{rows});
+  }
+  void weigh_backward(const WeightsCall& call) override {
+    run(call.scores.shape, WeightGradElement{call});
   }
 
  private:

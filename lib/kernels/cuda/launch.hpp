@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/cuda/weights.hpp"
 #include "kernels/elements.hpp"
 
 // The kernels that only a GPU needs in element form, and the loop that runs any of them.
@@ -203,6 +204,10 @@ cudaError_t launch(cudaStream_t stream, const Dims& shape, const Element& elemen
   template cudaError_t launch(cudaStream_t, const Dims&, const LookupElement&);       \
   template cudaError_t launch(cudaStream_t, const Dims&, const FindRowElement&);      \
   template cudaError_t launch(cudaStream_t, const Dims&, const AddToRowsElement&);    \
+  template cudaError_t launch(cudaStream_t, const Dims&, const LaneTopElement&);      \
+  template cudaError_t launch(cudaStream_t, const Dims&, const LaneWeightsElement&);  \
+  template cudaError_t launch(cudaStream_t, const Dims&, const RowTotalElement&);     \
+  template cudaError_t launch(cudaStream_t, const Dims&, const WeightGradElement&);   \
   template cudaError_t launch(cudaStream_t, const Dims&, const ConvElement&);
 
 }  // namespace distop::cuda

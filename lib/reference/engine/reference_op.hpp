@@ -44,7 +44,7 @@ struct Problem {
   std::vector<Dims> inputs;        // their shapes
   Members from = {};               // of a collective's input
   Dims to_grid = {};               // that the scenario states for the output
-  std::vector<Shard> shards = {};  // of the input of an op that makes it rank-wise
+  std::vector<Shard> shards = {};  // of the first input, for a lookalike or if it turns rank-wise
 };
 
 // A tensor is one array, or if rank-wise one for each member that holds any.

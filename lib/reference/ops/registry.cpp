@@ -13,7 +13,7 @@ const std::map<std::string, Definition>& definitions() {
     for (const auto family :
          {repartition_ops, halo_ops, conv_ops, pool_ops, upsample_ops, product_ops, reduction_ops,
           elementwise_ops, rearranging_ops, normalization_ops, loss_ops, reshape_ops, einsum_ops,
-          scan_ops, embedding_ops, rope_ops, cross_entropy_ops, collective_ops}) {
+          scan_ops, embedding_ops, rope_ops, attention_ops, cross_entropy_ops, collective_ops}) {
       for (const Definition& definition : family()) {
         const bool is_new = all.emplace(definition.name, definition).second;
         DISTOP_ASSERT(is_new, definition.name + " has two references");
