@@ -178,6 +178,10 @@ def layers() -> list[Case]:
         case("embedding", indices(3, 8), [3, 2], padding_idx=-2),
         case("rope", [1, 2, 3, 4]),
         case("rope", [2, 1, 3, 6], indices(50, 3), base=100, interleaved=True),
+        case("attention", [2, 1, 2, 3], [2, 1, 3, 3], [2, 1, 3, 2]),
+        case("attention", [1, 4, 3, 2], [1, 2, 4, 2], [1, 2, 4, 2], causal=True, scale=-0.7),
+        case("attention", [1, 1, 6, 2], [1, 1, 3, 2], [1, 1, 3, 1], window=2),
+        case("attention", *[[1, 1, 7, 2]] * 3, documents=[4, 0, 3], window=3, causal=True),
     ]
 
 

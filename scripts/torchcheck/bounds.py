@@ -137,6 +137,24 @@ def _rope(p: Json, operands: list[Tensor], dy: Tensor, dtype: torch.dtype) -> Ma
     return [y], [dx, *map(torch.zeros_like, rest)]
 
 
+def _attention(p: Json, operands: list[Tensor], dy: Tensor, dtype: torch.dtype) -> Magnitudes:
+    q, k, v = operands
+    group = q.shape[1] // max(k.shape[1], 1)
+    k, v = (t.repeat_interleave(group, 1) for t in (k, v))
+    scale = p.get("scale", max(q.shape[3], 1) ** -0.5)
+    mask = models.seen(p, q.shape[2], k.shape[2])
+    weights = (scale * q @ k.mT).masked_fill(~mask, -torch.inf).softmax(-1).nan_to_num(0)
+    q, k, v = q.abs(), k.abs(), v.abs()
+    # The scores are float32 or better. An absolute error in one is a relative error in its weight.
+    sizes = abs(scale) * q @ k.mT * min(unit(dtype), unit(torch.float32)) / unit(dtype)
+    weights = weights * (1 + sizes + (weights * sizes).sum(-1, True))
+    weights = weights + mask * torch.finfo(torch.float32).tiny / unit(dtype)
+    dweights = dy @ v.mT
+    dscores = abs(scale) * weights * (dweights + (weights * dweights).sum(-1, True))
+    of_keys = (dscores.mT @ q, weights.mT @ dy)
+    return [weights @ v], [dscores @ k, *(t.unflatten(1, (-1, group)).sum(2) for t in of_keys)]
+
+
 def _loss(op: str, p: Json, x: Tensor, target: Tensor, dy: Tensor) -> Magnitudes:
     a, t = x.abs(), target.abs()
     if op == "l1_loss":
@@ -204,6 +222,8 @@ def magnitudes(
         return _cross_entropy(p, operands, sizes[0], dtype)
     if op == "rope":
         return _rope(p, operands, sizes[0], dtype)
+    if op == "attention":
+        return _attention(p, operands, sizes[0], dtype)
     if op == "sub":
         return magnitudes(replace(step, op="add"), keys, operands, incoming, dtype)
     if op in ops.LOSSES:

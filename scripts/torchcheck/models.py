@@ -45,6 +45,24 @@ def partners(p: Json, x: Tensor) -> Tensor:
     return torch.cat([-x[..., half:], x[..., :half]], -1)
 
 
+def seen(p: Json, queries: int, keys: int) -> Tensor:
+    """Whether query i sees key j."""
+    ahead = torch.arange(keys) - torch.arange(queries)[:, None]
+    mask = ahead.abs() < p.get("window", queries + keys)
+    if p.get("causal", False):
+        mask &= ahead <= 0
+    if "documents" in p:
+        documents = torch.repeat_interleave(torch.tensor(p["documents"], dtype=torch.long))
+        mask &= documents[:, None] == documents
+    return mask
+
+
+def attention(p: Json, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """The fused kernel runs if v is as wide as k."""
+    mask = seen(p, q.shape[2], k.shape[2])
+    return F.scaled_dot_product_attention(q, k, v, mask, scale=p.get("scale"), enable_gqa=True)
+
+
 def rope(p: Json, x: Tensor, positions: Tensor | None = None) -> Tensor:
     """As models write it: the angles in float32 or better, their cosines in x's dtype."""
     length, width = x.shape[-2:]

@@ -26,7 +26,7 @@ LOSSES = {
     "kl_div_loss": F.kl_div,
 }
 OPERAND_ORDER = (
-    *("ids", "condition", "x", "a", "w", "b"),
+    *("ids", "condition", "x", "a", "w", "b", "q", "k", "v"),
     *("target", "weight", "positions", "mean", "var"),
 )
 OUTPUT_ORDER = ("y", "running_mean", "running_var")
@@ -121,6 +121,7 @@ _OPS: dict[str, Callable[..., Tensor]] = {
     "embedding": models.embedding,
     "cross_entropy": models.cross_entropy,
     "rope": models.rope,
+    "attention": models.attention,
     "reshape": lambda p, x: x.reshape(p["shape"]),
     "roll": lambda p, x: x.roll(p["shift"], p.get("axis", [])),
     "einsum": lambda p, *factors: torch.einsum(p["equation"], *factors),

@@ -87,7 +87,12 @@ Definition activation(std::string name, Number (*value)(Arg x), Number (*gradien
     };
     const auto backward = [=](int, const Inputs& inputs, const Inputs& dy, Row&) {
       const Numbers& x = inputs[0];
-      return tabulate(x.size(), [&](std::size_t i) { return gradient(x[i], dy[0][i]); });
+      return tabulate(x.size(), [&](std::size_t i) {
+        Number dx = gradient(x[i], dy[0][i]);
+        // Whether an infinite dy gives an infinity or a NaN depends on the order of the terms.
+        dx.may_overflow |= std::isinf(dy[0][i].value) && std::isnan(dx.value);
+        return dx;
+      });
     };
     const RowFormula::Tensor x = RowFormula::like(problem.inputs[0]);
     return RowFormula{.inputs = {x},

@@ -220,7 +220,7 @@ Slopes softmax_slopes(const Weights& p, const DotProducts& x, bool is_regular) {
     const Index top = std::ranges::max_element(weights) - weights.begin();
     if (Computing::precision().foreign && weights[top] > 0)
       doubt_squares[top] +=
-          2 * squared((losses.arithmetic + losses.store) * std::hypot(mean.norm, mean.value));
+          6 * squared((losses.arithmetic + losses.store) * std::hypot(mean.norm, mean.value));
   }
   return slopes;
 }

@@ -18,36 +18,35 @@ struct Strided {
   Strided from(Index row, Index column) const { return {&at(row, column), row_step, column_step}; }
 };
 
-template <Index Rows, Index Columns>
-[[gnu::always_inline]] inline void add_corner(Strided a, Strided b, Index depth, double* c,
-                                              Index width) {
-  std::array<std::array<double, Columns>, Rows> sums{};
-  for (Index l = 0; l < depth; ++l) {
-    for (Index i = 0; i < Rows; ++i) {
-#pragma GCC ivdep
-      for (Index j = 0; j < Columns; ++j) sums[i][j] += a.at(i, l) * b.data[l * b.row_step + j];
-    }
-  }
-  for (Index i = 0; i < Rows; ++i) {
-    for (Index j = 0; j < Columns; ++j) c[i * width + j] += sums[i][j];
-  }
-}
+constexpr Index tall = 4;
+constexpr Index wide = 8;
 
-// c[rows, width] += a[rows, depth] b[depth, width], in corners that fit the registers. b's rows are
-// dense.
+// c[rows, width] += a[rows, depth] b[depth, width]. It takes a few columns of b at a time, and
+// forms their sums for a few rows of c in registers.
 DISTOP_VECTORIZED void add_product(Strided a, Strided b, Index rows, Index depth, Index width,
                                    double* c) {
-  constexpr Index tall = 4;
-  constexpr Index wide = 8;
-  const Index whole_rows = rows / tall * tall;
-  const Index whole_columns = width / wide * wide;
-  for (Index j = 0; j < whole_columns; j += wide) {
-    for (Index i = 0; i < whole_rows; i += tall)
-      add_corner<tall, wide>(a.from(i, 0), b.from(0, j), depth, c + i * width + j, width);
-  }
-  for (Index i = 0; i < rows; ++i) {
-    for (Index j = i < whole_rows ? whole_columns : 0; j < width; ++j)
-      add_corner<1, 1>(a.from(i, 0), b.from(0, j), depth, c + i * width + j, width);
+  std::vector<double> columns(depth * wide);
+  for (Index j = 0; j < width; j += wide) {
+    const Index count = std::min(wide, width - j);
+    for (Index l = 0; l < depth; ++l) {
+      for (Index n = 0; n < wide; ++n) columns[l * wide + n] = b.at(l, j + std::min(n, count - 1));
+    }
+    for (Index i = 0; i < rows; i += tall) {
+      std::array<const double*, tall> factors;
+      for (Index m = 0; m < tall; ++m) factors[m] = &a.at(std::min(i + m, rows - 1), 0);
+      std::array<std::array<double, wide>, tall> sums{};
+      for (Index l = 0; l < depth; ++l) {
+#pragma GCC unroll 4
+        for (Index m = 0; m < tall; ++m) {
+#pragma GCC unroll 1  // so that this is the loop which is vectorised
+          for (Index n = 0; n < wide; ++n)
+            sums[m][n] += factors[m][l * a.column_step] * columns[l * wide + n];
+        }
+      }
+      for (Index m = 0; m < std::min(tall, rows - i); ++m) {
+        for (Index n = 0; n < count; ++n) c[(i + m) * width + j + n] += sums[m][n];
+      }
+    }
   }
 }
 
@@ -57,17 +56,12 @@ Strided rows_from(const Array& matrix, Index first) {
 
 }  // namespace
 
-Head::Head(Array read)
-    : values(std::move(read)),
-      transposed(Array::zeros({width(), values.shape[0]})),
-      repeats(values.shape[0], 1),
-      squares(values) {
+Head::Head(Array read) : values(std::move(read)), repeats(values.shape[0], 1), squares(values) {
   const Index tokens = values.shape[0];
   for (Index token = 0; token < tokens; ++token) {
     double sum = 0;
     for (Index d = 0; d < width(); ++d) {
       const double value = values.values[token * width() + d];
-      transposed.values[d * tokens + token] = value;
       squares.values[token * width() + d] = value * value;
       sum += value * value;
     }
@@ -95,8 +89,8 @@ void Head::count_repeats(const Head& other) {
 Band dot_products(const Head& left, const Head& right, Range queries, Range keys) {
   Band products(queries, keys);
   if (left.width() == 0) return products;
-  add_product(rows_from(left.values, queries.start),
-              rows_from(right.transposed, 0).from(0, keys.start), queries.length(), left.width(),
+  const Strided transposed{rows_from(right.values, keys.start).data, 1, right.width()};
+  add_product(rows_from(left.values, queries.start), transposed, queries.length(), left.width(),
               keys.length(), products.values.data());
   return products;
 }

@@ -18,7 +18,6 @@ struct Head {
   void count_repeats(const Head& other);
 
   Array values;
-  Array transposed;
   std::vector<double> norms;  // these two by token
   std::vector<double> repeats;
   Array squares;  // times the repeats
