@@ -27,7 +27,8 @@ std::vector<int> count_readers(const Plan& plan) {
 // Calls `visit(position)` for those ranks of a mesh, in ascending order.
 template <typename Visit>
 void for_each_position(const Mesh& mesh, Index first, Index step, Visit visit) {
-  if (mesh.size() <= mesh.highest_rank() / step) {
+  // To look a rank up in a listed mesh costs as much as passing over a few dozen.
+  if (mesh.size() / 32 <= mesh.highest_rank() / step) {
     for (Index n = 0; n < mesh.size(); ++n) {
       const Index position = mesh.position_by_rank(n);
       if (mesh.rank_at(position) % step == first) visit(position);

@@ -19,6 +19,8 @@ class NamedOps(unittest.TestCase):
             "padding_row": "padding_idx",
             "weighted_mean": "sum of their weights",
             "local_positions": "start at 0 on each rank",
+            "local_causal_mask": "queries start at 0",
+            "heads_in_turn": "repeat_interleave",
             "local_mean_square": "local block",
             "last_of_ties": "last of equal maxima",
         }

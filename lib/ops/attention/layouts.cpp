@@ -54,20 +54,31 @@ Span key_heads_of(const Span& heads, Index group) {
 Layout gathered_keys(const Layout& work, const Dims& k, const AttentionMask& mask) {
   Layout keys = keys_by_heads(work, k);
   keys.cuts[sequence_dim] = {work.cuts[sequence_dim].axes, {}};
-  for (const Span& queries : work.cuts[sequence_dim].spans)
-    keys.cuts[sequence_dim].spans.push_back(mask.keys_of(queries));
+  const std::vector<Span>& parts = work.cuts[sequence_dim].spans;
+  double copies = 0;  // of the keys
+  for (const Span& queries : parts) {
+    const Span& seen = keys.cuts[sequence_dim].spans.emplace_back(mask.keys_of(queries));
+    copies +=
+        static_cast<double>(seen.held()) / static_cast<double>(std::max<Index>(k[sequence_dim], 1));
+  }
+  // The plan lists each pair of parts between which keys travel.
+  constexpr double most_pairs = 2048.0 * 2048;
+  if (copies * static_cast<double>(parts.size()) > most_pairs) {
+    fail(Code::too_large, "params.algorithm",
+         "{} ranks share this sequence, and at most 2048 can gather all of each other's keys.",
+         parts.size());
+  }
   return keys;
 }
 
 std::vector<Layout> ring_of_keys(const Layout& work, const Layout& k, const AttentionMask& mask) {
   // The plan has a block for each place in each round.
-  constexpr Index longest_ring = 512;
+  constexpr Index longest_ring = 1024;
   const std::vector<Span>& queries = work.cuts[sequence_dim].spans;
   const Index places = std::ssize(queries);
   if (places > longest_ring) {
     fail(Code::too_large, "params.algorithm",
-         "a ring has at most {} ranks, and {} share this sequence. Use \"gather\".", longest_ring,
-         places);
+         "a ring has at most {} ranks, and {} share this sequence.", longest_ring, places);
   }
   std::vector<Layout> rounds{keys_by_heads(work, k.shape)};
   const Cut first = rounds[0].cuts[sequence_dim] = first_blocks_of_ring(work, k);

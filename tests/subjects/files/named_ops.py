@@ -74,6 +74,31 @@ def local_positions(x, ctx, wrong):
     return x * angles.cos().to(x.dtype) + turned * angles.sin().to(x.dtype)
 
 
+def fused_on_gathered_keys(q, k, v, ctx, positions, causal=True, window=None):
+    own, length = ctx.indices("k", 2), ctx.shape("k")[2]
+    k, v = (gathered(each, own, length, ctx.group("cp"), dim=2) for each in (k, v))
+    behind = positions[:, None] - torch.arange(length)
+    seen = (behind.abs() < (window or length)) & ((behind >= 0) | (not causal))
+    return F.scaled_dot_product_attention(q, k, v, seen, enable_gqa=True)
+
+
+HEADS = "q[b, 4, s/cp, d], k[b, 2, s/cp, d], v[b, 2, s/cp, d] -> y[b, 4, s/cp, d]"
+
+
+@twins(
+    HEADS, reference="attention", params={"causal": [True], "window": [None, 3]}, dtypes=DTYPES
+)
+def local_causal_mask(q, k, v, ctx, window, wrong):
+    positions = torch.arange(q.shape[2]) if wrong else ctx.indices("q", 2)
+    return fused_on_gathered_keys(q, k, v, ctx, positions, window=window)
+
+
+@twins(HEADS, reference="attention", dtypes=DTYPES)
+def heads_in_turn(q, k, v, ctx, wrong):
+    k, v = (t.repeat(1, 2, 1, 1) if wrong else t.repeat_interleave(2, 1) for t in (k, v))
+    return fused_on_gathered_keys(q, k, v, ctx, ctx.indices("q", 2), causal=False)
+
+
 @twins("x[b, d/tp], w[d/tp] -> y[b, d/tp]", reference="rms_norm", dtypes=DTYPES)
 def local_mean_square(x, w, ctx, wrong):
     squares = x.float().square().sum(-1, keepdim=True)

@@ -174,7 +174,7 @@ Number WeightedSums::at(Index row, Index column, const Adding& adding) const {
                                   std::sqrt(shared_doubt_squares_[i]));
   sum.rounding = error_of_sum(peaks_[i], norm, count, DataPattern::signed_noise);
   if (adding.is_regular) sum.rounding.error += std::min(count, longest_block) * peaks_[i] / 4;
-  sum.may_overflow = !std::isfinite(doubt);
+  sum.may_overflow = !(most_doubts * doubt < precision.largest);
   if (!precision.stores_intermediates()) {
     sum.rounding.error += most_doubts * doubt / precision.arithmetic;
     return sum;
