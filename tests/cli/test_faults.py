@@ -12,6 +12,8 @@ WINDOW = {"kernel_size": 3, "stride": 1, "padding": 1}
 MOVED = {"y": {"partition": [1, 3]}}
 TABLE = cut([11, 4], [3, 1])
 VECTOR = cut([4], [1])
+QUERIES = cut([1, 6, 12, 4], [1, 1, 3, 1])
+KEYS = cut([1, 3, 12, 4], [1, 1, 3, 1])
 WHOLE = {"y": {"partition": [1]}}
 
 
@@ -57,6 +59,10 @@ FAMILIES = [
     of("cross_entropy", name="spoiled targets", x=cut([12, 8], [2, 1]), target=cut([12], [3])),
     of("rope", x=cut([1, 2, 8, 4], [1, 1, 1, 2])),
     of("rope", name="positions", x=cut([1, 2, 9, 4], [1, 1, 3, 2]), positions=cut([9], [2])),
+    *(
+        of("attention", {"causal": True, "algorithm": algorithm}, name=algorithm, q=QUERIES, k=KEYS)
+        for algorithm in ("gather", "ring", "ulysses")
+    ),
     case("all_gather", LOCAL),
     case("all_reduce", LOCAL),
     case("reduce_scatter", LOCAL),
@@ -86,7 +92,7 @@ class Inject(DistopTest):
             with self.subTest(dtype):
                 verdicts = self.verdicts("overwrite", dtype)
                 self.assertEqual([n for n, s in verdicts.items() if s in ("passed", "error")], [])
-                for name in ("conv", "halo_exchange", "avg_pool", "all_gather"):
+                for name in ("conv", "halo_exchange", "avg_pool", "all_gather", "gather"):
                     self.assertEqual(verdicts[name], "failed")
 
     def test_a_fault_is_caught_between_processes_too(self):

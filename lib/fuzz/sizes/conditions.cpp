@@ -36,7 +36,9 @@ void add_conditions_of_layouts(const Space& space, const Draw& draw, Words& met)
   }
 }
 
-void add_conditions_of_sizes(const Space& space, const Draw& draw, Words& met) {
+enum class Outcome { failed, passed };
+
+void add_conditions_of_sizes(const Space& space, const Draw& draw, Outcome outcome, Words& met) {
   const auto compare = [&](const std::vector<SizeChoice>& sizes, const auto& lengths) {
     for (Index i = 0; i < std::ssize(lengths); ++i) {
       for (const Index least : {1, 2}) {
@@ -44,7 +46,8 @@ void add_conditions_of_sizes(const Space& space, const Draw& draw, Words& met) {
       }
       met.push_back(fmt::format("{} = {}", sizes[i].name, lengths[i]));
       for (Index j = 0; j < i; ++j) {
-        if (lengths[i] != lengths[j])
+        // Almost anything passes on sizes of 1, which says nothing of their being equal.
+        if (lengths[i] != lengths[j] || (outcome == Outcome::passed && lengths[i] == 1))
           met.push_back(fmt::format("{} differs from {}", sizes[j].name, sizes[i].name));
       }
     }
@@ -62,7 +65,7 @@ void add_conditions_of_sizes(const Space& space, const Draw& draw, Words& met) {
 }
 
 // Of two that say as much, the earlier is named.
-Words conditions_of(const Space& space, const Draw& draw) {
+Words conditions_of(const Space& space, const Draw& draw, Outcome outcome) {
   Words met;
   const Variant variant = variant_of(space, draw.number);
   if (variant.transposed) met.emplace_back("the tensors are not contiguous");
@@ -76,7 +79,7 @@ Words conditions_of(const Space& space, const Draw& draw) {
     met.push_back(fmt::format("{} = {}", param.key(), value_text(param.value())));
   add_conditions_of_cuts(space, draw, met);
   add_conditions_of_layouts(space, draw, met);
-  add_conditions_of_sizes(space, draw, met);
+  add_conditions_of_sizes(space, draw, outcome, met);
   return met;
 }
 
@@ -90,14 +93,15 @@ std::string shared_conditions(const Space& space, const Evidence& evidence) {
   const auto lacks = [](const Words& met, const std::string& condition) {
     return std::ranges::count(met, condition) == 0;
   };
-  Words common = conditions_of(space, evidence.failed.at(0));
+  Words common = conditions_of(space, evidence.failed.at(0), Outcome::failed);
   for (const auto* draws : {&evidence.failed, &evidence.shrunk}) {
     for (const Draw& draw : *draws)
-      std::erase_if(common, std::bind_front(lacks, conditions_of(space, draw)));
+      std::erase_if(common, std::bind_front(lacks, conditions_of(space, draw, Outcome::failed)));
   }
   std::vector<Words> passes;
   passes.reserve(evidence.passed.size());
-  for (const Draw& draw : evidence.passed) passes.push_back(conditions_of(space, draw));
+  for (const Draw& draw : evidence.passed)
+    passes.push_back(conditions_of(space, draw, Outcome::passed));
 
   const auto failures = static_cast<double>(evidence.failed.size());
   Words named;

@@ -109,6 +109,18 @@ TEST(SharedConditions, AreNamedWhereTheyAreClear) {
   }
 }
 
+TEST(SharedConditions, DoNotBlameADifferenceForPassesOnSizesOfOne) {
+  Evidence evidence;
+  for (Index n = 0; n < 12; ++n) {
+    evidence.failed.push_back({.number = n, .dims = {1 + n % 2, 2 - n % 2, 1}, .mesh = {1, 2}});
+    evidence.passed.push_back({.number = n, .dims = {1, 1, 1}, .mesh = {1, 2}});
+  }
+  EXPECT_EQ(shared_conditions(space_of_a_product(), evidence), "");
+  for (Draw& draw : evidence.passed) draw.dims = {2, 2, 1};
+  EXPECT_EQ(shared_conditions(space_of_a_product(), evidence),
+            "It fails only where b differs from k.");
+}
+
 TEST(SharedConditions, AreNotMadeUpForFailuresAtRandom) {
   for (std::uint64_t seed = 0; seed < seeds; ++seed) {
     const Fails at_random = [&](const Draw& draw) {

@@ -118,6 +118,12 @@ TEST(NotFinite, AMeanOfNoWeightAndAnInfiniteFactorRaiseNoFalseAlarm) {
   EXPECT_EQ(failures(product.run()), "");
 }
 
+TEST(NotFinite, AnInfiniteGradientMayLeaveAnActivationAsAnInfinityOrANan) {
+  const Planned silu(R"({"op": "silu", "inputs": {"x": {"values": [0, 1, -1]}},
+      "outputs": {"y": {"values": ["inf", "inf", "-inf"]}}})");
+  EXPECT_EQ(failures(silu.run()), "");
+}
+
 TEST(Indices, OnlyThoseThatStayInRangeMayComeFromAnEarlierStep) {
   const auto looked_up_in = [](Index length) {
     return refusal_of([&] {

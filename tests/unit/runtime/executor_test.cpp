@@ -88,6 +88,28 @@ TEST(Runs, AnAverageThatFitsFloat16DoesNotOverflowOnTheWay) {
   }
 }
 
+TEST(Storage, ABlockInAnothersMemoryStartsAsNan) {
+  const Planned ring(R"({"op": "attention", "params": {"algorithm": "ring"},
+      "inputs": {"q": {"shape": [1, 1, 8, 2], "partition": [1, 1, 4, 1]}}})");
+  const World world;
+  Storage storage(ring.plan, cpu(), world);
+  const std::vector<Range> lifetimes = lifetimes_of(ring.plan);
+  const auto first_element = [&](ValueId value) {
+    return reinterpret_cast<float*>(storage.blocks(value).at(0).view.data);
+  };
+  for (ValueId dead = 0; dead < std::ssize(lifetimes); ++dead) {
+    for (ValueId heir = 0; heir < std::ssize(lifetimes); ++heir) {
+      if (lifetimes[heir].start != lifetimes[dead].stop || heir == dead) continue;
+      if (first_element(heir) != first_element(dead)) continue;
+      *first_element(dead) = 1;
+      storage.poison_inherited(lifetimes[heir].start, cpu());
+      EXPECT_TRUE(std::isnan(*first_element(heir)));
+      return;
+    }
+  }
+  FAIL() << "no block takes over another's memory";
+}
+
 TEST(Storage, APartialResultThatBackwardReadsIsNotSummedInPlace) {
   OpInfo sum = *find_op("sum");
   sum.describe = [plain = sum.describe](const OpRequest& request) {
