@@ -18,6 +18,7 @@ from .windows import WINDOW
 
 RANKS = 8
 IMAGES = {"x": placed("S2", 2, 8, 64, 64)}
+TOKENS = {name: placed("S2", 1, 4, 256, 64) for name in "qkv"}
 CHANNELS = {"x": placed("S1", 2, 64, 16, 16), "w": placed("S1"), "b": placed("R")}
 
 # Where an op reduces an axis, that axis is cut.
@@ -35,8 +36,9 @@ CASES = {
     "`avg_pool`, 3x3": one_op("avg_pool", RANKS, IMAGES, y="S2", stride=2, **WINDOW),
     "`upsample`, linear": one_op("upsample", RANKS, IMAGES, y="S2", scale_factor=2, mode="linear"),
     "`all_reduce`": all_reduce_case(RANKS, 4096),
+    "`attention`, causal, 256 tokens": one_op("attention", RANKS, TOKENS, y="S2", causal=True),
     "MLP: linear, gelu, linear": mlp_case(RANKS, 128, 256),
-    "Causal attention, 256 tokens": attention_case(RANKS, 4, 256, 64),
+    "Causal attention in steps, 256 tokens": attention_case(RANKS, 4, 256, 64),
     "conv, relu, max_pool, conv": convnet_case(RANKS, (2, 8, 64, 64), 16),
 }
 
