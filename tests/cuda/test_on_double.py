@@ -37,6 +37,10 @@ class OnTheDouble(DoubleTest):
         self.assertLess(error(), 1e-5)
         self.assertGreater(error("--tf32"), 1e-3)
 
+    def test_tf32_never_reaches_the_reference_of_an_op_with_products_among_other_work(self):
+        flags = ["--op", "attention", "--shape", "1,1,40,16", "--set", "dtype=float16"]
+        self.passing_report(run(*flags, "--tf32", "--reference", "backend"))
+
     def test_bench_times_each_stage_and_the_peaks_of_the_device(self):
         timing = self.passing_report(run(*MATMUL, "--bench", processes=2))["cases"][0]["timing"]
         self.assertGreater(

@@ -57,6 +57,7 @@ void Undivided::run_forward(Executor& executor, const Arrays& operands) const {
 }
 
 Arrays Undivided::forward(const Arrays& inputs) const {
+  const WithoutTf32 full_precision(*backend_);
   Executor executor(plan_, *backend_, World::alone());
   run_forward(executor, inputs);
   std::vector<ValueId> outputs;
@@ -65,6 +66,7 @@ Arrays Undivided::forward(const Arrays& inputs) const {
 }
 
 Arrays Undivided::backward(const Arrays& operands) const {
+  const WithoutTf32 full_precision(*backend_);
   Executor executor(plan_, *backend_, World::alone());
   // A backward kernel may read whatever the forward pass has written.
   run_forward(executor, operands);

@@ -25,22 +25,37 @@ TEST(Runs, TheBackendReferenceAgrees) {
   }
 }
 
+struct Shown {
+  double value;
+  double unit;  // of its dtype's rounding
+};
+
+// A lost term that is tiny may still turn a rounding, and either neighbour is then right.
+bool is_same_or_a_neighbour(Shown a, Shown b) {
+  if (a.value == b.value || (std::isnan(a.value) && std::isnan(b.value))) return true;
+  return std::abs(a.value - b.value) <= 2 * a.unit * std::min(std::abs(a.value), std::abs(b.value));
+}
+
 TEST(Verdicts, EachFaultIsCaughtWhereverItChangesAResult) {
   for (const FaultKind kind :
        {FaultKind::drop, FaultKind::shift, FaultKind::overwrite, FaultKind::nan}) {
     Index changed = 0;
     for (Index number = 0; number < 90; ++number) {
       const Planned planned(fuzzed_case(4, number));
-      std::string bits;
+      std::vector<Shown> shown;
       RunOptions options;
       options.observe = [&](const Snapshot& snapshot) {
-        for (const Array& block : *snapshot.blocks) bits += to_bytes(block.values);
+        for (const Array& block : *snapshot.blocks) {
+          for (const double value : block.values)
+            shown.push_back({value, format_of(snapshot.dtype).unit});
+        }
       };
       planned.run(options);
-      const std::string sound = std::exchange(bits, "");
+      const std::vector<Shown> sound = std::exchange(shown, {});
       options.fault = kind;
       const Verdict verdict = planned.run(options);
-      if (!verdict.skipped.empty() || bits == sound) continue;
+      if (!verdict.skipped.empty() || std::ranges::equal(shown, sound, is_same_or_a_neighbour))
+        continue;
       ++changed;
       EXPECT_NE(failures(verdict), "")
           << fault_names[static_cast<int>(kind)] << " in " << fuzzed_case(4, number);
