@@ -57,6 +57,12 @@ def show_memory(title: str, flags: list[str], block_bytes: int) -> None:
     print(f"{title}: {done.seconds:.0f} s, {done.peak_bytes / block_bytes:.2f} times its blocks")
 
 
+def show_attention() -> None:
+    cut = ["--shape", "1,2,16384,64", "--partition", "1,1,2,1", "--set", "inputs.q.split=zigzag"]
+    done = run(2, "--op", "attention", "--set", "params.causal=true", *cut)
+    print(f"attention on 16,384 tokens: {done.seconds:.0f} s, {done.peak_bytes / 1e6:.0f} MB")
+
+
 def main() -> None:
     sweep = run(2, "--scenario", "scenarios/regression")
     print(f"small cases: {sweep.report['summary']['passed'] / sweep.seconds:.0f} a second")
@@ -79,6 +85,7 @@ def main() -> None:
     show_memory("repartition of 2 GB", moved, 2 * 4 * 22360**2)
     convolved = workload("conv2d", "inputs.x.shape=[256,64,128,128]")
     show_memory("conv2d of 1 GB", convolved, 2 * 4 * 256 * 64 * 128**2)
+    show_attention()
 
 
 if __name__ == "__main__":
