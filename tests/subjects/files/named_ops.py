@@ -85,9 +85,7 @@ def fused_on_gathered_keys(q, k, v, ctx, positions, causal=True, window=None):
 HEADS = "q[b, 4, s/cp, d], k[b, 2, s/cp, d], v[b, 2, s/cp, d] -> y[b, 4, s/cp, d]"
 
 
-@twins(
-    HEADS, reference="attention", params={"causal": [True], "window": [None, 3]}, dtypes=DTYPES
-)
+@twins(HEADS, reference="attention", params={"causal": [True], "window": [None, 3]}, dtypes=DTYPES)
 def local_causal_mask(q, k, v, ctx, window, wrong):
     positions = torch.arange(q.shape[2]) if wrong else ctx.indices("q", 2)
     return fused_on_gathered_keys(q, k, v, ctx, positions, window=window)
