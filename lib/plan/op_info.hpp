@@ -75,6 +75,8 @@ struct OpInfo {
   Words aliases = {};  // in lower case, and without _
   std::string summary;
   std::vector<ParamInfo> params = {};
+  // For parameters of other libraries that it lacks: what to do instead.
+  std::map<std::string, std::string> advice = {};
   // The operands' names; `given` is how many inputs the scenario lists.
   std::function<Signature(const Params&, Index given)> signature;
   // Absent for the collectives, whose operands have no global shape.
@@ -97,6 +99,10 @@ struct OpInfo {
   // Release 1 lacked it, so a plugin's op may already have its name, and then takes its place.
   bool yields_to_plugins = false;
   bool shadows_built_in = false;
+
+  // For each given parameter that does nothing to short inputs: whether it acts on these shapes.
+  std::function<std::map<std::string, bool>(const Params&, const std::vector<Dims>&)> effects =
+      nullptr;
 
   std::function<void(Drawing&)> draw = nullptr;
   // For ops with halos and layouts of their own: their weight in a quarter of the fuzzer's cases.

@@ -155,7 +155,7 @@ Params read_params(const OpInfo& op, const std::optional<Node>& params) {
       Words names;
       for (const ParamInfo& param : op.params) names.push_back(param.name);
       fail(Code::unknown_key, node.path(), "{} has no parameter \"{}\". {}", op.name, key,
-           suggestion(key, names));
+           op.advice.contains(key) ? op.advice.at(key) : suggestion(key, names));
     }
     if (result.has(info->name))
       fail(Code::bad_value, node.path(), "\"{}\" is given twice, in two spellings.", info->name);

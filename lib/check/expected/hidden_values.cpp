@@ -168,11 +168,13 @@ bool shows_operands(const Subject& subject, const Result& result) {
   return std::ranges::all_of(steps_making(plan, result), [&](int index) {
     const Step& step = plan.steps[index];
     const auto shows_value = [&](const Use& use) {
-      return subject.shows(plan.tensors[use.tensor].value);
+      const Tensor& tensor = plan.tensors[use.tensor];
+      return tensor.role == Tensor::Role::input || subject.shows(tensor.value);
     };
     const auto shows_gradient = [&](const Use& use) {
       const Tensor& tensor = plan.tensors[use.tensor];
-      return !result.is_gradient() || !tensor.differentiable || subject.shows(tensor.gradient);
+      return !result.is_gradient() || !tensor.differentiable ||
+             tensor.gradient == tensor.incoming || subject.shows(tensor.gradient);
     };
     return std::ranges::all_of(step.inputs, shows_value) &&
            std::ranges::all_of(step.outputs, shows_gradient);

@@ -32,7 +32,8 @@ std::map<ValueId, Allowance> allowances_for_hidden_values(Subject& subject, Back
 void widen(reference::Estimate& want, const Allowance& allowance, const BlockMap& map,
            const reference::Patch& tile);
 
-// Whether the subject shows all that the steps which make a result have read.
+// Whether the subject shows all that the steps which make a result have read. What it was given
+// is known anyway.
 bool shows_operands(const Subject& subject, const Result& result);
 
 }  // namespace distop

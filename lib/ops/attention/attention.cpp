@@ -61,6 +61,30 @@ Op describe_attention(const OpRequest& request) {
   return op;
 }
 
+// A window hides a key only if a query is that far from one of its own document.
+std::map<std::string, bool> effects_on_attention(const Params& params,
+                                                 const std::vector<Dims>& shapes) {
+  if (!params.has("window")) return {};
+  const Index queries = shapes[0][sequence_dim];
+  const Index keys = shapes[1][sequence_dim];
+  Index longest = params["causal"].flag() ? queries : std::max(queries, keys);
+  if (params.has("documents") && keys > 0)
+    longest = static_cast<Index>(std::ranges::max(params["documents"].numbers));
+  return {{"window", params["window"].integer() < longest}};
+}
+
+std::map<std::string, std::string> advice_on_attention() {
+  const std::string dropout = "Random ops cannot be judged, so leave it out.";
+  const std::string mask = "Use causal, window or documents, or write the attention as steps.";
+  return {{"dropout", dropout},
+          {"dropout_p", dropout},
+          {"mask", mask},
+          {"attn_mask", mask},
+          {"enable_gqa", "Key heads are shared whenever k has fewer than q."},
+          {"cu_seqlens", "Give documents, as lengths: [9, 12] in place of [0, 9, 21]."},
+          {"window_size", "Give window, which counts the query's own token: n + 1 for (n, n)."}};
+}
+
 void draw_attention(Drawing& drawing) {
   // Within a chain the queries are given.
   Dims& q = drawing.shapes[0];
@@ -107,13 +131,14 @@ Family attention_ops() {
                   {"window", ParamKind::integer, "", "query i sees no key j with |i - j| >= this",
                    1},
                   {"documents", ParamKind::lengths, "",
-                   "those of the sequence's parts; a query sees only its own"},
+                   "lengths that add up to the sequence; a query sees only its own document"},
                   {"algorithm",
                    ParamKind::choice,
                    "\"gather\"",
                    "how the ranks share a cut sequence",
                    0,
                    {"gather", "ring", "ulysses"}}},
+       .advice = advice_on_attention(),
        .signature = always({"q", "k", "v"}),
        .describe = describe_attention,
        .lower = lower_attention,
@@ -122,6 +147,7 @@ Family attention_ops() {
                "k": {"shape": [1, 2, 16, 8]}})",
        .has_products = true,
        .yields_to_plugins = true,
+       .effects = effects_on_attention,
        .draw = draw_attention}};
 }
 

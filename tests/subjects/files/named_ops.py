@@ -91,6 +91,26 @@ def local_causal_mask(q, k, v, ctx, window, wrong):
     return fused_on_gathered_keys(q, k, v, ctx, positions, window=window)
 
 
+@twins(HEADS, reference="attention", sizes={"s": 21}, params={"documents": [[9, 12]]})
+def across_documents(q, k, v, ctx, documents, wrong):
+    owners = torch.repeat_interleave(torch.tensor([21] if wrong else documents))
+    k, v = (gathered(each, ctx.indices("k", 2), 21, ctx.group("cp"), dim=2) for each in (k, v))
+    seen = owners[ctx.indices("q", 2), None] == owners
+    return F.scaled_dot_product_attention(q, k, v, seen, enable_gqa=True)
+
+
+@twins(HEADS, reference="attention", sizes={"s": range(15, 25)}, params={"window": [16]})
+def no_window(q, k, v, ctx, window, wrong):
+    window = None if wrong else window
+    return fused_on_gathered_keys(q, k, v, ctx, ctx.indices("q", 2), False, window)
+
+
+# The default lengths end at 12.
+@distop.sharded(HEADS, reference="attention", params={"window": [None, 12]})
+def idle_window(q, k, v, ctx):
+    return fused_on_gathered_keys(q, k, v, ctx, ctx.indices("q", 2), causal=False)
+
+
 @twins(HEADS, reference="attention", dtypes=DTYPES)
 def heads_in_turn(q, k, v, ctx, wrong):
     k, v = (t.repeat(1, 2, 1, 1) if wrong else t.repeat_interleave(2, 1) for t in (k, v))

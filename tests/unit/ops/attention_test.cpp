@@ -4,6 +4,7 @@
 #include "ops/attention/mask.hpp"
 #include "plan/cost_model.hpp"
 #include "runtime/storage.hpp"
+#include "scenario/read.hpp"
 #include "support.hpp"
 
 namespace distop {
@@ -122,6 +123,28 @@ TEST(AttentionMask, AgreesWithItsDefinitionPairByPair) {
   }
 }
 
+TEST(AttentionMask, AWindowActsOnlyIfItHidesAKey) {
+  for (const char* others : {R"("causal": true)", R"("causal": false)", R"("documents": [2, 4])"}) {
+    for (const auto& [queries, keys] : {std::pair<Index, Index>{6, 6}, {3, 6}, {6, 3}}) {
+      if (std::string_view(others).starts_with("\"documents") && queries != keys) continue;
+      const std::vector<Dims> shapes = {{1, 1, queries, 2}, {1, 1, keys, 2}};
+      const auto params_with = [&](Index window) {
+        const Json json = Json::parse(fmt::format(R"({{{}, "window": {}}})", others, window));
+        return read_params(*find_op("attention"), Node(json, "params"));
+      };
+      const auto seen_with = [&](Index window) {
+        return AttentionMask(params_with(window), shapes[0][2], shapes[1][2])
+            .count_seen(Span(Range{0, shapes[0][2]}), Span(Range{0, shapes[1][2]}));
+      };
+      for (Index window = 1; window < 8; ++window) {
+        EXPECT_EQ(find_op("attention")->effects(params_with(window), shapes).at("window"),
+                  seen_with(window) < seen_with(100))
+            << others << " " << window;
+      }
+    }
+  }
+}
+
 TEST(AttentionResults, AreRightOverManyTilesOfScores) {
   for (const char* params : {R"("causal": true, "algorithm": "ring")", R"("window": 300)",
                              R"("documents": [600, 1, 699])"}) {
@@ -152,6 +175,7 @@ TEST(AttentionRefusals, NameTheCause) {
       {on_cut_sequence(2, R"("documents": [40, 7])"), "add up to 47"},
       {on_cut_sequence(2, R"("window": 0)"), "params.window"},
       {on_cut_sequence(2, R"("scale": "inf")"), "params.scale"},
+      {on_cut_sequence(2, R"("window_size": 3)"), "n + 1"},
       {on_cut_sequence(1025, R"("algorithm": "ring")", "chunk", 4096), "at most 1024 ranks"},
       {on_cut_sequence(4096, "", "chunk", 4096), "at most 2048"},
       {R"({"op": "attention", "inputs": {"q": {"shape": [1, 3, 4, 2]}, "k": {"shape": [1, 2, 4, 2]}}})",

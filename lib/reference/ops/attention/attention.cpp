@@ -70,6 +70,16 @@ void align_at_the_end(const Problem& /*problem*/, Attention& op) {
   op.mask.is_in_order = false;
 }
 
+void ignore_window(const Problem& /*problem*/, Attention& op) {
+  op.mask.window = std::ssize(op.mask.queries) + std::ssize(op.mask.keys);
+}
+
+void ignore_documents(const Problem& /*problem*/, Attention& op) {
+  for (auto* tokens : {&op.mask.queries, &op.mask.keys}) {
+    for (TokenMask::Token& token : *tokens) token.document = 0;
+  }
+}
+
 void deal_key_heads_in_turn(const Problem& problem, Attention& op) {
   for (Index head = 0; head < std::ssize(op.key_heads); ++head)
     op.key_heads[head] = head % problem.inputs[1][1];
@@ -110,6 +120,9 @@ Family attention_ops() {
           .mistaken_for(with([](const Problem&, Attention& op) { ++op.mask.window; }),
                         "It is what a window one wider gives. A window of w hides the keys at a "
                         "distance of w or more.")
+          .mistaken_for(with(ignore_window), "It is what a mask without the window gives.")
+          .mistaken_for(with(ignore_documents),
+                        "It is what a mask gives that lets queries see the other documents.")
           .mistaken_for(
               with(align_at_the_end),
               "It is what a mask gives that aligns the last query with the last key. Here, "
