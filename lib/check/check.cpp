@@ -12,6 +12,7 @@ void Sensitivity::merge(const Sensitivity& other) {
   finite += other.finite;
   excused += other.excused;
   rejects_zeros |= other.rejects_zeros;
+  passes_half |= other.passes_half;
 }
 
 Words by_reason(const std::vector<Remark>& remarks) {

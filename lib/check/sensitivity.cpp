@@ -57,9 +57,11 @@ std::string why_inconclusive(const Sensitivity& seen, bool is_zero) {
   if (!seen.rejects_zeros && !is_zero)
     return "zeros would have passed too, since the tolerance is as large as the values";
   if (!std::isfinite(seen.tolerances))
-    return "some elements may be anything, since rounding leaves none of their digits";
+    return "some elements may be anything, since rounding or a NaN leaves none of their digits";
   if (seen.excused > 0)
     return "some elements are not finite, which an overflow on the way may explain";
+  // That is what a mean in place of a sum gives on two ranks.
+  if (seen.passes_half && !is_zero) return "half of the right result would have passed too";
   return "";
 }
 

@@ -60,7 +60,8 @@ class Backend {
   virtual void weigh_backward(const WeightsCall& call) = 0;
 };
 
-// While it lives, float32 products are true float32, even if the user has allowed TF32.
+// While it lives, float32 products are true float32, even if the user has allowed TF32. Two must
+// not be nested.
 class WithoutTf32 {
  public:
   explicit WithoutTf32(Backend& backend) : backend_(&backend) { backend.suspend_tf32(true); }

@@ -15,7 +15,7 @@ Coverage coverage_of_patterns(const Cut& cut, Index extent) {
     left -= span.held();
     if (left < 0) break;
   }
-  return {.overlaps = left<0, .gaps = left> 0 || end < extent};
+  return {.overlaps = (left < 0), .gaps = (left > 0 || end < extent)};
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ class Tally {
   Search summary_;
   std::map<std::string, std::string> examples_;  // by the reason for not judging
   std::map<std::string, std::string> doubts_;    // by tensor; empty once a pass has meant something
-  std::map<std::string, bool> effects_;        // by parameter: whether it has acted in any case
+  std::map<std::string, bool> effects_;          // by parameter: whether it has acted in any case
   Index most_ranks_ = 0;
   Index unfit_ = 0;  // trials that were not judged, although the function did not refuse them
   double seconds_ = 0;

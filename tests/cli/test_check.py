@@ -183,6 +183,15 @@ class Chains(CheckTest):
         tested = {c["tensor"] for c in only["checks"] if "residual" in c and c["elements"] > 0}
         self.assertEqual(tested, set("qkvstp"))
 
+    def test_a_step_that_reads_an_input_is_blamed_in_a_run(self):
+        steps = [
+            {"op": "relu", "in": ["x"], "out": ["h"]},
+            {"op": "matmul", "in": ["h", "w"], "out": ["y"]},
+        ]
+        inputs = {"x": cut([4, 6], [1, 1]), "w": cut([6, 8], [1, 2])}
+        only = self.one({"steps": steps, "inputs": inputs}, "--inject", "overwrite", status=1)
+        self.assertEqual(only["first_failed_step"], 1)
+
     def test_a_step_is_blamed_only_if_its_operands_were_written(self):
         self.dump(self.attention("bfloat16"))
         self.submit_own("dq", "dk", "dv")

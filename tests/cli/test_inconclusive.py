@@ -85,6 +85,18 @@ class Dumps(CheckTest):
         self.submit_own("y")
         self.assertEqual(self.check()["inconclusive"], ["y"])
 
+    def test_half_of_a_gradient_fails_or_is_inconclusive(self):
+        verdicts = set()
+        for scale in (0.1, 0.5, 1, 1.5, 2, 2.5):
+            queries = cut([1, 2, 256, 128], [1, 1, 4, 1])
+            source = {"name": "sharp", "op": "attention", "dtype": "bfloat16"}
+            self.dump({**source, "params": {"scale": scale}, "inputs": {"q": queries}})
+            self.submit_own("y", "dk", "dv")
+            self.submit_own("dq", factor=0.5)
+            shown = self.distop("check", "--against", "dump", "--strict", status=1).stdout
+            verdicts.add("half of the right result would have passed" in shown)
+        self.assertEqual(verdicts, {False, True})
+
     def test_a_nan_that_an_overflow_may_explain(self):
         self.dump(case("sum", cut([4, 200], [1, 2], fill="wide"), {"axis": 1}, dtype="float16"))
         np.save(self.case / "x.rank0.npy", 300 * self.blocks("x")[0])

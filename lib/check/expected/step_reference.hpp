@@ -5,8 +5,8 @@
 
 namespace distop {
 
-// What the reference is told of a step: its parameters, and its inputs as the scenario states them.
 std::vector<reference::Shard> shards_of(const Layout& layout);
+// What the reference is told of a step: its parameters, and its inputs as the scenario states them.
 reference::Problem problem_of(const Plan& plan, const Step& step);
 // As the plan has them, for an op that has no shape arithmetic of its own.
 std::vector<reference::Form> forms_of_outputs(const Plan& plan, const Step& step);

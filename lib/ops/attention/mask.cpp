@@ -19,6 +19,19 @@ double density_of(const Pattern& pattern) {
   return static_cast<double>(pattern.held()) / static_cast<double>(pattern.hull().length());
 }
 
+// A zigzag's two runs are counted one by one, and so exactly.
+template <typename Visit>
+void for_each_piece(const Span& span, Visit visit) {
+  for (const Pattern& pattern : span.patterns()) {
+    if (pattern.repeats > 2) {
+      visit(pattern);
+      continue;
+    }
+    for (Index n = 0; n < pattern.repeats; ++n)
+      visit(Pattern{pattern.run(n).start, pattern.length});
+  }
+}
+
 }  // namespace
 
 AttentionMask::AttentionMask(const Params& params, Index queries, Index keys)
@@ -39,9 +52,12 @@ AttentionMask::AttentionMask(const Params& params, Index queries, Index keys)
          "the lengths add up to {:.0f}, but the sequence has {} tokens.", total, keys);
   }
   Index end = 0;
+  seen_before_ = {0};
   for (const double length : params["documents"].numbers) {
-    end += static_cast<Index>(length);
+    const Range document{end, end + static_cast<Index>(length)};
+    end = document.stop;
     document_ends_.push_back(end);
+    seen_before_.push_back(seen_before_.back() + count_in_document(document, document));
   }
 }
 
@@ -83,26 +99,47 @@ std::vector<Range> AttentionMask::places_seen(const Span& queries, const Span& k
   return places;
 }
 
+double AttentionMask::count_in_document(Range queries, Range keys) const {
+  const Range seen = clip(keys, keys_of(queries));
+  if (seen.empty()) return 0;
+  // Both counts may be huge, so rounding could leave nothing of their difference.
+  return std::max(count_up_to(queries, seen, ahead_) - count_up_to(queries, seen, -behind_ - 1),
+                  1.0);
+}
+
 double AttentionMask::count_seen(Range queries, Range keys) const {
-  double count = 0;
-  while (!queries.empty()) {
-    const Range document = document_of(queries.start);
-    const Range own = document_ends_.empty() ? queries : clip(queries, document);
-    const Range seen = clip(keys, keys_of(own));
-    // Both counts may be huge, so rounding could leave nothing of their difference.
-    if (!seen.empty())
-      count += std::max(count_up_to(own, seen, ahead_) - count_up_to(own, seen, -behind_ - 1), 1.0);
-    queries.start = own.stop;
-  }
-  return count;
+  if (document_ends_.empty()) return count_in_document(queries, keys);
+  // A document with both queries and keys lies within both ranges, unless it is the first or last.
+  const auto number_of = [&](Index token) {
+    return std::ranges::upper_bound(document_ends_, token) - document_ends_.begin();
+  };
+  const Index first_token = std::max(queries.start, keys.start);
+  const Index last_token = std::min(queries.stop, keys.stop) - 1;
+  const Index first = number_of(first_token);
+  const Index last = number_of(last_token);
+  if (first > last) return 0;
+  const double count = count_in_document(clip(queries, document_of(first_token)), keys);
+  if (first == last) return count;
+  return count + (seen_before_[last] - seen_before_[first + 1]) +
+         count_in_document(clip(queries, document_of(last_token)), keys);
+}
+
+// Runs of one period keep their distances, which a narrow window may not span.
+bool AttentionMask::may_see(const Pattern& queries, const Pattern& keys) const {
+  if (queries.repeats == 1 || keys.repeats == 1 || queries.period != keys.period) return true;
+  const Index least = keys.start - (queries.run(0).stop - 1);
+  const Index most = keys.run(0).stop - 1 - queries.start;
+  return least + ceil_div(-behind_ - most, keys.period) * keys.period <= ahead_;
 }
 
 double AttentionMask::count_seen(const Span& queries, const Span& keys) const {
   double count = 0;
-  for (const Pattern& asking : queries.patterns()) {
-    for (const Pattern& offered : keys.patterns())
+  for_each_piece(queries, [&](const Pattern& asking) {
+    for_each_piece(keys, [&](const Pattern& offered) {
+      if (!may_see(asking, offered)) return;
       count += density_of(asking) * density_of(offered) * count_seen(asking.hull(), offered.hull());
-  }
+    });
+  });
   return count;
 }
 

@@ -19,18 +19,22 @@ class AttentionMask {
   Span keys_of(const Span& queries) const;
   // For each of the queries: the places among `keys` of those that it sees.
   std::vector<Range> places_seen(const Span& queries, const Span& keys) const;
-  // How many scores are seen. Runs at regular distances count as spread evenly between their ends,
-  // so for those it is an estimate. It is 0 only if none is seen.
+  // How many scores are seen. Many runs at regular distances count as spread evenly between their
+  // ends, so for those it is an estimate. It is 0 only if none is seen.
   double count_seen(const Span& queries, const Span& keys) const;
 
  private:
   Range document_of(Index query) const;
+  // For queries of one document.
+  double count_in_document(Range queries, Range keys) const;
   double count_seen(Range queries, Range keys) const;
+  bool may_see(const Pattern& queries, const Pattern& keys) const;
 
   Index keys_;
   Index behind_;  // how far before and after its own index a query sees
   Index ahead_;
   std::vector<Index> document_ends_;  // none if all is one document
+  std::vector<double> seen_before_;   // by document: the scores that the earlier ones see
 };
 
 }  // namespace distop

@@ -50,6 +50,15 @@ TEST(AttentionTraffic, ARingPassesABlockOnOnlyWhileSomeRankStillNeedsIt) {
   }
 }
 
+TEST(AttentionTraffic, ARingOfPiecesPassesOnNoBlockThatAWindowHides) {
+  for (const char* split : {"cyclic", "zigzag"})
+    expect_to_send(on_cut_sequence(4, R"("algorithm": "ring", "window": 1)", split), 0, 0);
+  // Each rank's keys are seen by the next rank alone.
+  expect_to_send(
+      on_cut_sequence(4, R"("algorithm": "ring", "causal": true, "window": 2)", "cyclic"),
+      bytes_of_kv, 2 * bytes_of_kv);
+}
+
 TEST(AttentionTraffic, UlyssesSendsEachElementAtMostOnce) {
   for (const Index p : {2, 3, 4, 8}) {
     const Index traded = (p - 1) * (2 * bytes_of_q + bytes_of_kv) / p;
@@ -100,20 +109,26 @@ TEST(AttentionMask, AgreesWithItsDefinitionPairByPair) {
   for (int trial = 0; trial < 300; ++trial) {
     const bool causal = up_to(1) == 1;
     const Index window = 1 + up_to(tokens);
-    const Index border = 1 + up_to(tokens - 2);
+    std::vector<Index> lengths;  // some are 0
+    std::vector<Index> documents;
+    while (std::ssize(documents) < tokens) {
+      lengths.push_back(up_to(std::min(tokens - std::ssize(documents), Index{1} + trial % tokens)));
+      documents.insert(documents.end(), lengths.back(), std::ssize(lengths));
+    }
     const Planned planned(
-        on_cut_sequence(1, fmt::format(R"("causal": {}, "window": {}, "documents": [{}, {}])",
-                                       causal, window, border, tokens - border)));
+        on_cut_sequence(1, fmt::format(R"("causal": {}, "window": {}, "documents": {})", causal,
+                                       window, to_text(Json(lengths)))));
     const AttentionMask mask(planned.plan.steps[0].request->params, tokens, tokens);
     const Index first_query = up_to(tokens - 1);
     const Range queries{first_query, first_query + 1 + up_to(tokens - 1 - first_query)};
-    const Range keys{up_to(tokens / 2), tokens / 2 + 1 + up_to(tokens / 2 - 1)};
+    const Index first_key = up_to(tokens - 1);
+    const Range keys{first_key, first_key + 1 + up_to(tokens - 1 - first_key)};
     const std::vector<Range> places = mask.places_seen(Span(queries), Span(keys));
     double count = 0;
     for (Index i = queries.start; i < queries.stop; ++i) {
       for (Index j = keys.start; j < keys.stop; ++j) {
         const bool sees =
-            (j <= i || !causal) && std::abs(i - j) < window && (i < border) == (j < border);
+            (j <= i || !causal) && std::abs(i - j) < window && documents[i] == documents[j];
         const Range own = places[i - queries.start];
         ASSERT_EQ(own.start <= j - keys.start && j - keys.start < own.stop, sees) << trial;
         count += sees ? 1 : 0;
