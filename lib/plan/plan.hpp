@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <optional>
 #include <string>
@@ -142,7 +143,7 @@ struct Plan {
   Index world_size = 1;
   std::vector<Tensor> tensors;
   std::vector<Step> steps;
-  std::vector<Value> values;
+  std::deque<Value> values;  // a lowering holds references to some while it adds others
   std::vector<Stage> forward;
   std::vector<Stage> backward;
   std::vector<Movement> movements;

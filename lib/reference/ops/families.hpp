@@ -23,7 +23,7 @@ struct Definition {
 
 // `write` gives a problem's Multilinear, RowFormula, Grouped or Plain.
 template <typename Write>
-Definition define(std::string name, Write write) {
+Definition define(std::string name, const Write& write) {
   return {std::move(name),
           [write](const Problem& problem) { return make_reference(problem, write(problem)); }};
 }

@@ -1,9 +1,18 @@
 // Plans and their traffic against literal tables, with no data.
+#include "plan/builder.hpp"
 #include "plan/halos.hpp"
 #include "support.hpp"
 
 namespace distop {
 namespace {
+
+TEST(Builder, AValuesLayoutStaysInPlaceWhileValuesAreAdded) {
+  Planned planned(reshard(R"("shape": [4], "partition": [2])", R"("partition": [1])"));
+  Builder builder(planned.plan);
+  const LayoutPtr* first = &builder.layout_of(0);
+  for (int i = 0; i < 1000; ++i) builder.value(builder.layout_of(0), DType::float32);
+  EXPECT_EQ(&builder.layout_of(0), first);
+}
 
 TEST(Halos, FollowFromEachRanksOutputs) {
   const Planned conv(

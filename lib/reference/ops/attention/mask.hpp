@@ -20,7 +20,7 @@ struct TokenMask {
   bool sees(Index query, Index key) const {
     const Token& i = queries[query];
     const Token& j = keys[key];
-    return !(causal && j.position > i.position) && std::abs(i.position - j.position) < window &&
+    return (!causal || j.position <= i.position) && std::abs(i.position - j.position) < window &&
            i.document == j.document;
   }
 
