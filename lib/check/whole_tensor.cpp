@@ -130,8 +130,11 @@ void WholeTensorTest::finish(Check& check) const {
     const Allowed limits = allowed_in(array);
     const long double squares = arrays_[array].value_squares;
     tolerances += limits.size * limits.size;
-    check.sensitivity.rejects_zeros |= std::sqrt(squares) > limits.size || squares > limits.along;
-    rejects_half |= std::sqrt(squares) / 2 > limits.size || squares / 2 > limits.along;
+    const auto rejects_loss_of = [&](long double share) {
+      return share * std::sqrt(squares) > limits.size || share * squares > limits.along;
+    };
+    check.sensitivity.rejects_zeros |= rejects_loss_of(1);
+    rejects_half |= rejects_loss_of(0.5);
   }
   check.sensitivity.passes_half = !rejects_half;
   // An element that may be anything takes no part here, and leaves the resolution infinite.

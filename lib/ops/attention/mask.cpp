@@ -61,10 +61,14 @@ AttentionMask::AttentionMask(const Params& params, Index queries, Index keys)
   }
 }
 
+Index AttentionMask::documents_before(Index token) const {
+  return std::ranges::upper_bound(document_ends_, token) - document_ends_.begin();
+}
+
 Range AttentionMask::document_of(Index query) const {
   if (document_ends_.empty()) return {0, keys_};
-  const auto end = std::ranges::upper_bound(document_ends_, query);
-  return {end == document_ends_.begin() ? 0 : *(end - 1), *end};
+  const Index number = documents_before(query);
+  return {number == 0 ? 0 : document_ends_[number - 1], document_ends_[number]};
 }
 
 Range AttentionMask::keys_of(Range queries) const {
@@ -110,13 +114,10 @@ double AttentionMask::count_in_document(Range queries, Range keys) const {
 double AttentionMask::count_seen(Range queries, Range keys) const {
   if (document_ends_.empty()) return count_in_document(queries, keys);
   // A document with both queries and keys lies within both ranges, unless it is the first or last.
-  const auto number_of = [&](Index token) {
-    return std::ranges::upper_bound(document_ends_, token) - document_ends_.begin();
-  };
   const Index first_token = std::max(queries.start, keys.start);
   const Index last_token = std::min(queries.stop, keys.stop) - 1;
-  const Index first = number_of(first_token);
-  const Index last = number_of(last_token);
+  const Index first = documents_before(first_token);
+  const Index last = documents_before(last_token);
   if (first > last) return 0;
   const double count = count_in_document(clip(queries, document_of(first_token)), keys);
   if (first == last) return count;

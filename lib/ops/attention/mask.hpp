@@ -24,6 +24,7 @@ class AttentionMask {
   double count_seen(const Span& queries, const Span& keys) const;
 
  private:
+  Index documents_before(Index token) const;
   Range document_of(Index query) const;
   // For queries of one document.
   double count_in_document(Range queries, Range keys) const;
