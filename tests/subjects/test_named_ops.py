@@ -28,6 +28,7 @@ class NamedOps(unittest.TestCase):
             "local_causal_mask": "queries start at 0",
             "across_documents": "the other documents",
             "no_window": "window",
+            "no_window_at_one_length": "without the window",
             "heads_in_turn": "repeat_interleave",
             "local_mean_square": "local block",
             "last_of_ties": "last of equal maxima",

@@ -105,6 +105,12 @@ def no_window(q, k, v, ctx, window, wrong):
     return fused_on_gathered_keys(q, k, v, ctx, ctx.indices("q", 2), False, window)
 
 
+# A drawn length shrinks until ignoring the window gives the same as widening it by one.
+@distop.sharded(HEADS, reference="attention", sizes={"s": 12}, params={"window": [3]})
+def no_window_at_one_length_wrong(q, k, v, ctx):
+    return fused_on_gathered_keys(q, k, v, ctx, ctx.indices("q", 2), causal=False)
+
+
 # The default lengths end at 12.
 @distop.sharded(HEADS, reference="attention", params={"window": [None, 12]})
 def idle_window(q, k, v, ctx):
