@@ -106,9 +106,15 @@ def no_window(q, k, v, ctx, window, wrong):
 
 
 # A drawn length shrinks until ignoring the window gives the same as widening it by one.
-@distop.sharded(HEADS, reference="attention", sizes={"s": 12}, params={"window": [3]})
-def no_window_at_one_length_wrong(q, k, v, ctx):
-    return fused_on_gathered_keys(q, k, v, ctx, ctx.indices("q", 2), causal=False)
+@twins(HEADS, reference="attention", sizes={"s": 12}, params={"window": [3]})
+def no_window_at_one_length(q, k, v, ctx, window, wrong):
+    window = None if wrong else window
+    return fused_on_gathered_keys(q, k, v, ctx, ctx.indices("q", 2), False, window)
+
+
+@twins(HEADS, reference="attention", sizes={"s": 12}, params={"window": [3]})
+def wider_window(q, k, v, ctx, window, wrong):
+    return fused_on_gathered_keys(q, k, v, ctx, ctx.indices("q", 2), False, window + wrong)
 
 
 # The default lengths end at 12.

@@ -70,8 +70,32 @@ void align_at_the_end(const Problem& /*problem*/, Attention& op) {
   op.mask.is_in_order = false;
 }
 
+TokenMask without_window(TokenMask mask) {
+  mask.window = std::ssize(mask.queries) + std::ssize(mask.keys);
+  return mask;
+}
+
+// A failure shrinks to such a length, where two mistakes give the same.
+bool would_a_wider_window_hide_nothing(const TokenMask& mask) {
+  const TokenMask open = without_window(mask);
+  for (Index query = 0; query < std::ssize(mask.queries); ++query) {
+    const Range keys = open.candidates_for({query, query + 1});
+    if (!keys.empty() && std::max(query - keys.start, keys.stop - 1 - query) > mask.window)
+      return false;
+  }
+  return true;
+}
+
+void widen_window(const Problem& /*problem*/, Attention& op) {
+  if (!would_a_wider_window_hide_nothing(op.mask)) ++op.mask.window;
+}
+
 void ignore_window(const Problem& /*problem*/, Attention& op) {
-  op.mask.window = std::ssize(op.mask.queries) + std::ssize(op.mask.keys);
+  if (!would_a_wider_window_hide_nothing(op.mask)) op.mask = without_window(op.mask);
+}
+
+void widen_or_ignore_window(const Problem& /*problem*/, Attention& op) {
+  if (would_a_wider_window_hide_nothing(op.mask)) op.mask = without_window(op.mask);
 }
 
 void ignore_documents(const Problem& /*problem*/, Attention& op) {
@@ -117,10 +141,13 @@ Family attention_ops() {
           .mistaken_for(with(deal_key_heads_in_turn),
                         "It is what key heads that take turns give, as from repeat(). Neighbouring "
                         "query heads share one, as from repeat_interleave().")
-          .mistaken_for(with([](const Problem&, Attention& op) { ++op.mask.window; }),
+          .mistaken_for(with(widen_window),
                         "It is what a window one wider gives. A window of w hides the keys at a "
                         "distance of w or more.")
           .mistaken_for(with(ignore_window), "It is what a mask without the window gives.")
+          .mistaken_for(with(widen_or_ignore_window),
+                        "It is what a mask without the window gives, or at this length a window "
+                        "one wider. A window of w hides the keys at a distance of w or more.")
           .mistaken_for(with(ignore_documents),
                         "It is what a mask gives that lets queries see the other documents.")
           .mistaken_for(

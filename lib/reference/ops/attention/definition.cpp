@@ -52,6 +52,7 @@ struct Heads {
     const double scores = largest_norm(q) * largest_norm(k) * std::max(1.0, std::abs(op.scale));
     largest_stored = std::max(scores, 2 * largest_norm(dy) * largest_norm(v));
     largest_sum = static_cast<double>(k.norms.size()) * largest_norm(v);
+    may_weights_overflow = is_backward && may_new_weights_overflow({q, k, op.scale});
   }
 
   std::array<Box, 3> boxes;
@@ -61,6 +62,7 @@ struct Heads {
   Head dy;
   bool is_regular = false;
   bool is_finite = true;
+  bool may_weights_overflow;
   double largest_stored;  // that a score or a weight's gradient may reach
   double largest_sum;     // and y, before it is divided by the sum of the weights
 };
@@ -78,8 +80,8 @@ struct HeadResult {
     const double largest = precision.accumulator > DBL_EPSILON ? FLT_MAX : DBL_MAX;
     adding.is_regular |= heads.is_regular;
     may_overflow |= precision.foreign && heads.largest_stored > precision.largest;
-    may_be_anything |=
-        !heads.is_finite || !(std::max(heads.largest_stored, heads.largest_sum) < largest);
+    may_be_anything |= !heads.is_finite || heads.may_weights_overflow ||
+                       !(std::max(heads.largest_stored, heads.largest_sum) < largest);
   }
 
   Number at(Index row, Index column, bool is_derivative) const {
@@ -107,9 +109,18 @@ void for_each_band(const Attention& op, const Heads& heads, Range queries, Visit
   }
 }
 
-void add_slopes(const Weights& p, const DotProducts& x, const Head& factor, bool is_regular,
-                WeightedSums& sums) {
-  const Slopes slopes = softmax_slopes(p, x, is_regular);
+Slopes gradient_of_scores(const Attention& op, const Heads& heads, const Weights& p) {
+  Slopes ds = softmax_slopes(p, {heads.dy, heads.v, op.scale}, heads.is_regular);
+  allow_for_new_scores({heads.q, heads.k, op.scale}, p.values, ds.weights);
+  return ds;
+}
+
+Weights weights_in_backward(const Attention& op, const Heads& heads, Weights p) {
+  allow_for_new_scores({heads.q, heads.k, op.scale}, p.values, p);
+  return p;
+}
+
+void add_slopes(const Slopes& slopes, const Weights& p, const Head& factor, WeightedSums& sums) {
   sums.add_over_keys(slopes.weights, factor);
   sums.add_shared_doubts(slopes.mean_doubts, p.values, factor);
 }
@@ -127,10 +138,11 @@ void add_derivative(const Attention& op, const Source& source, const Heads& head
       along[input] = head_from(source.direction(input, heads.boxes[input]));
   }
   for_each_band(op, heads, queries, [&](const Weights& p) {
-    if (along[q_operand])
-      add_slopes(p, {*along[q_operand], heads.k, op.scale}, heads.v, heads.is_regular, sums);
-    if (along[k_operand])
-      add_slopes(p, {heads.q, *along[k_operand], op.scale}, heads.v, heads.is_regular, sums);
+    const auto add_through_scores = [&](const Head& q, const Head& k) {
+      add_slopes(softmax_slopes(p, {q, k, op.scale}, heads.is_regular), p, heads.v, sums);
+    };
+    if (along[q_operand]) add_through_scores(*along[q_operand], heads.k);
+    if (along[k_operand]) add_through_scores(heads.q, *along[k_operand]);
     if (along[v_operand]) sums.add_over_keys(p, *along[v_operand]);
   });
 }
@@ -148,7 +160,7 @@ HeadResult of_queries(const Attention& op, const Source& source, Index batch, In
   }
   for_each_band(op, heads, queries, [&](const Weights& p) {
     if (is_backward) {
-      add_slopes(p, {heads.dy, heads.v, op.scale}, heads.k, heads.is_regular, result.sums);
+      add_slopes(gradient_of_scores(op, heads, p), p, heads.k, result.sums);
     } else {
       result.sums.add_over_keys(p, heads.v);
     }
@@ -175,10 +187,8 @@ HeadResult of_keys(const Attention& op, const Source& source, Index batch, Index
     result.allow_for(heads);
     result.adding.parts += Computing::precision().ranks_per_sum;
     for_each_band(op, heads, {0, op.shapes[q_operand][2]}, [&](const Weights& p) {
-      Weights weights =
-          input == k_operand
-              ? softmax_slopes(p, {heads.dy, heads.v, op.scale}, heads.is_regular).weights
-              : p;
+      Weights weights = input == k_operand ? gradient_of_scores(op, heads, p).weights
+                                           : weights_in_backward(op, heads, p);
       keep_own_queries(op.owners, weights.values);
       result.sums.add_over_queries(weights, input == k_operand ? heads.q : heads.dy);
     });

@@ -5,6 +5,10 @@ namespace {
 
 constexpr double squared(double x) { return x * x; }
 
+// Of a score that is added up again. A weight that is e^10 times too large nearly overflows
+// float16.
+constexpr double largest_new_error = 10;
+
 // The most that one operation can lose.
 struct Losses {
   double arithmetic;  // of its result
@@ -44,10 +48,12 @@ class DotDoubts {
   }
 
   double norm_of_terms(Index j) const { return scale_ * norms_[j]; }
+  double of_additions(Index j, double value) const {
+    return additions_ * (std::abs(value) + 2 * norm_of_terms(j));
+  }
   double square_of(Index j, double value) const {
-    const double norm = norm_of_terms(j);
-    return squared(additions_ * (std::abs(value) + 2 * norm)) +
-           2 * squared(losses_->store) * (squared(value) + squared(norm)) +
+    return squared(of_additions(j, value)) +
+           2 * squared(losses_->store) * (squared(value) + squared(norm_of_terms(j))) +
            squared(losses_->underflow + losses_->stored_underflow);
   }
 
@@ -223,6 +229,34 @@ Slopes softmax_slopes(const Weights& p, const DotProducts& x, bool is_regular) {
           6 * squared((losses.arithmetic + losses.store) * std::hypot(mean.norm, mean.value));
   }
   return slopes;
+}
+
+// Only the largest weight's doubt counted on the cancelling. The others just grow with the row.
+void allow_for_new_scores(const DotProducts& scores, const Band& p, Weights& made) {
+  if (!Computing::precision().foreign) return;
+  const Losses losses(Computing::precision());
+  for (Index query = p.queries.start; query < p.queries.stop; ++query) {
+    const Index top = std::ranges::max_element(p.row(query)) - p.row(query).begin();
+    const Range key{p.keys.start + top, p.keys.start + top + 1};
+    const double score = band_of(scores, {query, query + 1}, key).values[0];
+    const double doubt = DotDoubts(scores, query, key, losses).of_additions(0, score);
+    const double rise = std::expm1(std::min(most_doubts * doubt, largest_new_error));
+    const std::span<double> doubt_squares = made.doubt_squares.row(query);
+    for (double& square : doubt_squares) square *= squared(1 + rise);
+    doubt_squares[top] += squared(made.values.row(query)[top] * rise / most_doubts);
+  }
+}
+
+bool may_new_weights_overflow(const DotProducts& scores) {
+  const std::vector<double>& queries = scores.left.norms;
+  const std::vector<double>& keys = scores.right.norms;
+  if (!Computing::precision().foreign || queries.empty() || keys.empty()) return false;
+  const Index query = std::ranges::max_element(queries) - queries.begin();
+  const Index key = std::ranges::max_element(keys) - keys.begin();
+  const Losses losses(Computing::precision());
+  const double doubt = DotDoubts(scores, query, {key, key + 1}, losses)
+                           .of_additions(0, scores.scale * queries[query] * keys[key]);
+  return most_doubts * doubt > largest_new_error;
 }
 
 }  // namespace distop::reference

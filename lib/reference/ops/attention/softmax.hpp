@@ -26,4 +26,12 @@ struct Slopes {
 // is that of the scores.
 Slopes softmax_slopes(const Weights& p, const DotProducts& x, bool is_regular);
 
+// Another program's backward pass may add up each score again, in another order, and subtract the
+// log-sum-exp that it stored. Then a score's roundings no longer cancel in a saturated row. `made`
+// is p, or the scores' gradient.
+void allow_for_new_scores(const DotProducts& scores, const Band& p, Weights& made);
+
+// Whether the scores are so large that this could make a weight infinite.
+bool may_new_weights_overflow(const DotProducts& scores);
+
 }  // namespace distop::reference
