@@ -12,7 +12,8 @@ void Sensitivity::merge(const Sensitivity& other) {
   finite += other.finite;
   excused += other.excused;
   rejects_zeros |= other.rejects_zeros;
-  passes_half |= other.passes_half;
+  rejects_half |= other.rejects_half;
+  must_reject_half |= other.must_reject_half;
 }
 
 Words by_reason(const std::vector<Remark>& remarks) {

@@ -26,7 +26,8 @@ struct Sensitivity {
   Index finite = 0;            // how many finite elements were compared
   Index excused = 0;           // how many were let off, where the right value is finite
   bool rejects_zeros = false;
-  bool passes_half = false;  // of the right result. Only a test of the whole tensor tells
+  bool rejects_half = false;  // of the right result
+  bool must_reject_half = false;
 
   void merge(const Sensitivity& other);
 };

@@ -25,17 +25,20 @@ DISTOP_VECTORIZED Sensitivity sums_of_squares(const reference::Estimate& want, C
   Lanes squares{};
   Lanes tolerances{};
   Lanes beyond{};
+  Lanes far_beyond{};
   for_each_held(want, closeness, largest, [&](double value, double tolerance, Index lane) {
     squares[lane] += value * value;
     tolerances[lane] += tolerance * tolerance;
     beyond[lane] += std::abs(value) > tolerance ? 1 : 0;
+    far_beyond[lane] += std::abs(value) > 2 * tolerance ? 1 : 0;
   });
   const auto total = [](const Lanes& sums) {
     return std::accumulate(sums.begin(), sums.end(), 0.0);
   };
   return {.squares = total(squares),
           .tolerances = total(tolerances),
-          .rejects_zeros = total(beyond) > 0};
+          .rejects_zeros = total(beyond) > 0,
+          .rejects_half = total(far_beyond) > 0};
 }
 
 long double per_element(long double sum, const Check& check) {
@@ -61,7 +64,8 @@ std::string why_inconclusive(const Sensitivity& seen, bool is_zero) {
   if (seen.excused > 0)
     return "some elements are not finite, which an overflow on the way may explain";
   // That is what a mean in place of a sum gives on two ranks.
-  if (seen.passes_half && !is_zero) return "half of the right result would have passed too";
+  if (seen.must_reject_half && !seen.rejects_half && !is_zero)
+    return "half of the right result would have passed too";
   return "";
 }
 
@@ -72,7 +76,8 @@ Sensitivity sensitivity_of(const reference::Estimate& want, const Closeness& clo
   // What must be exact adds no tolerance. To leave its squares out only understates what is seen.
   if (want.bound.empty() && !closeness.is_stated()) {
     const auto is_not_zero = [](double value) { return value != 0; };
-    return {.rejects_zeros = std::ranges::any_of(want.value.values, is_not_zero)};
+    const bool has_values = std::ranges::any_of(want.value.values, is_not_zero);
+    return {.rejects_zeros = has_values, .rejects_half = has_values};
   }
   Sensitivity found = sums_of_squares(want, closeness, largest);
   const auto is_in_range = [](long double sum) { return sum > 1e-280 && sum < 1e300; };

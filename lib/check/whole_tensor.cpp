@@ -45,7 +45,6 @@ void WholeTensorTest::expect(const reference::Patch& tile, const reference::Esti
     const long double size = std::abs(want.value.values[i]);
     counts_[i] = size + want.bound_at(i) + allowed[i] <= format.largest;
     if (!counts_[i]) continue;
-    an_element_rejects_half_ |= size / 2 > want.bound_at(i) + allowed[i];
     reference::Noise noise{.random = 0, .alike = want.bound_at(i)};
     if (is_independent) {
       noise = want.noise[i];
@@ -125,7 +124,6 @@ void WholeTensorTest::finish(Check& check) const {
   }
 
   long double tolerances = 0;
-  bool rejects_half = an_element_rejects_half_;
   for (Index array = 0; array < map_->arrays(); ++array) {
     const Allowed limits = allowed_in(array);
     const long double squares = arrays_[array].value_squares;
@@ -134,9 +132,8 @@ void WholeTensorTest::finish(Check& check) const {
       return share * std::sqrt(squares) > limits.size || share * squares > limits.along;
     };
     check.sensitivity.rejects_zeros |= rejects_loss_of(1);
-    rejects_half |= rejects_loss_of(0.5);
+    check.sensitivity.rejects_half |= rejects_loss_of(0.5);
   }
-  check.sensitivity.passes_half = !rejects_half;
   // An element that may be anything takes no part here, and leaves the resolution infinite.
   if (std::isfinite(check.sensitivity.tolerances))
     check.sensitivity.tolerances = std::min(check.sensitivity.tolerances, tolerances);

@@ -49,7 +49,6 @@ class WholeTensorTest {
   const BlockMap* map_;
   const Allowance* hidden_;
   bool operands_vary_;
-  bool an_element_rejects_half_ = false;
   std::vector<bool> counts_;  // by element of the current tile
   std::vector<Expected> arrays_;
   std::map<std::pair<Index, Index>, Found> found_;  // by array and replica

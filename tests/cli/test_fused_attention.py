@@ -1,5 +1,7 @@
 """`distop check` on attention whose backward pass starts from a stored log-sum-exp."""
 
+import json
+
 import numpy as np
 from checking import CheckTest
 
@@ -10,9 +12,9 @@ def scores(q, k):
 
 
 class NewScores(CheckTest):
-    def fused(self, fill, scale):
+    def fused(self, fill, scale, shape=(512, 4, 2, 32)):
         """Dumps a case and submits its results. The backward pass adds from the other end."""
-        inputs = {name: {"shape": [512, 4, 2, 32], "fill": fill} for name in "qkv"}
+        inputs = {name: {"shape": shape, "fill": fill} for name in "qkv"}
         self.dump({"op": "attention", "params": {"scale": scale}, "inputs": inputs})
         q, k, v, dy = (np.float32(self.whole(name)) for name in ("q", "k", "v", "dy"))
         scale = np.float32(scale)
@@ -48,6 +50,26 @@ class NewScores(CheckTest):
             self.submit(name, [wrong])
             self.assertEqual(self.failure(name)["worst"]["index"], [3, 2, 1, 0])
             self.submit(name, [results[name]])
+
+    def test_half_of_a_gradient_fails_or_is_inconclusive(self):
+        verdicts = set()
+        for scale in (0.25, 1, 1.5, 2, 2.5, 3):
+            dv = self.fused("offset", scale, shape=(1, 1, 2, 128))["dv"]
+            self.submit("dv", [dv / 2])
+            done = self.distop("check", "--against", "dump", "--strict", "--json", "-", status=1)
+            (check,) = (
+                c for c in json.loads(done.stdout)["cases"][0]["checks"] if c["tensor"] == "dv"
+            )
+            verdicts.add(check["inconclusive"].split()[0] if check["passed"] else "failed")
+        self.assertLessEqual({"failed", "half"}, verdicts)
+
+    def test_a_huge_key_that_no_query_sees_hides_no_fault(self):
+        k = np.float32([[[[1, 2], [-2, 1], [1e9, 1e9]]]])
+        inputs = {"q": {"shape": [1, 1, 2, 2]}, "k": {"values": k.tolist()}}
+        self.dump({"op": "attention", "params": {"causal": True}, "inputs": inputs})
+        self.submit_own("y", "dq", "dk")
+        self.submit_own("dv", factor=1.001)
+        self.failure("dv")
 
     def test_weights_that_overflow_leave_the_gradients_inconclusive(self):
         results = self.fused("normal", 1e9)

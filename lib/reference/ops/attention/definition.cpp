@@ -52,7 +52,6 @@ struct Heads {
     const double scores = largest_norm(q) * largest_norm(k) * std::max(1.0, std::abs(op.scale));
     largest_stored = std::max(scores, 2 * largest_norm(dy) * largest_norm(v));
     largest_sum = static_cast<double>(k.norms.size()) * largest_norm(v);
-    may_weights_overflow = is_backward && may_new_weights_overflow({q, k, op.scale});
   }
 
   std::array<Box, 3> boxes;
@@ -62,7 +61,6 @@ struct Heads {
   Head dy;
   bool is_regular = false;
   bool is_finite = true;
-  bool may_weights_overflow;
   double largest_stored;  // that a score or a weight's gradient may reach
   double largest_sum;     // and y, before it is divided by the sum of the weights
 };
@@ -80,8 +78,8 @@ struct HeadResult {
     const double largest = precision.accumulator > DBL_EPSILON ? FLT_MAX : DBL_MAX;
     adding.is_regular |= heads.is_regular;
     may_overflow |= precision.foreign && heads.largest_stored > precision.largest;
-    may_be_anything |= !heads.is_finite || heads.may_weights_overflow ||
-                       !(std::max(heads.largest_stored, heads.largest_sum) < largest);
+    may_be_anything |=
+        !heads.is_finite || !(std::max(heads.largest_stored, heads.largest_sum) < largest);
   }
 
   Number at(Index row, Index column, bool is_derivative) const {

@@ -5,10 +5,6 @@ namespace {
 
 constexpr double squared(double x) { return x * x; }
 
-// Of a score that is added up again. A weight that is e^10 times too large nearly overflows
-// float16.
-constexpr double largest_new_error = 10;
-
 // The most that one operation can lose.
 struct Losses {
   double arithmetic;  // of its result
@@ -233,30 +229,32 @@ Slopes softmax_slopes(const Weights& p, const DotProducts& x, bool is_regular) {
 
 // Only the largest weight's doubt counted on the cancelling. The others just grow with the row.
 void allow_for_new_scores(const DotProducts& scores, const Band& p, Weights& made) {
-  if (!Computing::precision().foreign) return;
-  const Losses losses(Computing::precision());
+  // A weight that is e^10 times too large nearly overflows float16.
+  constexpr double largest_exponent = 10;
+  const Precision& precision = Computing::precision();
+  if (!precision.foreign) return;
+  Losses losses(precision);
+  losses.arithmetic = precision.accumulator;  // additions need no margin for inexact functions
+  const Band all = band_of(scores, p.queries, p.keys);
   for (Index query = p.queries.start; query < p.queries.stop; ++query) {
-    const Index top = std::ranges::max_element(p.row(query)) - p.row(query).begin();
-    const Range key{p.keys.start + top, p.keys.start + top + 1};
-    const double score = band_of(scores, {query, query + 1}, key).values[0];
-    const double doubt = DotDoubts(scores, query, key, losses).of_additions(0, score);
-    const double rise = std::expm1(std::min(most_doubts * doubt, largest_new_error));
+    const std::span<const double> row = all.row(query);
     const std::span<double> doubt_squares = made.doubt_squares.row(query);
-    for (double& square : doubt_squares) square *= squared(1 + rise);
-    doubt_squares[top] += squared(made.values.row(query)[top] * rise / most_doubts);
+    const Index top = std::ranges::max_element(p.row(query)) - p.row(query).begin();
+    const DotDoubts of_score(scores, query, p.keys, losses);
+    double exponent = 0;  // by which a new score may exceed the largest
+    for (Index j = 0; j < p.keys.length(); ++j) {
+      if (doubt_squares[j] == 0) continue;
+      const double error = most_doubts * of_score.of_additions(j, row[j]);
+      exponent = std::max(exponent, row[j] - row[top] + error);
+    }
+    const bool may_overflow = exponent > largest_exponent;
+    const double rise = may_overflow ? HUGE_VAL : std::expm1(exponent);
+    for (double& square : doubt_squares) {
+      if (square != 0) square *= squared(1 + rise);
+    }
+    if (!may_overflow)
+      doubt_squares[top] += squared(made.values.row(query)[top] * rise / most_doubts);
   }
-}
-
-bool may_new_weights_overflow(const DotProducts& scores) {
-  const std::vector<double>& queries = scores.left.norms;
-  const std::vector<double>& keys = scores.right.norms;
-  if (!Computing::precision().foreign || queries.empty() || keys.empty()) return false;
-  const Index query = std::ranges::max_element(queries) - queries.begin();
-  const Index key = std::ranges::max_element(keys) - keys.begin();
-  const Losses losses(Computing::precision());
-  const double doubt = DotDoubts(scores, query, {key, key + 1}, losses)
-                           .of_additions(0, scores.scale * queries[query] * keys[key]);
-  return most_doubts * doubt > largest_new_error;
 }
 
 }  // namespace distop::reference

@@ -31,7 +31,4 @@ Slopes softmax_slopes(const Weights& p, const DotProducts& x, bool is_regular);
 // is p, or the scores' gradient.
 void allow_for_new_scores(const DotProducts& scores, const Band& p, Weights& made);
 
-// Whether the scores are so large that this could make a weight infinite.
-bool may_new_weights_overflow(const DotProducts& scores);
-
 }  // namespace distop::reference
