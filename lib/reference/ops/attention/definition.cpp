@@ -101,20 +101,21 @@ void for_each_band(const Attention& op, const Heads& heads, Range queries, Visit
   constexpr Index band = 32;
   for (Index first = queries.start; first < queries.stop; first += band) {
     const Range rows{first, std::min(first + band, queries.stop)};
-    const Weights p =
-        softmax_weights({heads.q, heads.k, op.scale}, op.mask, rows, heads.is_regular);
-    if (!p.values.keys.empty()) visit(p);
+    const Softmax softmax =
+        softmax_of({heads.q, heads.k, op.scale}, op.mask, rows, heads.is_regular);
+    if (!softmax.scores.keys.empty()) visit(softmax);
   }
 }
 
-Slopes gradient_of_scores(const Attention& op, const Heads& heads, const Weights& p) {
-  Slopes ds = softmax_slopes(p, {heads.dy, heads.v, op.scale}, heads.is_regular);
-  allow_for_new_scores({heads.q, heads.k, op.scale}, p.values, ds.weights);
+Slopes gradient_of_scores(const Attention& op, const Heads& heads, const Softmax& softmax) {
+  Slopes ds = softmax_slopes(softmax.p, {heads.dy, heads.v, op.scale}, heads.is_regular);
+  allow_for_new_scores({heads.q, heads.k, op.scale}, softmax, ds.weights);
   return ds;
 }
 
-Weights weights_in_backward(const Attention& op, const Heads& heads, Weights p) {
-  allow_for_new_scores({heads.q, heads.k, op.scale}, p.values, p);
+Weights weights_in_backward(const Attention& op, const Heads& heads, const Softmax& softmax) {
+  Weights p = softmax.p;
+  allow_for_new_scores({heads.q, heads.k, op.scale}, softmax, p);
   return p;
 }
 
@@ -135,7 +136,8 @@ void add_derivative(const Attention& op, const Source& source, const Heads& head
     if (source.has_direction(input))
       along[input] = head_from(source.direction(input, heads.boxes[input]));
   }
-  for_each_band(op, heads, queries, [&](const Weights& p) {
+  for_each_band(op, heads, queries, [&](const Softmax& softmax) {
+    const Weights& p = softmax.p;
     const auto add_through_scores = [&](const Head& q, const Head& k) {
       add_slopes(softmax_slopes(p, {q, k, op.scale}, heads.is_regular), p, heads.v, sums);
     };
@@ -156,11 +158,11 @@ HeadResult of_queries(const Attention& op, const Source& source, Index batch, In
     add_derivative(op, source, heads, queries, result.sums);
     return result;
   }
-  for_each_band(op, heads, queries, [&](const Weights& p) {
+  for_each_band(op, heads, queries, [&](const Softmax& softmax) {
     if (is_backward) {
-      add_slopes(gradient_of_scores(op, heads, p), p, heads.k, result.sums);
+      add_slopes(gradient_of_scores(op, heads, softmax), softmax.p, heads.k, result.sums);
     } else {
-      result.sums.add_over_keys(p, heads.v);
+      result.sums.add_over_keys(softmax.p, heads.v);
     }
   });
   return result;
@@ -184,9 +186,9 @@ HeadResult of_keys(const Attention& op, const Source& source, Index batch, Index
     const Heads heads(op, source, batch, head, true);
     result.allow_for(heads);
     result.adding.parts += Computing::precision().ranks_per_sum;
-    for_each_band(op, heads, {0, op.shapes[q_operand][2]}, [&](const Weights& p) {
-      Weights weights = input == k_operand ? gradient_of_scores(op, heads, p).weights
-                                           : weights_in_backward(op, heads, p);
+    for_each_band(op, heads, {0, op.shapes[q_operand][2]}, [&](const Softmax& softmax) {
+      Weights weights = input == k_operand ? gradient_of_scores(op, heads, softmax).weights
+                                           : weights_in_backward(op, heads, softmax);
       keep_own_queries(op.owners, weights.values);
       result.sums.add_over_queries(weights, input == k_operand ? heads.q : heads.dy);
     });

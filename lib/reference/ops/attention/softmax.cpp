@@ -172,11 +172,11 @@ RowMean mean_of(std::span<const double> p, std::span<const double> p_doubt_squar
 
 }  // namespace
 
-Weights softmax_weights(const DotProducts& scores, const TokenMask& mask, Range queries,
-                        bool is_regular) {
+Softmax softmax_of(const DotProducts& scores, const TokenMask& mask, Range queries,
+                   bool is_regular) {
   const Losses losses(Computing::precision());
   const Range keys = mask.candidates_for(queries);
-  const Band all = band_of(scores, queries, keys);
+  Band all = band_of(scores, queries, keys);
   Weights p{Band(queries, keys), Band(queries, keys)};
   ScoreRow row;
   for (Index query = queries.start; query < queries.stop; ++query) {
@@ -191,7 +191,7 @@ Weights softmax_weights(const DotProducts& scores, const TokenMask& mask, Range 
     doubt_row(row, p.values.row(query), log_total, DotDoubts(scores, query, keys, losses), losses,
               is_regular, p.doubt_squares.row(query));
   }
-  return p;
+  return {.scores = std::move(all), .p = std::move(p)};
 }
 
 Slopes softmax_slopes(const Weights& p, const DotProducts& x, bool is_regular) {
@@ -228,16 +228,16 @@ Slopes softmax_slopes(const Weights& p, const DotProducts& x, bool is_regular) {
 }
 
 // Only the largest weight's doubt counted on the cancelling. The others just grow with the row.
-void allow_for_new_scores(const DotProducts& scores, const Band& p, Weights& made) {
+void allow_for_new_scores(const DotProducts& scores, const Softmax& softmax, Weights& made) {
   // A weight that is e^10 times too large nearly overflows float16.
   constexpr double largest_exponent = 10;
   const Precision& precision = Computing::precision();
   if (!precision.foreign) return;
   Losses losses(precision);
   losses.arithmetic = precision.accumulator;  // additions need no margin for inexact functions
-  const Band all = band_of(scores, p.queries, p.keys);
+  const Band& p = softmax.p.values;
   for (Index query = p.queries.start; query < p.queries.stop; ++query) {
-    const std::span<const double> row = all.row(query);
+    const std::span<const double> row = softmax.scores.row(query);
     const std::span<double> doubt_squares = made.doubt_squares.row(query);
     const Index top = std::ranges::max_element(p.row(query)) - p.row(query).begin();
     const DotDoubts of_score(scores, query, p.keys, losses);

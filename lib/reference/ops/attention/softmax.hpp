@@ -13,9 +13,13 @@ struct DotProducts {
   double scale;
 };
 
-// p = softmax(scores) over the keys that each query sees.
-Weights softmax_weights(const DotProducts& scores, const TokenMask& mask, Range queries,
-                        bool is_regular);
+struct Softmax {
+  Band scores;
+  Weights p;  // over the keys that each query sees
+};
+
+Softmax softmax_of(const DotProducts& scores, const TokenMask& mask, Range queries,
+                   bool is_regular);
 
 struct Slopes {
   Weights weights;
@@ -29,6 +33,6 @@ Slopes softmax_slopes(const Weights& p, const DotProducts& x, bool is_regular);
 // Another program's backward pass may add up each score again, in another order, and subtract the
 // log-sum-exp that it stored. Then a score's roundings no longer cancel in a saturated row. `made`
 // is p, or the scores' gradient.
-void allow_for_new_scores(const DotProducts& scores, const Band& p, Weights& made);
+void allow_for_new_scores(const DotProducts& scores, const Softmax& softmax, Weights& made);
 
 }  // namespace distop::reference
