@@ -13,7 +13,6 @@ void Sensitivity::merge(const Sensitivity& other) {
   excused += other.excused;
   rejects_zeros |= other.rejects_zeros;
   rejects_half |= other.rejects_half;
-  must_reject_half |= other.must_reject_half;
 }
 
 Words by_reason(const std::vector<Remark>& remarks) {

@@ -27,7 +27,6 @@ struct Sensitivity {
   Index excused = 0;           // how many were let off, where the right value is finite
   bool rejects_zeros = false;
   bool rejects_half = false;  // of the right result
-  bool must_reject_half = false;
 
   void merge(const Sensitivity& other);
 };
@@ -67,6 +66,7 @@ struct Check {
   double share = 0;       // the largest of any error in its tolerance
   double resolution = 0;  // any error that is larger, relative to the tensor's norm, fails
   Sensitivity sensitivity;
+  bool must_reject_half = false;  // of the right result, or else its pass is inconclusive
   std::optional<WholeError> whole;
   Index mismatches = 0;
   Box region;

@@ -203,7 +203,7 @@ class Judge {
     Check& check = checks.emplace_back(report(comparison.check(), result.name, "", result.step));
     check.dtype = map.dtype();
     check.is_step_known = shows_operands(subject_, result);
-    check.sensitivity.must_reject_half =
+    check.must_reject_half =
         !closeness.is_stated() && (options_.arithmetic.foreign || whole.has_value());
     if (whole) whole->finish(check);
   }

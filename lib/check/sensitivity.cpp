@@ -55,7 +55,8 @@ bool is_zero(const Check& check, long double usual) {
          per_element(seen.squares, check) < usual * lost_digits * lost_digits;
 }
 
-std::string why_inconclusive(const Sensitivity& seen, bool is_zero) {
+std::string why_inconclusive(const Check& check, bool is_zero) {
+  const Sensitivity& seen = check.sensitivity;
   if (seen.finite == 0) return "nothing finite was compared";
   if (!seen.rejects_zeros && !is_zero)
     return "zeros would have passed too, since the tolerance is as large as the values";
@@ -64,7 +65,7 @@ std::string why_inconclusive(const Sensitivity& seen, bool is_zero) {
   if (seen.excused > 0)
     return "some elements are not finite, which an overflow on the way may explain";
   // That is what a mean in place of a sum gives on two ranks.
-  if (seen.must_reject_half && !seen.rejects_half && !is_zero)
+  if (check.must_reject_half && !seen.rejects_half && !is_zero)
     return "half of the right result would have passed too";
   return "";
 }
@@ -105,7 +106,7 @@ void assess(std::vector<Check>& checks) {
     const bool is_blind = seen.finite == 0 && (check.elements > 0 || !check.passed);
     if (is_blind || seen.excused > 0 || std::isnan(check.resolution)) check.resolution = HUGE_VAL;
     if (check.passed && check.aspect.empty() && check.elements > 0)
-      check.inconclusive = why_inconclusive(seen, zero);
+      check.inconclusive = why_inconclusive(check, zero);
   }
 }
 
