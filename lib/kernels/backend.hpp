@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -41,7 +42,9 @@ class Backend {
   virtual void copy(const View& from, const View& to) = 0;
   virtual void add(const View& from, const View& to) = 0;
   virtual void fill(const View& to, double value) = 0;
-  virtual void map(const MapCall& call) = 0;
+  // As if one after another. Their shapes differ only by lengths of 1, and one may read what an
+  // earlier one writes, through a view with the same data.
+  virtual void map(std::span<const MapCall> calls) = 0;
   // Each stencil has at most one tap a row; an element with none becomes `outside`.
   virtual void take(const View& from, const View& to, const std::vector<Stencil>& stencils,
                     double outside) = 0;

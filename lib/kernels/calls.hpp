@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
+#include "core/reduce.hpp"
 #include "kernels/formula.hpp"
 #include "kernels/view.hpp"
 
@@ -17,6 +19,19 @@ struct MapCall {
   int count = 0;  // of arguments that are views
   std::array<View, max_arguments + 1> views;
   std::array<double, max_arguments> constants{};  // by argument
+  double factor = 1;                              // of a sum, once it is complete
+  // The formula is evaluated in float32, and again in float64 wherever that is not finite. Sums
+  // are float64 either way.
+  bool in_float32 = false;
+
+  const Dims& shape() const { return views[0].shape; }
+  bool reduces(int d) const { return views[0].strides[d] == 0 && shape()[d] > 1; }
+  Dims result_shape() const {
+    Dims kept = shape();
+    for (int d = 0; d < kept.size(); ++d) kept[d] = reduces(d) ? 1 : kept[d];
+    return kept;
+  }
+  bool reduces() const { return result_shape() != shape(); }
 };
 
 // A sparse matrix for one dimension: output o sums weight[t] * input[source[t]] over the taps t in

@@ -10,24 +10,6 @@ Window within_blocks(Window window, const View& x, const View& y, int dim) {
   return window;
 }
 
-// 0 for a row that the activations' table lacks.
-int arity_of(Formula which) {
-  int count = 0;
-  with_formula(which, [&]<typename Function>(Function) {
-    static_assert(formula::arity<Function> <= max_arguments);
-    count = formula::arity<Function>;
-  });
-  return count;
-}
-
-// Broadcasts a view: its dimensions of length 1 repeat their element.
-void stretch(View& view, const Dims& shape) {
-  for (int d = 0; d < shape.size(); ++d) {
-    if (view.shape[d] == 1) view.strides[d] = 0;
-  }
-  view.shape = shape;
-}
-
 }  // namespace
 
 Scratch::Scratch(Backend& backend, DType dtype, const Dims& shape)
@@ -83,34 +65,6 @@ void fill(Backend& backend, const View& to, double value) {
   if (to.size() > 0) backend.fill(to, value);
 }
 
-void map(Backend& backend, Formula formula, const View& result, const std::vector<View>& arguments,
-         const std::vector<double>& constants, Reduce reduce) {
-  DISTOP_ASSERT(std::ssize(arguments) + std::ssize(constants) == arity_of(formula),
-                "a formula gets too few or too many arguments");
-  MapCall call{formula, reduce, static_cast<int>(arguments.size()), {result}, {}};
-  std::ranges::copy(arguments, call.views.begin() + 1);
-  std::ranges::copy(constants, call.constants.begin() + call.count);
-  Dims shape = result.shape;
-  for (const View& argument : arguments) {
-    for (int d = 0; d < shape.size(); ++d) {
-      if (argument.shape[d] != 1) shape[d] = argument.shape[d];
-    }
-  }
-  if (volume(shape) == 0) return fill(backend, result, neutral_of(reduce));
-  // The order of a sum follows the rows in memory. Replicas must agree to the bit, even where one
-  // of them lies within a larger block.
-  std::vector<StandIn> dense;
-  const bool reduces = shape != result.shape;
-  for (int i = 1; i <= call.count; ++i) {
-    View& view = call.views[i];
-    if (reduces && !view.is_dense())
-      view = dense.emplace_back(backend, view, view.dtype, true).loaded();
-  }
-  for (int i = 0; i <= call.count; ++i) stretch(call.views[i], shape);
-  coalesce(call.views.data(), call.count + 1);
-  backend.map(call);
-}
-
 void count_up(Backend& backend, const View& to, Index first, const Dims& steps) {
   if (to.size() > 0) backend.count_up(to, first, steps);
 }
@@ -123,7 +77,7 @@ void scan(Backend& backend, const View& from, const View& start, const View& to,
   const Index sign = towards == Towards::end ? 1 : -1;
   std::array views{from.without_dim(dim, first), to.without_dim(dim, first),
                    start.without_dim(dim, 0)};
-  stretch(views[2], views[1].shape);
+  views[2] = views[2].stretched(views[1].shape);
   coalesce(views.data(), 3);
   backend.scan({.from = views[0],
                 .to = views[1],

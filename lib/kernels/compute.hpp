@@ -43,7 +43,20 @@ void fill(Backend& backend, const View& to, double value);
 void map(Backend& backend, Formula formula, const View& result, const std::vector<View>& arguments,
          const std::vector<double>& constants = {}, Reduce reduce = Reduce::sum);
 
-// The same for result = sum of a * b, as a matrix product. Each dimension longer than 1 belongs to
+// One of several maps over the same dimensions. It names its views by their places in a list.
+struct MapStep {
+  Formula formula;
+  int result = 0;
+  std::vector<int> arguments = {};
+  std::vector<double> constants = {};
+  Reduce reduce = Reduce::sum;
+};
+
+// Runs them in order, in as few passes over memory as the backend can. None writes what it, or an
+// earlier one, reads.
+void map(Backend& backend, const std::vector<MapStep>& steps, std::vector<View> views);
+
+// result = sum of a * b, as a matrix product. Each dimension longer than 1 belongs to
 // at least two of the three.
 void contract(Backend& backend, const View& a, const View& b, const View& result);
 

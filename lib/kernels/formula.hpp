@@ -1,10 +1,9 @@
 #pragma once
 
-#include <array>
 #include <cmath>
+#include <type_traits>
 
-#include "core/dims.hpp"
-#include "core/reduce.hpp"
+#include "core/dtype.hpp"
 #include "kernels/activations.hpp"
 
 namespace distop {
@@ -45,7 +44,6 @@ struct Formula {
     normalize,
     normalized_dot,
     normalize_grad,
-    rescale,
     inverse_root,
     rms_grad,
     l1,
@@ -73,8 +71,16 @@ struct Formula {
   // NOLINTNEXTLINE(google-explicit-constructor): most kinds are whole formulas
   constexpr Formula(Kind which, int activation_row = 0) : kind(which), row(activation_row) {}
 
+  // For an op whose numbers may be too small or too many for float32, whatever the dtype.
+  constexpr Formula in_float64(bool needed = true) const {
+    Formula wide = *this;
+    wide.needs_float64 = needed;
+    return wide;
+  }
+
   Kind kind;
   int row;  // of an activation, in its table
+  bool needs_float64 = false;
 };
 
 constexpr int max_arguments = 8;
@@ -83,95 +89,155 @@ namespace formula {
 
 constexpr double infinity = HUGE_VAL;
 
-DISTOP_SHARED inline double sign(double x) { return (x > 0 ? 1.0 : 0.0) - (x < 0 ? 1.0 : 0.0); }
+// A float64 statistic as the sum of two floats. Subtracted from an element that is near it, it
+// leaves all the digits of the difference.
+struct TwoFloats {
+  float high;
+  float low;
 
-DISTOP_SHARED inline double normal_cdf(double x) {
-  constexpr double sqrt_half = 0.70710678118654752440;
-  return 0.5 * std::erfc(-x * sqrt_half);
+  DISTOP_SHARED static float low_part_of(double value) {
+    const auto rest = static_cast<float>(value - static_cast<float>(value));
+    return std::isfinite(rest) ? rest : 0;
+  }
+};
+DISTOP_SHARED inline float operator-(float x, TwoFloats y) { return x - y.high - y.low; }
+
+// Only a formula's second parameter may have this type.
+template <typename T>
+using Precise = std::conditional_t<std::is_same_v<T, float>, TwoFloats, double>;
+constexpr int precise_argument = 1;
+
+DISTOP_SHARED inline bool is_infinite(double value) { return value == infinity; }
+DISTOP_SHARED inline bool is_infinite(TwoFloats value) { return value.high == HUGE_VALF; }
+
+template <typename T>
+DISTOP_SHARED T indicator(bool holds) {
+  return holds ? 1 : 0;
 }
-DISTOP_SHARED inline double x_times_density(double x) {
-  constexpr double inverse_sqrt_two_pi = 0.39894228040143267794;
-  return x * inverse_sqrt_two_pi * std::exp(-0.5 * x * x);
+template <typename T>
+DISTOP_SHARED T sign(T x) {
+  return indicator<T>(x > 0) - indicator<T>(x < 0);
+}
+
+// In float32 it is 0 where it would be subnormal. The vector form leaves such elements to a scalar
+// one, and a masked row is full of them.
+template <typename T>
+DISTOP_SHARED T exp_or_zero(T x) {
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr float least = -87.33654F;
+    const std::uint32_t kept = x < least ? 0 : UINT32_MAX;
+    const float power = std::exp(same_bits<float>(same_bits<std::uint32_t>(x) & kept));
+    return same_bits<float>(same_bits<std::uint32_t>(power) & kept);
+  } else {
+    return std::exp(x);
+  }
+}
+
+template <typename T>
+DISTOP_SHARED T normal_cdf(T x) {
+  constexpr auto sqrt_half = static_cast<T>(0.70710678118654752440);
+  // erfc keeps more digits of the lower tail, and takes twice as long.
+  if constexpr (std::is_same_v<T, double>) return std::erfc(-x * sqrt_half) / 2;
+  return (1 + std::erf(x * sqrt_half)) / 2;
+}
+template <typename T>
+DISTOP_SHARED T x_times_density(T x) {
+  constexpr auto inverse_sqrt_two_pi = static_cast<T>(0.39894228040143267794);
+  return x * inverse_sqrt_two_pi * exp_or_zero(-x * x / 2);
 }
 
 // The approximate gelu is x (1 + tanh(u)) / 2 with a cubic u, which is x sigmoid(2 u).
-constexpr double gelu_scale = 2 * 0.79788456080286535588;
-constexpr double gelu_cubic = 0.044715;
-DISTOP_SHARED inline double gelu_gate(double x) {
-  return sigmoid(gelu_scale * (x + gelu_cubic * x * x * x));
+template <typename T>
+constexpr T gelu_scale = static_cast<T>(2 * 0.79788456080286535588);
+template <typename T>
+constexpr T gelu_cubic = static_cast<T>(0.044715);
+template <typename T>
+DISTOP_SHARED T gelu_gate(T x) {
+  return sigmoid(gelu_scale<T> * (x + gelu_cubic<T> * x * x * x));
 }
 
 // PyTorch stops the logarithms of binary cross-entropy at -100. A NaN stays a NaN.
-DISTOP_SHARED inline double floored(double log) { return log < -100 ? -100 : log; }
-// One infinite element makes a whole row of a softmax NaN, as in PyTorch.
-DISTOP_SHARED inline double unless_infinite(double logsumexp) {
-  return logsumexp == infinity ? logsumexp - infinity : logsumexp;
+template <typename T>
+DISTOP_SHARED T floored(T log) {
+  return log < -100 ? -100 : log;
 }
-DISTOP_SHARED inline double softmax(double x, double logsumexp) {
-  return std::exp(x - unless_infinite(logsumexp));
+// One infinite element makes a whole row of a softmax NaN, as in PyTorch.
+template <typename T>
+DISTOP_SHARED T log_softmax(T x, Precise<T> logsumexp) {
+  return is_infinite(logsumexp) ? T{NAN} : x - logsumexp;
+}
+template <typename T>
+DISTOP_SHARED T softmax(T x, Precise<T> logsumexp) {
+  return exp_or_zero(log_softmax<T>(x, logsumexp));
 }
 
 // Of a lambda.
 template <typename Function>
-constexpr int arity = arity<decltype(&Function::operator())>;
-template <typename Lambda, typename... Arguments>
-inline constexpr int arity<double (Lambda::*)(Arguments...) const> = sizeof...(Arguments);
+struct Traits : Traits<decltype(&Function::operator())> {};
+template <typename Lambda, typename Result, typename... Parameters>
+struct Traits<Result (Lambda::*)(Parameters...) const> {
+  using Value = Result;
+  static constexpr int arity = sizeof...(Parameters);
+  static constexpr bool takes_two_floats = (std::is_same_v<Parameters, TwoFloats> || ...);
+};
 
-// function(argument(0), argument(1), ...)
+// function(argument(0), argument(1), ...). `argument(arity)` is the low part of a Precise one.
 template <typename Function, typename Argument, typename... Known>
-[[gnu::always_inline]] DISTOP_SHARED inline double call(Function function, Argument argument,
-                                                        Known... known) {
-  if constexpr (sizeof...(Known) == arity<Function>) {
+[[gnu::always_inline]] DISTOP_SHARED inline auto call(Function function, Argument argument,
+                                                      Known... known) {
+  constexpr int next = sizeof...(Known);
+  constexpr int arity = Traits<Function>::arity;
+  if constexpr (next == arity) {
     return function(known...);
+  } else if constexpr (next == precise_argument && Traits<Function>::takes_two_floats) {
+    return call(function, argument, known..., TwoFloats{argument(next), argument(arity)});
   } else {
-    return call(function, argument, known..., argument(sizeof...(Known)));
+    return call(function, argument, known..., argument(next));
   }
 }
 
 }  // namespace formula
 
-// Calls `use` with the formula as a lambda of doubles. Both backends compile these.
-template <typename Use>
+// Calls `use` with the formula as a lambda of T, which is float or double. Both backends compile
+// these. One that is written in doubles has no float32 form.
+template <typename T, typename Use>
 [[gnu::always_inline]] DISTOP_SHARED inline void with_formula(Formula which, Use use) {
+  using formula::indicator;
   using std::exp;
   using std::sqrt;
+  using Precise = formula::Precise<T>;
   switch (which.kind) {
-    case Formula::identity: return use([](double x) { return x; });
-    case Formula::add: return use([](double a, double b) { return a + b; });
-    case Formula::sub: return use([](double a, double b) { return a - b; });
-    case Formula::div: return use([](double a, double b) { return a / b; });
+    case Formula::identity: return use([](T x) { return x; });
+    case Formula::add: return use([](T a, T b) { return a + b; });
+    case Formula::sub: return use([](T a, T b) { return a - b; });
+    case Formula::div: return use([](T a, T b) { return a / b; });
     case Formula::divisor_grad:
       return use([](double a, double b, double dy) { return -dy * (a / b / b); });
-    case Formula::where:
-      return use([](double condition, double a, double b) { return condition != 0 ? a : b; });
-    case Formula::unless:
-      return use([](double condition, double a) { return condition != 0 ? 0 : a; });
-    case Formula::mul: return use([](double a, double b) { return a * b; });
-    case Formula::mul3: return use([](double a, double b, double c) { return a * b * c; });
-    case Formula::mul5:
-      return use(
-          [](double a, double b, double c, double d, double e) { return a * b * c * d * e; });
+    case Formula::where: return use([](T a, T condition, T b) { return condition != 0 ? a : b; });
+    case Formula::unless: return use([](T a, T condition) { return condition != 0 ? 0 : a; });
+    case Formula::mul: return use([](T a, T b) { return a * b; });
+    case Formula::mul3: return use([](T a, T b, T c) { return a * b * c; });
+    case Formula::mul5: return use([](T a, T b, T c, T d, T e) { return a * b * c * d * e; });
     case Formula::affine:
       return use([](double x, double factor, double term) { return x * factor + term; });
     case Formula::activation:
     case Formula::activation_grad: {
       int row = 0;
-      return for_each_activation([&](Activation, auto value, auto gradient) {
+      return for_each_activation<T>([&](Activation, auto value, auto gradient) {
         if (row == which.row && which.kind == Formula::activation) use(value);
         if (row == which.row && which.kind == Formula::activation_grad) use(gradient);
         ++row;
       });
     }
-    case Formula::gelu: return use([](double x) { return x * formula::normal_cdf(x); });
+    case Formula::gelu: return use([](T x) { return x * formula::normal_cdf(x); });
     case Formula::gelu_grad:
-      return use([](double x, double dy) {
-        return dy * (formula::normal_cdf(x) + formula::x_times_density(x));
-      });
-    case Formula::gelu_tanh: return use([](double x) { return x * formula::gelu_gate(x); });
+      return use(
+          [](T x, T dy) { return dy * (formula::normal_cdf(x) + formula::x_times_density(x)); });
+    case Formula::gelu_tanh: return use([](T x) { return x * formula::gelu_gate(x); });
     case Formula::gelu_tanh_grad:
-      return use([](double x, double dy) {
-        const double gate = formula::gelu_gate(x);
-        const double slope = formula::gelu_scale * (1 + 3 * formula::gelu_cubic * x * x);
+      return use([](T x, T dy) {
+        const T gate = formula::gelu_gate(x);
+        const T slope = formula::gelu_scale<T> * (1 + 3 * formula::gelu_cubic<T> * x * x);
         return dy * gate * (1 + x * (1 - gate) * slope);
       });
 
@@ -180,106 +246,90 @@ template <typename Use>
       return use([](double x, double largest, double index) {
         return x == largest || std::isnan(x) ? index : formula::infinity;
       });
-    case Formula::size: return use([](double x) { return std::fabs(x); });
+    case Formula::size: return use([](T x) { return std::fabs(x); });
     case Formula::root: return use([](double x) { return sqrt(x); });
     case Formula::norm_grad:
-      return use([](double x, double squares, double dy) {
-        return squares == 0 ? 0 : dy * (x / sqrt(squares));
-      });
+      return use([](double x, double norm, double dy) { return norm == 0 ? 0 : dy * (x / norm); });
     case Formula::size_equals:
-      return use([](double x, double largest) {
-        return std::fabs(x) == largest || std::isnan(x) ? 1.0 : 0.0;
+      return use([](T x, T largest) {
+        return std::isnan(x) ? 1 : indicator<T>(std::fabs(x) == largest);
       });
-    case Formula::size_grad: return use([](double x, double dy) { return formula::sign(x) * dy; });
+    case Formula::size_grad: return use([](T x, T dy) { return formula::sign(x) * dy; });
     case Formula::largest_size_grad:
-      return use([](double x, double largest, double dy, double ties) {
-        return formula::sign(x) * (dy / ties) * (std::fabs(x) == largest ? 1 : 0);
+      return use([](T x, T largest, T dy, T ties) {
+        return formula::sign(x) * (dy / ties) * indicator<T>(std::fabs(x) == largest);
       });
-    case Formula::equal: return use([](double a, double b) { return a == b ? 1.0 : 0.0; });
+    case Formula::equal: return use([](T a, T b) { return indicator<T>(a == b); });
     case Formula::extreme_grad:
-      return use([](double x, double extreme, double dy, double ties) {
-        return dy / ties * (x == extreme ? 1 : 0);
-      });
+      return use(
+          [](T x, T extreme, T dy, T ties) { return dy / ties * indicator<T>(x == extreme); });
     case Formula::logsumexp_grad:
-      return use([](double x, double logsumexp, double dy) { return dy * exp(x - logsumexp); });
+      return use(
+          [](T x, Precise logsumexp, T dy) { return dy * formula::exp_or_zero(x - logsumexp); });
     case Formula::softmax:
-      return use([](double x, double logsumexp, double factor) {
-        return formula::softmax(x, logsumexp) * factor;
-      });
+      return use(
+          [](T x, Precise logsumexp, T factor) { return formula::softmax(x, logsumexp) * factor; });
     case Formula::softmax_grad:
-      return use([](double x, double logsumexp, double dy, double sum_of_y_dy) {
+      return use([](T x, Precise logsumexp, T dy, T sum_of_y_dy) {
         return formula::softmax(x, logsumexp) * (dy - sum_of_y_dy);
       });
 
+    // The normalisations. `scale` is the inverse root of the variance.
     case Formula::squared_deviation:
-      return use(
-          [](double x, double mean, double factor) { return (x - mean) * (x - mean) * factor; });
+      return use([](T x, Precise mean, T factor) { return (x - mean) * (x - mean) * factor; });
+    case Formula::inverse_root:
+      return use([](double square, double eps) { return 1 / sqrt(square + eps); });
     case Formula::normalize:
-      return use([](double x, double mean, double variance, double w, double b, double eps) {
-        return (x - mean) / sqrt(variance + eps) * w + b;
-      });
+      return use([](T x, Precise mean, T scale, T w, T b) { return (x - mean) * scale * w + b; });
     case Formula::normalized_dot:
-      return use([](double x, double mean, double variance, double dy, double w, double eps,
-                    double factor) { return (x - mean) / sqrt(variance + eps) * dy * w * factor; });
+      return use([](T x, Precise mean, T scale, T dy, T w, T factor) {
+        return (x - mean) * scale * dy * w * factor;
+      });
     case Formula::normalize_grad:
       // With g = w dy, `shift` is the row's mean of g, and `slope` that of g times the normalised
       // x.
-      return use([](double x, double mean, double variance, double dy, double shift, double slope,
-                    double w, double eps) {
-        const double inverse = 1 / sqrt(variance + eps);
-        return inverse * (dy * w - shift - (x - mean) * inverse * slope);
+      return use([](T x, Precise mean, T scale, T dy, T shift, T slope, T w) {
+        return scale * (dy * w - shift - (x - mean) * scale * slope);
       });
-    case Formula::rescale:
-      return use([](double dy, double variance, double w, double eps) {
-        return dy / sqrt(variance + eps) * w;
-      });
-    case Formula::inverse_root:
-      return use([](double square, double eps) { return 1 / sqrt(square + eps); });
     case Formula::rms_grad:
-      return use([](double x, double scale, double dy, double w, double slope) {
-        return scale * (dy * w - x * scale * slope);
-      });
+      return use(
+          [](T x, T scale, T dy, T w, T slope) { return scale * (dy * w - x * scale * slope); });
 
     // The losses. t is the target, and `factor` makes a sum a mean.
-    case Formula::l1:
-      return use([](double x, double t, double factor) { return std::fabs(x - t) * factor; });
+    case Formula::l1: return use([](T x, T t, T factor) { return std::fabs(x - t) * factor; });
     case Formula::l1_grad:
-      return use([](double x, double t, double dy, double factor) {
-        return ((x > t ? 1.0 : 0.0) - (x < t ? 1.0 : 0.0)) * dy * factor;
+      return use([](T x, T t, T dy, T factor) {
+        return (indicator<T>(x > t) - indicator<T>(x < t)) * dy * factor;
       });
-    case Formula::mse:
-      return use([](double x, double t, double factor) { return (x - t) * (x - t) * factor; });
+    case Formula::mse: return use([](T x, T t, T factor) { return (x - t) * (x - t) * factor; });
     case Formula::mse_grad:
-      return use(
-          [](double x, double t, double dy, double factor) { return 2 * (x - t) * dy * factor; });
-    case Formula::poisson:
-      return use([](double x, double t, double factor) { return (exp(x) - t * x) * factor; });
+      return use([](T x, T t, T dy, T factor) { return 2 * (x - t) * dy * factor; });
+    case Formula::poisson: return use([](T x, T t, T factor) { return (exp(x) - t * x) * factor; });
     case Formula::poisson_grad:
-      return use(
-          [](double x, double t, double dy, double factor) { return (exp(x) - t) * dy * factor; });
+      return use([](T x, T t, T dy, T factor) { return (exp(x) - t) * dy * factor; });
     case Formula::bce:
-      return use([](double x, double t, double factor) {
+      return use([](T x, T t, T factor) {
         return ((t - 1) * formula::floored(std::log1p(-x)) - t * formula::floored(std::log(x))) *
                factor;
       });
     case Formula::bce_grad:
-      return use([](double x, double t, double dy, double factor) {
-        return (x - t) / std::fmax((1 - x) * x, double{1e-12F}) * dy * factor;
+      return use([](T x, T t, T dy, T factor) {
+        const T product = (1 - x) * x;
+        return (x - t) / (product > T{1e-12F} ? product : T{1e-12F}) * dy * factor;
       });
     case Formula::bce_logits:
-      return use([](double x, double t, double factor) {
-        return ((1 - t) * x - std::fmin(x, 0.0) + std::log1p(exp(-std::fabs(x)))) * factor;
+      return use([](T x, T t, T factor) {
+        const T rest = std::log1p(formula::exp_or_zero(-std::fabs(x)));
+        return ((1 - t) * x - (x < 0 ? x : 0) + rest) * factor;
       });
     case Formula::bce_logits_grad:
-      return use([](double x, double t, double dy, double factor) {
-        return (1 / (1 + exp(-x)) - t) * dy * factor;
-      });
+      return use([](T x, T t, T dy, T factor) { return (sigmoid(x) - t) * dy * factor; });
     case Formula::kl_div:
-      return use([](double x, double t, double factor) {
-        return ((t == 0 ? 0 : t * std::log(t)) - t * x) * factor;
+      return use([](T x, T t, T factor) {
+        return (t * std::log(t + indicator<T>(t == 0)) - t * x) * factor;
       });
     case Formula::kl_div_grad:
-      return use([](double /*x*/, double t, double dy, double factor) { return -t * dy * factor; });
+      return use([](T /*x*/, T t, T dy, T factor) { return -t * dy * factor; });
 
     // Cross entropy. c is the class, which weighs `on` if it is the target and `off` if not.
     case Formula::counted:
@@ -294,19 +344,17 @@ template <typename Use>
         return t == ignored ? 0 : weight;
       });
     case Formula::cross_entropy:
-      return use([](double x, double logsumexp, double c, double t, double on, double off,
-                    double divisor, double ignored) {
-        const double surprise = formula::unless_infinite(logsumexp) - x;
+      return use([](T x, Precise logsumexp, T c, T t, T on, T off, T divisor, T ignored) {
+        const T surprise = -formula::log_softmax(x, logsumexp);
         // A masked class that has no weight adds nothing.
-        const double other = off == 0 ? 0 : off * surprise;
-        const double term = c == t ? on * surprise : other;
+        const T other = off == 0 ? 0 : off * surprise;
+        const T term = c == t ? on * surprise : other;
         return (t == ignored ? 0 : term) / divisor;
       });
     case Formula::cross_entropy_grad:
-      return use([](double x, double logsumexp, double c, double t, double on, double off,
-                    double total_weight, double dy) {
+      return use([](T x, Precise logsumexp, T c, T t, T on, T off, T total_weight, T dy) {
         // Term by term, so that an infinite dy gives what it does in PyTorch.
-        const double other = off == 0 ? 0 : dy * off;
+        const T other = off == 0 ? 0 : dy * off;
         return dy * total_weight * formula::softmax(x, logsumexp) - (c == t ? dy * on : other);
       });
 
@@ -318,38 +366,39 @@ template <typename Use>
     case Formula::sine:
       return use([](double position, double frequency) { return std::sin(position * frequency); });
     case Formula::rotate:
-      return use([](double own, double other, double cosine, double sine, double sign) {
+      return use([](T own, T other, T cosine, T sine, T sign) {
         return own * cosine + sign * other * sine;
       });
   }
   DISTOP_UNREACHABLE();
 }
 
-// Combines terms one by one. A logsumexp is kept as `value + log(weight)`, where `value` is the
-// largest term so far, so that nothing overflows.
-struct Accumulator {
-  double value;
-  double weight;
+namespace formula {
 
-  DISTOP_SHARED static Accumulator neutral(Reduce reduce) {
-    if (reduce == Reduce::sum) return {0, 0};
-    return {reduce == Reduce::min ? formula::infinity : -formula::infinity, 0};
-  }
-  DISTOP_SHARED void include(Reduce reduce, Accumulator other) {
-    const double term = other.value;
-    if (reduce == Reduce::sum) {
-      value += term;
-    } else if (std::isnan(term) || (reduce == Reduce::min ? term < value : term > value)) {
-      if (reduce == Reduce::logsumexp) weight = weight * std::exp(value - term) + other.weight;
-      value = term;
-    } else if (reduce == Reduce::logsumexp) {
-      weight += term == value ? other.weight : other.weight * std::exp(term - value);
-    }
-  }
-  DISTOP_SHARED void include(Reduce reduce, double term) { include(reduce, Accumulator{term, 1}); }
-  DISTOP_SHARED double result(Reduce reduce) const {
-    return reduce == Reduce::logsumexp ? value + std::log(weight) : value;
-  }
-};
+// 0 for a row that the activations' table lacks.
+inline int arity_of(Formula which) {
+  int arity = 0;
+  with_formula<double>(which, [&]<typename Function>(Function) {
+    static_assert(Traits<Function>::arity <= max_arguments);
+    arity = Traits<Function>::arity;
+  });
+  return arity;
+}
 
+inline bool has_float32_form(Formula which) {
+  bool has = false;
+  with_formula<float>(which, [&]<typename Function>(Function) {
+    has = std::is_same_v<typename Traits<Function>::Value, float>;
+  });
+  return has && !which.needs_float64;
+}
+
+inline bool takes_two_floats(Formula which) {
+  bool takes = false;
+  with_formula<float>(
+      which, [&]<typename Function>(Function) { takes = Traits<Function>::takes_two_floats; });
+  return takes;
+}
+
+}  // namespace formula
 }  // namespace distop

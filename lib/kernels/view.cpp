@@ -66,6 +66,15 @@ View View::reordered(const Dims& order) const {
   return view;
 }
 
+View View::stretched(const Dims& to) const {
+  View view = *this;
+  for (int d = 0; d < to.size(); ++d) {
+    if (shape[d] == 1) view.strides[d] = 0;
+  }
+  view.shape = to;
+  return view;
+}
+
 void coalesce(View* views, int count) {
   const std::span all(views, count);
   int kept = 0;

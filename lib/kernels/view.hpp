@@ -34,6 +34,8 @@ struct View {
   // Dimension `at` as several, the first being the outermost.
   View unflattened(int at, const Dims& extents) const;
   View reordered(const Dims& order) const;
+  // Broadcast: its dimensions of length 1 repeat their element.
+  View stretched(const Dims& to) const;
 
   template <typename T>
   DISTOP_SHARED T* as() const {

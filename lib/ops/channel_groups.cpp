@@ -67,7 +67,10 @@ void share_statistics_in_groups(Op& op, int first, Index size) {
   for (int i = first; i < std::ssize(op.operands); ++i)
     op.operands[i].arrangement = {.dim = channel_dim, .as_written = grouped, .as_read = grouped};
   for (auto* pass : {&op.forward, &op.backward}) {
-    for (Kernel& kernel : *pass) kernel.run = std::bind_front(run_by_channel, kernel, first, size);
+    for (Kernel& kernel : *pass) {
+      kernel.run = std::bind_front(run_by_channel, kernel, first, size);
+      kernel.map.reset();
+    }
   }
 }
 

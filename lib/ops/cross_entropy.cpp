@@ -101,14 +101,18 @@ Op describe_cross_entropy(const OpRequest& request) {
   const int logsumexp =
       loss.add_forward("logsumexp", loss.per_token, Formula::identity, {x}, {}, Reduce::logsumexp);
   const int total = loss.add_total(on, off);
-  op.forward.push_back(map_kernel("loss", Formula::cross_entropy, y,
+  const auto by_class = [&](Formula formula) {
+    constexpr Index float32_counts_to = 1 << 24;
+    return formula.in_float64(op.loops[loss.axis] > float32_counts_to);
+  };
+  op.forward.push_back(map_kernel("loss", by_class(Formula::cross_entropy), y,
                                   {x, logsumexp, classes, target, on, off, divisor},
                                   {loss.ignored}));
 
   const int share = op.add_statistic("dy of each token", loss.per_token);
   op.backward = {map_kernel("dy of each token", Formula::counted, share, {target, grad(y), divisor},
                             {loss.ignored}),
-                 map_kernel("loss gradient", Formula::cross_entropy_grad, grad(x),
+                 map_kernel("loss gradient", by_class(Formula::cross_entropy_grad), grad(x),
                             {x, logsumexp, classes, target, on, off, total, share})};
   return op;
 }

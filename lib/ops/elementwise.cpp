@@ -163,10 +163,10 @@ Op describe_where(const OpRequest& request) {
   constexpr int y = 3;
   Op op = broadcasting(request, request.inputs[a].shape ? a : condition);
   op.operands[condition].domain.kind = Domain::mask;
-  op.forward = {map_kernel("choose", Formula::where, y, {condition, a, b})};
+  op.forward = {map_kernel("choose", Formula::where, y, {a, condition, b})};
   op.backward = {
-      map_kernel("dy where it holds", Formula::where, grad(a), {condition, grad(y)}, {0}),
-      map_kernel("dy elsewhere", Formula::unless, grad(b), {condition, grad(y)})};
+      map_kernel("dy where it holds", Formula::where, grad(a), {grad(y), condition}, {0}),
+      map_kernel("dy elsewhere", Formula::unless, grad(b), {grad(y), condition})};
   return op;
 }
 
@@ -219,7 +219,7 @@ Family elementwise_ops() {
       scale_op(),
       gelu_op()};
   int row = 0;
-  for_each_activation([&](const Activation& activation, auto, auto) {
+  for_each_activation<double>([&](const Activation& activation, auto, auto) {
     family.push_back(activation_op(activation, row));
     ++row;
   });

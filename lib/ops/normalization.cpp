@@ -25,6 +25,9 @@ Op describe_softmax(const OpRequest& request) {
   return op;
 }
 
+// Squares that float32 loses count only beside an eps that is as good as none.
+Formula squaring(Formula formula, double eps) { return formula.in_float64(eps < 1e-20); }
+
 // The operands of a normalisation. Without `affine`, w and b are the constants 1 and 0.
 struct Norm {
   static constexpr int x = 0;
@@ -36,6 +39,7 @@ struct Norm {
   int y = 0;
   int mean = 0;
   int variance = 0;
+  int scale = 0;  // the inverse root of the variance
 
   Kernel with_w(std::string name, Formula formula, Slot result, std::vector<Slot> arguments,
                 std::vector<double> constants) const {
@@ -49,29 +53,32 @@ struct Norm {
 
   void add_normalize(Op& op) const {
     op.forward.push_back(
-        affine ? map_kernel("normalize", Formula::normalize, y, {x, mean, variance, w, b}, {eps})
-               : map_kernel("normalize", Formula::normalize, y, {x, mean, variance}, {1, 0, eps}));
+        map_kernel("invert its root", Formula::inverse_root, scale, {variance}, {eps}));
+    op.forward.push_back(
+        affine ? map_kernel("normalize", Formula::normalize, y, {x, mean, scale, w, b})
+               : map_kernel("normalize", Formula::normalize, y, {x, mean, scale}, {1, 0}));
     if (!affine) return;
     op.backward.push_back(map_kernel("weight gradient", Formula::normalized_dot, grad(w),
-                                     {x, mean, variance, grad(y)}, {1, eps, 1}));
+                                     {x, mean, scale, grad(y)}, {1, 1}));
     op.backward.push_back(map_kernel("bias gradient", Formula::identity, grad(b), {grad(y)}));
   }
 
   // Each rank adds its elements' share of the whole count, which weighs uneven blocks rightly. The
   // variance is taken about the finished mean, so nothing cancels.
   void add_with_statistics(Op& op, const Operand& row, double count) {
+    scale = op.add_statistic("scale", row);
     mean = op.add_statistic("mean", row);
     variance = op.add_statistic("variance", row);
     const int shift = op.add_statistic("mean of dy", row);
     const int slope = op.add_statistic("mean of dy y", row);
     op.forward = {
         map_kernel("mean", Formula::mul, mean, {x}, {1 / count}),
-        map_kernel("variance", Formula::squared_deviation, variance, {x, mean}, {1 / count})};
+        map_kernel("variance", squaring(Formula::squared_deviation, eps), variance, {x, mean}, {1 / count})};
     op.backward = {with_w("mean of dy", Formula::mul3, shift, {grad(y)}, {1 / count}),
                    with_w("mean of dy y", Formula::normalized_dot, slope,
-                          {x, mean, variance, grad(y)}, {eps, 1 / count}),
+                          {x, mean, scale, grad(y)}, {1 / count}),
                    with_w("data gradient", Formula::normalize_grad, grad(x),
-                          {x, mean, variance, grad(y), shift, slope}, {eps})};
+                          {x, mean, scale, grad(y), shift, slope}, {})};
     add_normalize(op);
   }
 };
@@ -106,7 +113,7 @@ Op describe_rms_norm(const OpRequest& request) {
   const int scale = op.add_statistic("scale", row);
   const int slope = op.add_statistic("mean of dy y", row);
   op.forward.insert(op.forward.end(),
-                    {map_kernel("mean square", Formula::mul3, square, {x, x}, {share}),
+                    {map_kernel("mean square", squaring(Formula::mul3, eps), square, {x, x}, {share}),
                      map_kernel("invert its root", Formula::inverse_root, scale, {square}, {eps}),
                      map_kernel("normalize", Formula::mul3, y, {x, scale, w})});
   op.backward = {
@@ -177,8 +184,9 @@ Op describe_batch_norm(const OpRequest& request) {
     frozen.domain.kind = Domain::positive;
     norm.variance = op.add(frozen);
     norm.y = op.add(op.operands[Norm::x]);
-    op.backward = {norm.with_w("data gradient", Formula::rescale, grad(Norm::x),
-                               {grad(norm.y), norm.variance}, {norm.eps})};
+    norm.scale = op.add_statistic("scale", channel);
+    op.backward = {norm.with_w("data gradient", Formula::mul3, grad(Norm::x),
+                               {grad(norm.y), norm.scale}, {})};
     norm.add_normalize(op);
     return op;
   }

@@ -76,9 +76,11 @@ Op describe_vector_norm(const OpRequest& request) {
   Op& op = rows.op;
   if (p == 2) {
     const int squares = rows.add_statistic("sum of squares");
-    op.forward = {map_kernel("sum squares", Formula::mul, squares, {x, x}),
-                  map_kernel("take the root", Formula::root, y, {squares})};
-    op.backward = {map_kernel("norm gradient", Formula::norm_grad, grad(x), {x, squares, grad(y)})};
+    const int norm = rows.add_statistic("norm");
+    op.forward = {map_kernel("sum squares", Formula(Formula::mul).in_float64(), squares, {x, x}),
+                  map_kernel("take the root", Formula::root, norm, {squares}),
+                  map_kernel("store the norm", Formula::identity, y, {norm})};
+    op.backward = {map_kernel("norm gradient", Formula::norm_grad, grad(x), {x, norm, grad(y)})};
     return op;
   }
   if (p != 1 && p != HUGE_VAL)

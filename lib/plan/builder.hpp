@@ -35,6 +35,8 @@ class Builder {
   int roundings(const Reshard& reshard) const;
 
   void kernel(std::string why, KernelStage stage);
+  // Of the current pass.
+  std::vector<Stage>& stages() const { return *pass_; }
   // On blocks of equal shape.
   void map(std::string why, Formula formula, ValueId result, std::vector<ValueId> arguments,
            std::vector<double> constants = {});

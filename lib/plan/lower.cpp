@@ -2,36 +2,11 @@
 
 #include "plan/halos.hpp"
 #include "plan/infer.hpp"
+#include "plan/kernel_stage.hpp"
 #include "plan/op_info.hpp"
 
 namespace distop {
 namespace {
-
-View by_loops(const View& view, const Operand& operand, const Dims& extents) {
-  const int loops = extents.size();
-  View result{view.data, view.dtype, Dims::filled(loops, 1), Dims::filled(loops, 0),
-              Dims::filled(loops, 0)};
-  for (int d = 0; d < view.shape.size(); ++d) {
-    const Dims& own = operand.dims[d].loops;
-    Index stride = view.strides[d];
-    for (int i = own.size() - 1; i >= 0; --i) {
-      result.shape[own[i]] = own.size() == 1 ? view.shape[d] : extents[own[i]];
-      result.strides[own[i]] = stride;
-      result.origin[own[i]] = own.size() == 1 ? view.origin[d] : 0;
-      stride *= extents[own[i]];
-    }
-  }
-  return result;
-}
-
-std::vector<View> by_loops(const std::vector<View>& views, const std::vector<Slot>& slots,
-                           const Op& op, const Dims& extents) {
-  std::vector<View> arranged;
-  arranged.reserve(views.size());
-  for (std::size_t i = 0; i < views.size(); ++i)
-    arranged.push_back(by_loops(views[i], op.operands[slots[i].operand], extents));
-  return arranged;
-}
 
 bool has_reach(const Operand& operand) {
   return std::ranges::any_of(operand.dims, [](const Access& a) { return a.reach != nullptr; });
@@ -69,6 +44,7 @@ class Lowering {
   }
 
   std::vector<ValueId> backward() {
+    fused_.clear();
     for (int i = 0; i < outputs_; ++i) bring_gradient(i);
     for (const Kernel* kernel : needed_kernels()) run(*kernel);
     std::vector<ValueId> results(inputs_, no_value);
@@ -187,41 +163,29 @@ class Lowering {
   }
 
   void run(const Kernel& kernel) {
-    KernelStage stage;
-    for (const Slot slot : kernel.reads) stage.reads.push_back(read(slot));
+    BoundKernel bound{.kernel = &kernel, .reads = {}, .writes = {}};
+    for (const Slot slot : kernel.reads) bound.reads.push_back(read(slot));
     for (const Slot slot : kernel.writes) {
       const Layout made = as_written(blocks_written(slot), *work_, *context_.op, kernel, slot);
-      stage.writes.push_back(context_.builder.value(share(made), dtype_of(slot)));
-      value_in(slot) = stage.writes.back();
+      bound.writes.push_back(context_.builder.value(share(made), dtype_of(slot)));
+      value_in(slot) = bound.writes.back();
       if (const auto& arranged = operand(slot.operand).arrangement) {
         const int d = arranged->dim;
         overlaps_[slot.operand] = coverage_of(made.cuts[d], made.shape[d]).overlaps;
       }
       record_sum(kernel, slot, made);
     }
-    stage.run = [op = context_.op, work = work_, made = context_.builder.layout_of(stage.writes[0]),
-                 &kernel](const Blocks& blocks) {
-      const Block loops = work->held_at(blocks.position);
-      const auto run_on = [&](const std::vector<View>& reads, const std::vector<View>& writes) {
-        kernel.run({.backend = blocks.backend,
-                    .reads = reads,
-                    .writes = writes,
-                    .loops = loops,
-                    .first_summand = made->summand_at(blocks.position) == 0});
-      };
-      if (!kernel.by_loops) return run_on(blocks.reads, blocks.writes);
-      run_on(by_loops(blocks.reads, kernel.reads, *op, loops.shape()),
-             by_loops(blocks.writes, kernel.writes, *op, loops.shape()));
-    };
-    stage.flops = [work = work_, loops = loops_of(kernel), op = context_.op,
-                   &kernel](Index position) {
-      const Dims extents = work->local_shape(position);
-      if (kernel.points) return kernel.flops * kernel.points(extents);
-      double flops = kernel.flops;
-      for (const Index loop : loops) flops *= static_cast<double>(extents[loop]);
-      return flops;
-    };
-    context_.builder.kernel(kernel.name, std::move(stage));
+    std::vector<Stage>& stages = context_.builder.stages();
+    const bool fuses = kernel.map && !kernel.reads.empty();
+    if (fuses && !fused_.empty() && fused_until_ == stages.size()) {
+      stages.pop_back();
+    } else {
+      fused_.clear();
+    }
+    fused_.push_back(std::move(bound));
+    const LayoutPtr& made = context_.builder.layout_of(fused_[0].writes[0]);
+    context_.builder.kernel(name_of(fused_), stage_of(fused_, context_.op, work_, made));
+    fused_until_ = fuses ? stages.size() : 0;
   }
 
   // What the bounds need to know of the sum that a kernel forms.
@@ -281,7 +245,7 @@ class Lowering {
   // dimensions that no loop walks.
   double longest_sum(const Kernel& kernel, Slot result) const {
     double terms = 1;
-    for (const Index loop : loops_of(kernel)) {
+    for (const Index loop : loops_of(kernel, *context_.op)) {
       if (walks(result, loop)) continue;
       terms *= static_cast<double>(work_->cuts[loop].longest());
     }
@@ -294,20 +258,6 @@ class Lowering {
     return terms;
   }
 
-  Dims loops_of(const Kernel& kernel) const {
-    Dims loops;
-    for (const auto* slots : {&kernel.reads, &kernel.writes}) {
-      for (const Slot slot : *slots) {
-        for (const Access& access : operand(slot.operand).dims) {
-          for (const Index loop : access.loops) {
-            if (!loops.contains(loop)) loops.push_back(loop);
-          }
-        }
-      }
-    }
-    return loops;
-  }
-
   StepContext context_;
   LayoutPtr work_;
   int inputs_;
@@ -317,6 +267,8 @@ class Lowering {
   std::vector<ValueId> values_;
   std::vector<ValueId> gradients_;
   std::vector<bool> overlaps_;  // a statistic's blocks are still to be added up
+  std::vector<BoundKernel> fused_;  // the kernels of the latest stage
+  std::size_t fused_until_ = 0;     // how many stages the pass had then; 0 if no more may join
 };
 
 }  // namespace

@@ -20,14 +20,15 @@ bool Operand::has_loop(Index loop) const {
 
 Kernel map_kernel(std::string name, Formula formula, Slot result, std::vector<Slot> arguments,
                   std::vector<double> constants, Reduce reduce) {
-  const auto run = [formula, reduce, constants = std::move(constants)](const Call& call) {
+  const auto run = [formula, reduce, constants](const Call& call) {
     map(call.backend, formula, call.writes[0], call.reads, constants, reduce);
   };
   return {.name = std::move(name),
           .reads = std::move(arguments),
           .writes = {result},
           .run = run,
-          .by_loops = true};
+          .by_loops = true,
+          .map = MapStep{.formula = formula, .constants = std::move(constants), .reduce = reduce}};
 }
 
 int Op::add_statistic(std::string name, Operand operand, Reduce reduce) {

@@ -89,6 +89,8 @@ struct Kernel {
   double flops = 1;  // for each point of its loops
   // How many points it visits for these lengths of the loops, if not all.
   std::function<double(const Dims& extents)> points = nullptr;
+  // What `run` does, if that is one map. Neighbouring maps become one stage.
+  std::optional<MapStep> map = {};
 };
 
 Kernel map_kernel(std::string name, Formula formula, Slot result, std::vector<Slot> arguments,

@@ -66,7 +66,7 @@ class CpuBackend final : public Backend {
     constant.strides = Dims::filled(to.shape.size(), 0);
     copy(constant, to);
   }
-  void map(const MapCall& call) override { cpu::map(call); }
+  void map(std::span<const MapCall> calls) override { cpu::map(calls); }
   void take(const View& from, const View& to, const std::vector<Stencil>& stencils,
             double outside) override {
     cpu::take(from, to, stencils, outside);

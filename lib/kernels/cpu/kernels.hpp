@@ -8,7 +8,7 @@ namespace distop::cpu {
 
 void copy(const View& from, const View& to, bool adds);
 void take(const View& from, const View& to, const std::vector<Stencil>& stencils, double outside);
-void map(const MapCall& call);
+void map(std::span<const MapCall> calls);
 void scan(const ScanCall& call);
 void lookup(const LookupCall& call);
 void lookup_backward(const LookupCall& call);

@@ -1,177 +1,192 @@
+#include <optional>
+
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/loops.hpp"
-#include "kernels/cpu/vector_math.hpp"
+#include "kernels/cpu/pieces.hpp"
+#include "kernels/cpu/totals.hpp"
 
-// Rows are widened to float64 in pieces that stay in the cache. So each formula is compiled once,
-// not once for each mix of dtypes, and long sums lose nothing.
+// Calls are cut into slabs along one dimension, and neighbouring calls take each slab in turn while
+// it is in the cache. For a layer norm a slab is a few rows:
+//
+//   slab 0: mean, variance, scale, normalize
+//   slab 1: mean, variance, scale, normalize ...
+//
+// Threads take runs of slabs, called shares. A sum across slabs is formed share by share. The shapes
+// alone decide slabs and shares, so any number of threads gives the same bits.
 namespace distop::cpu {
 namespace {
 
-constexpr Index piece = 256;
-using Piece = std::array<double, piece>;
-using Arguments = std::array<Piece, max_arguments>;
+constexpr Index usual_slab = 1 << 14;  // in elements
+constexpr Index largest_cached_slab = 1 << 17;
+constexpr Index shortest_run = 512;  // of a slab's rows, for memory to deliver them at its full rate
+constexpr Index terms_per_total = 32;  // in a share, at least
+constexpr Index most_shares_of_a_sum = 64;
+constexpr Index enough_shares = 8;
+constexpr Index streamed_bytes = 1 << 22;  // a result this large would leave the caches anyway
 
-template <typename From, typename To>
-DISTOP_VECTORIZED void convert_row(const From* from, Index from_step, To* to, Index to_step,
-                                   Index n) {
-  if (from_step == 1 && to_step == 1) {
-    for (Index i = 0; i < n; ++i) to[i] = convert<To>(from[i]);
-  } else if (from_step == 0 && to_step == 1) {
-    std::fill_n(to, n, convert<To>(*from));
-  } else {
-    for (Index i = 0; i < n; ++i) to[i * to_step] = convert<To>(from[i * from_step]);
-  }
-}
+using Calls = std::span<const MapCall>;
 
-template <typename Function>
-DISTOP_VECTORIZED [[gnu::flatten]] void evaluate_piece(const Arguments& arguments,
-                                                       double* __restrict results, Index n) {
-  for (Index i = 0; i < in_whole_vectors(n); ++i)
-    results[i] = formula::call(Function(), [&](int argument) { return arguments[argument][i]; });
-}
-
-using PieceFunction = void (*)(const Arguments& arguments, double* results, Index n);
-
-PieceFunction piece_function_of(Formula formula) {
-  PieceFunction chosen = nullptr;
-  with_formula(formula, [&]<typename Function>(Function) { chosen = evaluate_piece<Function>; });
-  return chosen;
-}
-
-// In a fixed number of lanes, so that every instruction set gives the same bits.
-DISTOP_VECTORIZED double sum_of(const double* terms, Index n) {
-  constexpr Index lanes = 16;
-  std::array<double, lanes> sums{};
-  Index i = 0;
-  for (; i + lanes <= n; i += lanes) {
-    for (Index lane = 0; lane < lanes; ++lane) sums[lane] += terms[i + lane];
-  }
-  double total = 0;
-  if (n >= lanes) {
-    for (const double sum : sums) total += sum;
-  }
-  for (; i < n; ++i) total += terms[i];
-  return total;
-}
-
-// With a sign of -1, the least. A NaN beats all others.
-DISTOP_VECTORIZED double extreme_of(const double* terms, Index n, double sign) {
-  double largest = -HUGE_VAL;
-  double nans = 0;
-#pragma omp simd reduction(max : largest) reduction(+ : nans)
-  for (Index i = 0; i < n; ++i) {
-    const double term = sign * terms[i];
-    largest = term > largest ? term : largest;
-    nans += std::isnan(term) ? 1 : 0;
-  }
-  return nans > 0 ? NAN : sign * largest;
-}
-
-DISTOP_VECTORIZED void exponentiate(double* values, Index n) {
-  std::fill(values + n, values + in_whole_vectors(n), 0);
-  for (Index i = 0; i < in_whole_vectors(n); ++i) values[i] = std::exp(values[i]);
-}
-
-// Equal infinities are no distance apart.
-double distance_below(double term, double largest) { return term == largest ? 0 : term - largest; }
-
-// All terms go into one total.
-DISTOP_VECTORIZED void include_all(Reduce reduce, const double* terms, Index n,
-                                   Accumulator& total) {
-  if (reduce == Reduce::sum) return total.include(reduce, sum_of(terms, n));
-  const double extreme = extreme_of(terms, n, reduce == Reduce::min ? -1 : 1);
-  if (reduce != Reduce::logsumexp) return total.include(reduce, extreme);
-  alignas(64) Piece weights;
-  for (Index i = 0; i < n; ++i) weights[i] = distance_below(terms[i], extreme);
-  exponentiate(weights.data(), n);
-  total.include(reduce, Accumulator{extreme, sum_of(weights.data(), n)});
-}
-
-// Each term goes into a total of its own.
-DISTOP_VECTORIZED void include_each(Reduce reduce, const double* terms, Index n,
-                                    Accumulator* totals) {
-  if (reduce == Reduce::sum) {
-    for (Index i = 0; i < n; ++i) totals[i].value += terms[i];
-    return;
-  }
-  const double sign = reduce == Reduce::min ? -1 : 1;
-  if (reduce == Reduce::logsumexp) {
-    alignas(64) Piece ratios;
-    for (Index i = 0; i < n; ++i) ratios[i] = -std::fabs(distance_below(terms[i], totals[i].value));
-    exponentiate(ratios.data(), n);
-    for (Index i = 0; i < n; ++i) {
-      double& weight = totals[i].weight;
-      weight = terms[i] > totals[i].value ? weight * ratios[i] + 1 : weight + ratios[i];
-    }
-  }
-  for (Index i = 0; i < n; ++i) {
-    double& value = totals[i].value;
-    value = std::isnan(terms[i]) || sign * terms[i] > sign * value ? terms[i] : value;
-  }
-}
-
-// Calls `use(index, values, length)` with the formula's values on each piece of `elements`.
-template <typename Use>
-void for_each_piece(const MapCall& call, Range elements, Use use) {
-  const PieceFunction evaluate = piece_function_of(call.formula);
-  const Dims& shape = call.views[0].shape;
-  alignas(64) Arguments arguments;
-  alignas(64) Piece values;
-  const Index longest = in_whole_vectors(std::min(piece, shape.back()));
-  for (int i = 0; i < max_arguments; ++i)
-    std::fill_n(arguments[i].begin(), longest, i < call.count ? 1 : call.constants[i]);
-  for_each_row(shape, elements, piece, [&](const Dims& index, Index length) {
-    for (int i = 0; i < call.count; ++i) {
-      const View& view = call.views[i + 1];
-      with_type(view.dtype, [&]<typename T>(T) {
-        convert_row(view.as<T>() + dot(index, view.strides), view.strides.back(),
-                    arguments[i].data(), 1, length);
-      });
-    }
-    if (call.formula.kind == Formula::identity) return use(index, arguments[0].data(), length);
-    evaluate(arguments, values.data(), length);
-    use(index, values.data(), length);
+bool is_read_by(Calls later, const MapCall& call) {
+  const auto is_result = [&](const View& view) { return view.data == call.views[0].data; };
+  return std::ranges::any_of(later, [&](const MapCall& other) {
+    return std::any_of(&other.views[1], &other.views[1] + other.count, is_result);
   });
 }
 
-void reduce(const MapCall& call, const Dims& kept_shape) {
+struct Slabs {
+  int dim;
+  Index extent;
+  Index thickness;
+  Index size;  // of one, in elements
+  Index shares;
+
+  Index count() const { return ceil_div(extent, thickness); }
+  Range operator[](Index n) const { return {n * thickness, std::min((n + 1) * thickness, extent)}; }
+  Range of_share(Index n) const { return {n * count() / shares, (n + 1) * count() / shares}; }
+};
+
+// None if a call lacks the dimension, or needs an earlier one's sum along it.
+std::optional<Slabs> slabs_along(Calls calls, int dim) {
+  const Index extent = calls[0].shape()[dim];
+  Index elements = 0;
+  Index most_shares = extent;
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    const MapCall& call = calls[i];
+    if (call.shape()[dim] != extent) return std::nullopt;
+    elements = std::max(elements, volume(call.shape()));
+    if (!call.reduces(dim)) continue;
+    if (is_read_by(calls.subspan(i + 1), call)) return std::nullopt;
+    const Index terms = volume(call.shape()) / volume(call.result_shape());
+    most_shares = std::min({most_shares, most_shares_of_a_sum, terms / terms_per_total});
+  }
+  const Index slice = elements / extent;
+  Index thickness = std::max<Index>(usual_slab / slice, 1);
+  if (dim == calls[0].shape().size() - 1)
+    thickness = ceil_div(thickness, shortest_run) * shortest_run;
+  thickness = std::min(thickness, extent);
+  return Slabs{.dim = dim,
+               .extent = extent,
+               .thickness = thickness,
+               .size = thickness * slice,
+               .shares = std::clamp<Index>(most_shares, 1, ceil_div(extent, thickness))};
+}
+
+// The outermost that fit the cache and give threads enough to do, or else the thinnest.
+std::optional<Slabs> best_slabs(Calls calls) {
+  const auto flaws = [](const Slabs& slabs) {
+    return std::pair(std::max(slabs.size, largest_cached_slab),
+                     slabs.shares < std::min(slabs.count(), enough_shares));
+  };
+  std::optional<Slabs> best;
+  for (int dim = 0; dim < calls[0].shape().size(); ++dim) {
+    const std::optional<Slabs> slabs = slabs_along(calls, dim);
+    if (slabs && (!best || flaws(*slabs) < flaws(*best))) best = slabs;
+  }
+  return best;
+}
+
+// A call, arranged for its pieces and narrowed to one slab after another.
+class SlabOfCall {
+ public:
+  SlabOfCall(const MapCall& whole, int dim) : whole_(&whole), call_(whole), dim_(dim) {
+    const std::span views(call_.views.data(), call_.count + 1);
+    if (call_.shape().size() == 1) {
+      for (View& view : views) view = view.with_dim(0);
+      ++dim_;
+    }
+    // Vectors run across rows that are too short to fill one.
+    const int last = call_.shape().size() - 1;
+    if (call_.shape()[last] < vector_length / 2 && call_.shape()[last - 1] > call_.shape()[last]) {
+      for (View& view : views) {
+        std::swap(view.shape[last - 1], view.shape[last]);
+        std::swap(view.strides[last - 1], view.strides[last]);
+      }
+      if (dim_ >= last - 1) dim_ = dim_ == last ? last - 1 : last;
+    }
+  }
+
+  const MapCall& call() const { return call_; }
+  const MapCall& narrowed(Range range) {
+    for (int i = 0; i <= call_.count; ++i) {
+      View& view = call_.views[i];
+      view.data = whole_->views[i].data + range.start * view.strides[dim_] * size_of(view.dtype);
+      view.shape[dim_] = range.length();
+    }
+    return call_;
+  }
+
+ private:
+  const MapCall* whole_;
+  MapCall call_;
+  int dim_;
+};
+
+// By call: its totals, if it reduces across the slabs.
+using ShareTotals = std::vector<std::optional<Totals>>;
+
+void run_share(Calls calls, const Slabs& slabs, Index share, std::vector<SlabOfCall>& parts,
+               ShareTotals& totals) {
+  const Range own = slabs.of_share(share);
+  for (Index n = own.start; n < own.stop; ++n) {
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      const MapCall& part = parts[i].narrowed(slabs[n]);
+      if (calls[i].reduces(slabs.dim)) {
+        totals.resize(calls.size());
+        if (!totals[i]) totals[i].emplace(part);
+        totals[i]->include(part);
+      } else if (part.reduces()) {
+        Totals complete(part);
+        complete.include(part);
+        std::move(complete).store(part);
+      } else {
+        store_values(part, calls[i].views[0].bytes() >= streamed_bytes &&
+                               !is_read_by(calls.subspan(i + 1), calls[i]));
+      }
+    }
+  }
+}
+
+void run_together(Calls calls, const Slabs& slabs) {
+  std::vector<ShareTotals> totals(slabs.shares);
+  in_parallel(slabs.shares, slabs.size * slabs.count(), [&](Range shares) {
+    std::vector<SlabOfCall> parts;
+    parts.reserve(calls.size());
+    for (const MapCall& call : calls) parts.emplace_back(call, slabs.dim);
+    for (Index share = shares.start; share < shares.stop; ++share)
+      run_share(calls, slabs, share, parts, totals[share]);
+  });
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    if (!calls[i].reduces(slabs.dim)) continue;
+    Totals& all = totals[0][i].value();
+    for (Index share = 1; share < slabs.shares; ++share) all.include(totals[share][i].value());
+    std::move(all).store(SlabOfCall(calls[i], slabs.dim).call());
+  }
+}
+
+// That is on the path of every convolution and linear layer.
+bool adds_in_place(const MapCall& call) {
   const View& result = call.views[0];
-  Dims strides = row_major_strides(kept_shape);
-  for (int d = 0; d < strides.size(); ++d) strides[d] *= result.strides[d] == 0 ? 0 : 1;
-  std::vector totals(volume(kept_shape), Accumulator::neutral(call.reduce));
-  for_each_piece(call, {0, result.size()}, [&](const Dims& index, const double* terms, Index n) {
-    Accumulator* total = &totals[dot(index, strides)];
-    if (strides.back() == 0) return include_all(call.reduce, terms, n, *total);
-    include_each(call.reduce, terms, n, total);
-  });
-  for_each_index(kept_shape, [&](const Dims& index) {
-    result.store(dot(index, result.strides), totals[dot(index, strides)].result(call.reduce));
-  });
+  const View& first = call.views[1];
+  return call.formula.kind == Formula::add && call.count == 2 && first.data == result.data &&
+         first.strides == result.strides && !call.reduces();
 }
 
 }  // namespace
 
-void map(const MapCall& call) {
-  const View& result = call.views[0];
-  Dims kept_shape = result.shape;
-  for (int d = 0; d < kept_shape.size(); ++d) {
-    if (result.strides[d] == 0) kept_shape[d] = 1;
+void map(std::span<const MapCall> calls) {
+  if (calls.size() == 1 && adds_in_place(calls[0]))
+    return copy(calls[0].views[2], calls[0].views[0], /*adds=*/true);
+  while (!calls.empty()) {
+    std::size_t count = 1;
+    Slabs slabs = best_slabs(calls.first(1)).value();
+    for (; count < calls.size(); ++count) {
+      const std::optional<Slabs> shared = best_slabs(calls.first(count + 1));
+      if (!shared || shared->size > largest_cached_slab) break;
+      slabs = *shared;
+    }
+    run_together(calls.first(count), slabs);
+    calls = calls.subspan(count);
   }
-  if (kept_shape != result.shape) return reduce(call, kept_shape);
-  // Adding a bias in place is on the path of every convolution and linear layer.
-  const View& first = call.views[1];
-  if (call.formula.kind == Formula::add && call.count == 2 && first.data == result.data &&
-      first.strides == result.strides) {
-    return copy(call.views[2], result, true);
-  }
-  in_parallel(result.size(), result.size(), [&](Range elements) {
-    for_each_piece(call, elements, [&](const Dims& index, const double* values, Index length) {
-      with_type(result.dtype, [&]<typename T>(T) {
-        convert_row(values, 1, result.as<T>() + dot(index, result.strides), result.strides.back(),
-                    length);
-      });
-    });
-  });
 }
 
 }  // namespace distop::cpu

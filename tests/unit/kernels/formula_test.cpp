@@ -19,7 +19,7 @@ TEST(Formulas, TakeTheirArgumentsInOrderAndNoOtherNumberOfThem) {
 
 TEST(Formulas, OneThatIsNotDefinedComputesNothing) {
   int rows = 0;
-  for_each_activation([&](auto&&...) { ++rows; });
+  for_each_activation<double>([&](auto&&...) { ++rows; });
   EXPECT_FALSE(std::isnan(value_of({Formula::activation, rows - 1}, 1, {})));
   EXPECT_THROW(value_of({Formula::activation, rows}, 1, {}), InternalError);
 }
