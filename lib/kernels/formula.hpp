@@ -21,11 +21,13 @@ struct Formula {
     unless,
     mul3,
     mul5,
+    times_difference,
     affine,
     activation,
     activation_grad,
     gelu,
     gelu_grad,
+    gelu_grad_from_y,
     gelu_tanh,
     gelu_tanh_grad,
     equal,
@@ -37,7 +39,7 @@ struct Formula {
     size_equals,
     largest_size_grad,
     extreme_grad,
-    logsumexp_grad,
+    normalizer,
     softmax,
     softmax_grad,
     squared_deviation,
@@ -62,6 +64,7 @@ struct Formula {
     target_weight,
     cross_entropy,
     cross_entropy_grad,
+    plain_cross_entropy_grad,
     frequency,
     cosine,
     sine,
@@ -106,9 +109,6 @@ DISTOP_SHARED inline float operator-(float x, TwoFloats y) { return x - y.high -
 template <typename T>
 using Precise = std::conditional_t<std::is_same_v<T, float>, TwoFloats, double>;
 constexpr int precise_argument = 1;
-
-DISTOP_SHARED inline bool is_infinite(double value) { return value == infinity; }
-DISTOP_SHARED inline bool is_infinite(TwoFloats value) { return value.high == HUGE_VALF; }
 
 template <typename T>
 DISTOP_SHARED T indicator(bool holds) {
@@ -161,14 +161,9 @@ template <typename T>
 DISTOP_SHARED T floored(T log) {
   return log < -100 ? -100 : log;
 }
-// One infinite element makes a whole row of a softmax NaN, as in PyTorch.
-template <typename T>
-DISTOP_SHARED T log_softmax(T x, Precise<T> logsumexp) {
-  return is_infinite(logsumexp) ? T{NAN} : x - logsumexp;
-}
 template <typename T>
 DISTOP_SHARED T softmax(T x, Precise<T> logsumexp) {
-  return exp_or_zero(log_softmax<T>(x, logsumexp));
+  return exp_or_zero(x - logsumexp);
 }
 
 // Of a lambda.
@@ -218,6 +213,7 @@ template <typename T, typename Use>
     case Formula::mul: return use([](T a, T b) { return a * b; });
     case Formula::mul3: return use([](T a, T b, T c) { return a * b * c; });
     case Formula::mul5: return use([](T a, T b, T c, T d, T e) { return a * b * c * d * e; });
+    case Formula::times_difference: return use([](T a, T b, T c) { return a * (b - c); });
     case Formula::affine:
       return use([](double x, double factor, double term) { return x * factor + term; });
     case Formula::activation:
@@ -233,6 +229,12 @@ template <typename T, typename Use>
     case Formula::gelu_grad:
       return use(
           [](T x, T dy) { return dy * (formula::normal_cdf(x) + formula::x_times_density(x)); });
+    case Formula::gelu_grad_from_y:
+      return use([](T x, T y, T dy) {
+        // So near zero, y may have lost digits, and the share has none to lose.
+        const T share = std::fabs(x) < T{0x1p-60} ? T{0.5} : y / x;
+        return dy * (share + formula::x_times_density(x));
+      });
     case Formula::gelu_tanh: return use([](T x) { return x * formula::gelu_gate(x); });
     case Formula::gelu_tanh_grad:
       return use([](T x, T dy) {
@@ -263,9 +265,11 @@ template <typename T, typename Use>
     case Formula::extreme_grad:
       return use(
           [](T x, T extreme, T dy, T ties) { return dy / ties * indicator<T>(x == extreme); });
-    case Formula::logsumexp_grad:
-      return use(
-          [](T x, Precise logsumexp, T dy) { return dy * formula::exp_or_zero(x - logsumexp); });
+    case Formula::normalizer:
+      // One infinite element makes a whole row of a softmax NaN, as in PyTorch.
+      return use([](double logsumexp) {
+        return logsumexp == formula::infinity ? double{NAN} : logsumexp;
+      });
     case Formula::softmax:
       return use(
           [](T x, Precise logsumexp, T factor) { return formula::softmax(x, logsumexp) * factor; });
@@ -345,7 +349,7 @@ template <typename T, typename Use>
       });
     case Formula::cross_entropy:
       return use([](T x, Precise logsumexp, T c, T t, T on, T off, T divisor, T ignored) {
-        const T surprise = -formula::log_softmax(x, logsumexp);
+        const T surprise = -(x - logsumexp);
         // A masked class that has no weight adds nothing.
         const T other = off == 0 ? 0 : off * surprise;
         const T term = c == t ? on * surprise : other;
@@ -356,6 +360,10 @@ template <typename T, typename Use>
         // Term by term, so that an infinite dy gives what it does in PyTorch.
         const T other = off == 0 ? 0 : dy * off;
         return dy * total_weight * formula::softmax(x, logsumexp) - (c == t ? dy * on : other);
+      });
+    case Formula::plain_cross_entropy_grad:
+      return use([](T x, Precise logsumexp, T c, T t, T dy) {
+        return dy * formula::softmax(x, logsumexp) - (c == t ? dy : 0);
       });
 
     case Formula::frequency:

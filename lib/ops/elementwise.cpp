@@ -36,7 +36,10 @@ OpInfo gelu_op() {
   const auto describe = [](const OpRequest& request) {
     if (request.params["approximate"].word == "tanh")
       return describe_unary(request, "gelu", Formula::gelu_tanh, Formula::gelu_tanh_grad);
-    return describe_unary(request, "gelu", Formula::gelu, Formula::gelu_grad);
+    Op op = describe_unary(request, "gelu", Formula::gelu, Formula::gelu_grad);
+    op.backward_from_outputs = {map_kernel("gelu gradient", Formula::gelu_grad_from_y, grad(only_x),
+                                           {only_x, only_y, grad(only_y)})};
+    return op;
   };
   const Words forms = {"none", "tanh"};
   return {.name = "gelu",

@@ -16,12 +16,17 @@ Op describe_softmax(const OpRequest& request) {
   rows[axis_of(request.params, "axis", op.loops.size())] = -1;
   const int total =
       op.add_statistic("logsumexp", Operand::along(op.loops, rows), Reduce::logsumexp);
+  const int shift = op.add_statistic("normalizer", Operand::along(op.loops, rows));
   const int dot = op.add_statistic("sum of y dy", Operand::along(op.loops, rows));
   op.forward = {map_kernel("logsumexp", Formula::identity, total, {x}, {}, Reduce::logsumexp),
-                map_kernel("softmax", Formula::softmax, y, {x, total}, {1})};
+                map_kernel("normalizer", Formula::normalizer, shift, {total}),
+                map_kernel("softmax", Formula::softmax, y, {x, shift}, {1})};
   op.backward = {
-      map_kernel("sum y dy", Formula::softmax, dot, {x, total, grad(y)}),
-      map_kernel("softmax gradient", Formula::softmax_grad, grad(x), {x, total, grad(y), dot})};
+      map_kernel("sum y dy", Formula::softmax, dot, {x, shift, grad(y)}),
+      map_kernel("softmax gradient", Formula::softmax_grad, grad(x), {x, shift, grad(y), dot})};
+  op.backward_from_outputs = {
+      map_kernel("sum y dy", Formula::mul, dot, {y, grad(y)}),
+      map_kernel("softmax gradient", Formula::times_difference, grad(x), {y, grad(y), dot})};
   return op;
 }
 

@@ -56,7 +56,7 @@ Op describe_reduction(const OpRequest& request, Reduce reduce) {
   op.operands[y].statistic = whole;
   op.forward = {map_kernel("reduce", Formula::identity, whole, {x}, {}, reduce)};
   if (reduce == Reduce::logsumexp) {
-    op.backward = {map_kernel("weigh dy", Formula::logsumexp_grad, grad(x), {x, whole, grad(y)})};
+    op.backward = {map_kernel("weigh dy", Formula::softmax, grad(x), {x, whole, grad(y)})};
     return op;
   }
   op.operands[whole].dtype.reset();  // an extreme is exact in the op's

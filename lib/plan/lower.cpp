@@ -117,8 +117,10 @@ class Lowering {
     std::vector<bool> needed(values_.size());
     for (int i = 0; i < inputs_; ++i) needed[i] = context_.wants_gradient(i);
     std::vector<const Kernel*> kernels;
-    for (auto kernel = context_.op->backward.rbegin(); kernel != context_.op->backward.rend();
-         ++kernel) {
+    const Op& op = *context_.op;
+    const bool reads_outputs = !op.backward_from_outputs.empty() && !is_16_bit(context_.step.dtype);
+    const std::vector<Kernel>& all = reads_outputs ? op.backward_from_outputs : op.backward;
+    for (auto kernel = all.rbegin(); kernel != all.rend(); ++kernel) {
       if (std::ranges::none_of(kernel->writes, [&](Slot s) { return needed[s.operand]; })) continue;
       kernels.insert(kernels.begin(), &*kernel);
       for (const Slot slot : kernel->reads) {

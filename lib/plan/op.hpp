@@ -110,6 +110,8 @@ struct Op {
   std::vector<Operand> operands;  // the inputs, then the outputs, then statistics
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;
+  // A quicker one that reads the outputs, for the dtypes in which those have lost no digits.
+  std::vector<Kernel> backward_from_outputs;
 
   int add(Operand operand) {
     operands.push_back(std::move(operand));

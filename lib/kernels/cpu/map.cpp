@@ -19,7 +19,7 @@ namespace {
 constexpr Index usual_slab = 1 << 14;  // in elements
 constexpr Index largest_cached_slab = 1 << 17;
 constexpr Index shortest_run = 512;  // of a slab's rows, for memory to deliver them at its full rate
-constexpr Index terms_per_total = 32;  // in a share, at least
+constexpr Index terms_per_total = 64;  // in a share, at least
 constexpr Index most_shares_of_a_sum = 64;
 constexpr Index enough_shares = 8;
 constexpr Index streamed_bytes = 1 << 22;  // a result this large would leave the caches anyway

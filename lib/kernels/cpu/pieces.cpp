@@ -9,18 +9,17 @@
 namespace distop::cpu {
 namespace {
 
-constexpr Index cache_line = 64;
-
 // An ordinary store would first read the line that it overwrites.
 template <typename T>
-[[gnu::always_inline]] inline void stream_out(const std::array<T, vector_length>& values, T* to) {
+[[gnu::always_inline]] inline void stream_out(const T* values, Index count, T* to) {
 #ifdef __SSE2__
-  const auto* parts = reinterpret_cast<const __m128i*>(values.data());
-#pragma GCC unroll 8
-  for (std::size_t i = 0; i < sizeof values / sizeof(__m128i); ++i)
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i, _mm_load_si128(parts + i));
+  const auto* from = reinterpret_cast<const __m128i*>(values);
+  auto* target = reinterpret_cast<__m128i*>(to);
+  for (Index line = 0; line < count * Index{sizeof(T)} / cache_line; ++line) {
+    for (Index i = 4 * line; i < 4 * line + 4; ++i) _mm_stream_si128(target + i, from[i]);
+  }
 #else
-  std::ranges::copy(values, to);
+  std::copy_n(values, count, to);
 #endif
 }
 
@@ -30,34 +29,45 @@ void finish_streaming() {
 #endif
 }
 
+// Adding one of these changes no number.
+template <typename T>
+alignas(cache_line) constexpr auto negative_zeros = [] {
+  std::array<T, longest_run> zeros{};
+  zeros.fill(T{-0.0});
+  return zeros;
+}();
+
 template <typename T, typename Function>
-DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormula<T>::Task& given) {
+DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormula<T>::Task& task) {
+  using Traits = formula::Traits<Function>;
   using Bits = std::conditional_t<std::is_same_v<T, float>, std::uint32_t, std::uint64_t>;
-  const auto task = given;  // which no store can change
-  std::array<Bits, vector_length> nans{};
+  alignas(cache_line) std::array<T, longest_run> staged;
+  std::array<const T*, Traits::arity + (Traits::takes_two_floats ? 1 : 0)> arguments;
+  Bits nans = 0;
   for (Index row = 0; row < task.rows; ++row) {
-    for (Index column = 0; column < task.columns; column += vector_length) {
-      alignas(64) std::array<T, vector_length> values;
-#pragma omp simd
-      for (Index lane = 0; lane < vector_length; ++lane) {
-        const T value = formula::call(Function(), [&](int i) {
-          return task.arguments[i].rows[row][(column & task.arguments[i].mask) + lane];
-        });
-        values[lane] = value;
-        nans[lane] |= same_bits<Bits>(value - value);  // NOLINT(misc-redundant-expression)
+    for (Index column = 0; column < task.columns; column += longest_run) {
+      const Index count = in_whole_vectors(std::min(longest_run, task.columns - column));
+      for (std::size_t i = 0; i < arguments.size(); ++i)
+        arguments[i] = task.arguments[i].rows[row] + (column & task.arguments[i].mask);
+      for (int i = 0; i < task.fetched_count; ++i)
+        prefetch_after<longest_run>(task.fetched[i][row] + column);
+      T* result = task.results[row] + (task.fold == Fold::runs ? 0 : column);
+      const bool adds =
+          (task.fold == Fold::runs && column > 0) || (task.fold == Fold::rows && row > 0);
+      const T* earlier = adds ? result : negative_zeros<T>.data();
+      T* values = task.streams ? staged.data() : result;
+#pragma GCC ivdep
+#pragma GCC unroll 1
+      for (Index j = 0; j < count; ++j) {
+        const T value =
+            earlier[j] + formula::call(Function(), [&](int i) { return arguments[i][j]; });
+        values[j] = value;
+        nans |= same_bits<Bits>(value - value);  // NOLINT(misc-redundant-expression)
       }
-      T* to = task.results[row] + column;
-      if (task.streams) {
-        stream_out(values, to);
-      } else {
-#pragma omp simd
-        for (Index lane = 0; lane < vector_length; ++lane) to[lane] = values[lane];
-      }
+      if (task.streams) stream_out(values, count, result);
     }
   }
-  Bits any = 0;
-  for (const Bits lane : nans) any |= lane;
-  return any == 0;
+  return nans == 0;
 }
 
 // Null if it has no form in T.
@@ -90,13 +100,12 @@ DISTOP_VECTORIZED void load_rows(Rows<const From> from, Index stride, Index rows
     if constexpr (LowPart) return formula::TwoFloats::low_part_of(convert<double>(value));
     return convert<T>(value);
   };
-  const Index last_vector = in_whole_vectors(columns) - vector_length;
+  const Index padded = in_whole_vectors(columns);
   for (Index row = 0; row < rows; ++row) {
     const From* __restrict source = from[row];
     T* __restrict target = to[row];
     const T first = converted(*source);
-#pragma omp simd
-    for (Index lane = 0; lane < vector_length; ++lane) target[last_vector + lane] = first;
+    for (Index i = stride == 0 ? 0 : padded - vector_length; i < padded; ++i) target[i] = first;
     if (stride == 1) {
       for (Index i = 0; i < columns; ++i) target[i] = converted(source[i]);
     } else if (stride != 0) {
@@ -121,12 +130,13 @@ DISTOP_VECTORIZED void store_rows(Rows<const T> from, Index rows, Index columns,
 
 // Only those that are not finite, so that no element depends on what else its piece holds.
 void mend(const MapCall& call, const Piece& piece, Rows<float> values) {
-  PieceFormula<double> wide(call);
-  wide.evaluate(piece, 0);
+  std::array<double, piece_size> room;
+  const Rows<double> wide{room.data(), in_whole_vectors(piece.columns)};
+  PieceFormula<double>(call).evaluate_into(piece, wide, false);
   for (Index row = 0; row < piece.rows; ++row) {
     for (Index i = 0; i < piece.columns; ++i) {
       float& value = values[row][i];
-      value = std::isfinite(value) ? value : static_cast<float>(wide.values()[row][i]);
+      value = std::isfinite(value) ? value : static_cast<float>(wide[row][i]);
     }
   }
 }
@@ -139,7 +149,7 @@ void store_values_in(const MapCall& call, bool streams) {
       [&](const View& argument) { return argument.data == result.data; });
   PieceFormula<T> formula(call);
   alignas(64) std::array<T, piece_size> room;
-  for_each_piece(call.shape(), [&](const Piece& piece) {
+  for_each_piece(call, [&](const Piece& piece) {
     const bool is_direct = !overwrites_argument && lies_in_vectors<T>(result, piece);
     const Rows<T> values = is_direct ? rows_in<T>(result, piece)
                                      : Rows<T>{room.data(), in_whole_vectors(piece.columns)};
@@ -168,8 +178,9 @@ PieceFormula<T>::PieceFormula(const MapCall& call)  // NOLINT(*-member-init)
   DISTOP_ASSERT(function_ != nullptr, "a formula has no form for its arithmetic");
   DISTOP_ASSERT(low_part_ == 0 || call.count > formula::precise_argument,
                 "a precise argument is a constant");
+  const Index run = std::min(in_whole_vectors(call.shape().back()), longest_run);
   for (int i = call.count; i < arity; ++i) {
-    std::fill_n(rooms_[i].begin(), vector_length, static_cast<T>(call.constants[i]));
+    std::fill_n(rooms_[i].begin(), run, static_cast<T>(call.constants[i]));
     task_.arguments[i] = {.rows = {rooms_[i].data(), 0}, .mask = 0};
   }
 }
@@ -179,7 +190,7 @@ typename PieceFormula<T>::Argument PieceFormula<T>::load(const View& view, const
                                                          Room& room, bool low_part) {
   if (!low_part && lies_in_vectors<T>(view, piece)) return {rows_in<const T>(view, piece), -1};
   const Index stride = view.strides.back();
-  const Index columns = stride == 0 ? 1 : piece.columns;
+  const Index columns = stride == 0 ? std::min(piece.columns, longest_run) : piece.columns;
   Rows<T> loaded{room.data(), in_whole_vectors(columns)};
   with_type(view.dtype, [&]<typename From>(From) {
     const Rows<const From> from = rows_in<const From>(view, piece);
@@ -194,37 +205,54 @@ typename PieceFormula<T>::Argument PieceFormula<T>::load(const View& view, const
 }
 
 template <typename T>
-bool PieceFormula<T>::evaluate_into(const Piece& piece, Rows<T> results, bool streams) {
-  for (int i = 0; i < call_->count; ++i)
+bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool streams) {
+  task_.fetched_count = 0;
+  for (int i = 0; i < call_->count; ++i) {
     task_.arguments[i] = load(call_->views[i + 1], piece, rooms_[i], false);
+    const Rows<const T> rows = task_.arguments[i].rows;
+    if (rows.data != rooms_[i].data()) task_.fetched[task_.fetched_count++] = rows;
+  }
   if (low_part_ != 0) {
     const View& precise = call_->views[formula::precise_argument + 1];
     task_.arguments[low_part_] = load(precise, piece, rooms_[low_part_], true);
   }
-  const bool fills_lines = reinterpret_cast<std::uintptr_t>(results.data) % cache_line == 0 &&
-                           (piece.rows == 1 || results.step % vector_length == 0);
   task_.results = results;
   task_.rows = piece.rows;
   task_.columns = piece.columns;
-  task_.streams = streams && fills_lines;
+  task_.fold = fold;
+  task_.streams = streams;
   return function_(task_);
 }
 
 template <typename T>
-bool PieceFormula<T>::evaluate(const Piece& piece, T padding) {
-  const bool is_plain = call_->formula.kind == Formula::identity && call_->count == 1;
-  if (is_plain && lies_in_vectors<T>(call_->views[1], piece)) {
-    values_ = rows_in<const T>(call_->views[1], piece);
-    return true;  // or as good as that: float64 would give the same
+bool PieceFormula<T>::evaluate_into(const Piece& piece, Rows<T> results, bool streams) {
+  const bool fills_lines = reinterpret_cast<std::uintptr_t>(results.data) % cache_line == 0 &&
+                           (piece.rows == 1 || results.step % vector_length == 0);
+  return run(piece, results, Fold::nothing, streams && fills_lines);
+}
+
+template <typename T>
+Terms<T> PieceFormula<T>::terms_of(const Piece& piece) {
+  const MapCall& call = *call_;
+  const bool is_plain = call.formula.kind == Formula::identity;
+  if (is_plain && call.count == 1 && lies_in_vectors<T>(call.views[1], piece))
+    return {rows_in<const T>(call.views[1], piece), piece.rows, piece.columns, true};
+
+  // Plain data is not folded, so that its sum is as good as exact.
+  const int last = call.shape().size() - 1;
+  Fold fold = Fold::nothing;
+  if (!is_plain && call.reduce == Reduce::sum) {
+    if (call.reduces(last - 1) && !call.reduces(last)) fold = Fold::rows;
+    if (call.reduces(last)) fold = Fold::runs;
   }
-  const Rows<T> own{rooms_.back().data(), in_whole_vectors(piece.columns)};
-  const bool are_finite = evaluate_into(piece, own, false);
-  if (piece.columns < own.step) {
-    for (Index row = 0; row < piece.rows; ++row)
-      std::fill(own[row] + piece.columns, own[row] + own.step, padding);
-  }
-  values_ = {own.data, own.step};
-  return are_finite || is_plain;
+  const Index rows = fold == Fold::rows ? 1 : piece.rows;
+  const Index columns = fold == Fold::runs ? std::min(piece.columns, longest_run) : piece.columns;
+  const Index padded = in_whole_vectors(columns);
+  const Rows<T> own{rooms_.back().data(), fold == Fold::rows ? 0 : padded};
+  const bool are_finite = run(piece, own, fold, false);
+  for (Index row = 0; row < rows && columns < padded; ++row)
+    std::fill(own[row] + columns, own[row] + padded, static_cast<T>(neutral_of(call.reduce)));
+  return {{own.data, own.step}, rows, columns, are_finite || is_plain};
 }
 
 template class PieceFormula<float>;

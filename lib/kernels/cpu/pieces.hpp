@@ -8,7 +8,19 @@
 // once for double, and not for each mix of dtypes.
 namespace distop::cpu {
 
-constexpr Index piece_size = 2048;
+constexpr Index piece_size = 4096;
+// The innermost loop takes this many elements of a row. Streamed values go out after each run, and
+// overlap with the arithmetic only if that is short.
+constexpr Index longest_run = 128;
+constexpr Index cache_line = 64;
+
+// Arithmetic leaves the processor too little room to look far ahead by itself.
+template <Index Count, typename T>
+[[gnu::always_inline]] inline void prefetch_after(const T* elements) {
+  constexpr Index distance = 4096;
+  for (Index at = 0; at < Count * Index{sizeof(T)}; at += cache_line)
+    __builtin_prefetch(reinterpret_cast<const char*>(elements) + distance + at);
+}
 
 // A box in the last two dimensions of a call.
 struct Piece {
@@ -26,14 +38,30 @@ struct Rows {
   T* operator[](Index row) const { return data + row * step; }
 };
 
-// `shape` has at least two dimensions.
+// What a piece gives a reduction. Beyond the end of a row its last vector is neutral.
+template <typename T>
+struct Terms {
+  Rows<const T> values;
+  Index rows;
+  Index columns;
+  bool are_sound;  // if not, float32 may have overflowed
+};
+
+// Some terms of a sum are added as they are made: the runs of each row, or the rows of the piece.
+enum class Fold { nothing, runs, rows };
+
+// The call has at least two dimensions.
 template <typename Visit>
-void for_each_piece(const Dims& shape, Visit visit) {
+void for_each_piece(const MapCall& call, Visit visit) {
+  const Dims& shape = call.shape();
   const int last = shape.size() - 1;
   const Index length = shape[last];
   // Only whole vectors can be read in place, so a long row's ragged end is a piece of its own.
-  const Index body = length < 8 * vector_length ? length : length - length % vector_length;
-  const Index rows = std::max<Index>(piece_size / in_whole_vectors(body), 1);
+  const Index body = length < longest_run ? length : length - length % vector_length;
+  // Sums down the columns take several rows at a time.
+  const bool is_tall = call.reduces(last - 1) && !call.reduces(last);
+  const Index widest = is_tall ? piece_size / 4 : piece_size;
+  const Index rows = piece_size / std::min(in_whole_vectors(body), widest);
   for_each_index(shape.slice(0, last - 1), [&](const Dims& outer) {
     Piece piece{joined(outer, {0, 0}), 0, 0};
     for (Index row = 0; row < shape[last - 1]; row += rows) {
@@ -41,7 +69,7 @@ void for_each_piece(const Dims& shape, Visit visit) {
       piece.rows = std::min(rows, shape[last - 1] - row);
       for (Index column = 0; column < length; column += piece.columns) {
         piece.first[last] = column;
-        piece.columns = std::min(piece_size, (column < body ? body : length) - column);
+        piece.columns = std::min(widest, (column < body ? body : length) - column);
         visit(static_cast<const Piece&>(piece));
       }
     }
@@ -54,35 +82,37 @@ class PieceFormula {
  public:
   struct Argument {
     Rows<const T> rows;
-    Index mask;  // of a column: 0 where one vector stands for its whole row
+    Index mask;  // of a column: 0 where one run stands for its whole row
   };
   struct Task {
     std::array<Argument, max_arguments + 1> arguments;
+    std::array<Rows<const T>, max_arguments> fetched;
+    int fetched_count;
     Rows<T> results;
     Index rows;
     Index columns;
+    Fold fold;
     bool streams;
   };
 
   explicit PieceFormula(const MapCall& call);
 
-  // Both return whether all values are finite. With `streams` they go to memory past the caches,
-  // where their alignment allows.
+  // Returns whether all values are finite. With `streams` they go to memory past the caches, where
+  // their alignment allows.
   bool evaluate_into(const Piece& piece, Rows<T> results, bool streams);
-  // The values lie in values() until the next call. Beyond the end of a row they are `padding`.
-  bool evaluate(const Piece& piece, T padding);
-  Rows<const T> values() const { return values_; }
+  // They last until the next call.
+  Terms<T> terms_of(const Piece& piece);
 
  private:
   using Room = std::array<T, piece_size>;
 
   Argument load(const View& view, const Piece& piece, Room& room, bool low_part);
+  bool run(const Piece& piece, Rows<T> results, Fold fold, bool streams);
 
   const MapCall* call_;
   bool (*function_)(const Task& task);
   int low_part_ = 0;  // its place among the arguments; 0 if the formula takes none
   Task task_;
-  Rows<const T> values_{};
   alignas(64) std::array<Room, max_arguments + 2> rooms_;
 };
 

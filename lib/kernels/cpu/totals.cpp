@@ -1,7 +1,5 @@
 #include "kernels/cpu/totals.hpp"
 
-#include <optional>
-
 #include "core/vectorized.hpp"
 #include "kernels/accumulator.hpp"
 #include "kernels/cpu/kernels.hpp"
@@ -31,10 +29,11 @@ template <typename T, std::size_t Count, typename Combine>
 }
 
 // Of `term(i)` for the whole vectors that hold `count`.
-template <typename Term>
-[[gnu::always_inline]] inline double sum_of(Index count, Term term) {
+template <typename T, typename Term>
+[[gnu::always_inline]] inline double sum_of(Index count, const T* terms, Term term) {
   std::array<double, vector_length> sums{};
   for (Index first = 0; first < count; first += vector_length) {
+    prefetch_after<vector_length>(terms + first);
 #pragma omp simd
     for (Index lane = 0; lane < vector_length; ++lane) sums[lane] += term(first + lane);
   }
@@ -61,23 +60,22 @@ template <typename T>
 
 // Each row goes into one total.
 template <typename T>
-DISTOP_VECTORIZED void include_rows(Reduce reduce, Rows<const T> terms, const Piece& piece,
-                                    Targets totals) {
-  for (Index row = 0; row < piece.rows; ++row) {
-    const T* own = terms[row];
+DISTOP_VECTORIZED void include_rows(Reduce reduce, const Terms<T>& terms, Targets totals) {
+  for (Index row = 0; row < terms.rows; ++row) {
+    const T* own = terms.values[row];
     const Index at = row * totals.step;
     if (reduce == Reduce::sum) {
-      totals.values[at] += sum_of(piece.columns, [=](Index i) { return own[i]; });
+      totals.values[at] += sum_of(terms.columns, own, [=](Index i) { return own[i]; });
       continue;
     }
-    const T extreme = extreme_of<T>(own, piece.columns, reduce == Reduce::min ? -1 : 1);
+    const T extreme = extreme_of<T>(own, terms.columns, reduce == Reduce::min ? -1 : 1);
     Accumulator part{extreme, 1};
     Accumulator total{totals.values[at], 0};
     if (reduce == Reduce::logsumexp) {
       total.weight = totals.weights[at];
       if (std::isfinite(extreme)) {
         part.weight =
-            sum_of(piece.columns, [=](Index i) { return formula::exp_or_zero(own[i] - extreme); });
+            sum_of(terms.columns, own, [=](Index i) { return formula::exp_or_zero(own[i] - extreme); });
       }
     }
     total.include(reduce, part);
@@ -88,12 +86,11 @@ DISTOP_VECTORIZED void include_rows(Reduce reduce, Rows<const T> terms, const Pi
 
 // Each term goes into a total of its own.
 template <typename T>
-DISTOP_VECTORIZED void include_each(Reduce reduce, Rows<const T> terms, const Piece& piece,
-                                    Targets totals) {
-  const Index count = piece.columns;
+DISTOP_VECTORIZED void include_each(Reduce reduce, const Terms<T>& terms, Targets totals) {
+  const Index count = terms.columns;
   const double sign = reduce == Reduce::min ? -1 : 1;
-  for (Index row = 0; row < piece.rows; ++row) {
-    const T* __restrict own = terms[row];
+  for (Index row = 0; row < terms.rows; ++row) {
+    const T* __restrict own = terms.values[row];
     double* __restrict values = totals.values + row * totals.step;
     if (reduce == Reduce::sum) {
       for (Index i = 0; i < count; ++i) values[i] += own[i];
@@ -126,24 +123,22 @@ Totals::Totals(const MapCall& call)
 
 void Totals::include(const MapCall& part) {
   const Dims strides = View::dense(nullptr, DType::float64, shape_).stretched(part.shape()).strides;
-  const auto include_terms = [&]<typename T>(Rows<const T> terms, const Piece& piece) {
+  const auto include_terms = [&](const auto& terms, const Piece& piece) {
     const Index first = dot(piece.first, strides);
     const Targets totals{.values = &values_[first],
                          .weights = weights_.empty() ? nullptr : &weights_[first],
                          .step = strides[strides.size() - 2]};
-    if (strides.back() == 0) return include_rows(reduce_, terms, piece, totals);
-    include_each(reduce_, terms, piece, totals);
+    if (part.reduces(strides.size() - 1)) return include_rows(reduce_, terms, totals);
+    include_each(reduce_, terms, totals);
   };
-  const double padding = neutral_of(reduce_);
-  std::optional<PieceFormula<float>> narrow;
-  std::optional<PieceFormula<double>> wide;
-  if (part.in_float32) narrow.emplace(part);
-  for_each_piece(part.shape(), [&](const Piece& piece) {
-    if (narrow && narrow->evaluate(piece, static_cast<float>(padding)))
-      return include_terms(narrow->values(), piece);
-    if (!wide) wide.emplace(part);
-    wide->evaluate(piece, padding);
-    include_terms(wide->values(), piece);
+  PieceFormula<double> wide(part);
+  const auto include_wide = [&](const Piece& piece) { include_terms(wide.terms_of(piece), piece); };
+  if (!part.in_float32) return for_each_piece(part, include_wide);
+  PieceFormula<float> narrow(part);
+  for_each_piece(part, [&](const Piece& piece) {
+    const Terms<float> terms = narrow.terms_of(piece);
+    if (!terms.are_sound) return include_wide(piece);
+    include_terms(terms, piece);
   });
 }
 

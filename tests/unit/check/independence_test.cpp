@@ -54,7 +54,7 @@ TEST(Independence, AReferenceOnTheBackendRunsForwardBeforeBackward) {
     described.operands[y].statistic.reset();
     described.operands[y].reduce = Reduce::logsumexp;
     described.forward = {map_kernel("to y", Formula::identity, y, {x}, {}, Reduce::logsumexp)};
-    described.backward = {map_kernel("from y", Formula::logsumexp_grad, grad(x), {x, y, grad(y)})};
+    described.backward = {map_kernel("from y", Formula::softmax, grad(x), {x, y, grad(y)})};
     return described;
   };
   RunOptions options;
