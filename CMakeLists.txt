@@ -44,6 +44,8 @@ endif()
 
 add_subdirectory(lib)
 add_subdirectory(apps/distop)
+add_executable(kernel-rates EXCLUDE_FROM_ALL scripts/benchmarks/kernel_rates.cpp)
+target_link_libraries(kernel-rates PRIVATE distop_kernels)
 include(cmake/Install.cmake)
 
 find_package(GTest QUIET)

@@ -1,7 +1,5 @@
 #include "kernels/attention.hpp"
 
-#include <cstring>
-
 #include "kernels/compute.hpp"
 
 namespace distop {
@@ -71,13 +69,9 @@ class ScoreTiles {
         operands_(&operands),
         dtype_(accumulator_of(operands.q.dtype)),
         most_(backend.on_host() ? Dims{256, 512} : Dims{4096, 4096}),
-        seen_(backend, DType::int64, {std::ssize(operands.seen), 2}) {
+        seen_(reinterpret_cast<const Range*>(backend.table(std::as_bytes(std::span(operands.seen))))) {
     // TF32 would be as coarse as the dtype.
     if (is_16_bit(operands.q.dtype)) full_precision_.emplace(backend);
-    const Buffer staged = backend.staging().take(seen_.view.bytes());
-    std::memcpy(staged.get(), operands.seen.data(), seen_.view.bytes());
-    backend.upload(seen_.view.data, staged.get(), seen_.view.bytes());
-    backend.synchronize();
   }
 
   Scratch room_for_a_tile() const {
@@ -111,7 +105,7 @@ class ScoreTiles {
                              .k = rows_of(k.view(), keys),
                              .v = rows_of(v.view(), keys),
                              .call = {.scores = scores,
-                                      .seen = seen_.view.as<Range>() + queries.start,
+                                      .seen = seen_ + queries.start,
                                       .first_key = keys.start}};
         multiply_tiles(*backend_, tile.q, tile.k, Turn::second, scores, all.scale, false);
         visit(tile);
@@ -142,7 +136,7 @@ class ScoreTiles {
   const AttentionOperands* operands_;
   DType dtype_;
   Dims most_;  // queries and keys in a tile: what stays in a core's cache, or fills a GPU
-  Scratch seen_;
+  const Range* seen_;
   std::optional<WithoutTf32> full_precision_;
 };
 

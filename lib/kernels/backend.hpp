@@ -37,6 +37,8 @@ class Backend {
   virtual void upload(std::byte* to, const std::byte* from, Index bytes) = 0;
   virtual void download(std::byte* to, const std::byte* from, Index bytes) = 0;
   virtual void synchronize() = 0;
+  // Where kernels can read these bytes, until the next call. The caller keeps them as long.
+  virtual const std::byte* table(std::span<const std::byte> bytes) = 0;
 
   // These two convert between dtypes, and a stride of 0 in `from` repeats.
   virtual void copy(const View& from, const View& to) = 0;

@@ -171,7 +171,6 @@ template <typename Function>
 struct Traits : Traits<decltype(&Function::operator())> {};
 template <typename Lambda, typename Result, typename... Parameters>
 struct Traits<Result (Lambda::*)(Parameters...) const> {
-  using Value = Result;
   static constexpr int arity = sizeof...(Parameters);
   static constexpr bool takes_two_floats = (std::is_same_v<Parameters, TwoFloats> || ...);
 };
@@ -194,20 +193,23 @@ template <typename Function, typename Argument, typename... Known>
 }  // namespace formula
 
 // Calls `use` with the formula as a lambda of T, which is float or double. Both backends compile
-// these. One that is written in doubles has no float32 form.
-template <typename T, typename Use>
+// these. One that is written in doubles has no float32 form, and is left out unless `Wide`.
+template <typename T, bool Wide = std::is_same_v<T, double>, typename Use>
 [[gnu::always_inline]] DISTOP_SHARED inline void with_formula(Formula which, Use use) {
   using formula::indicator;
   using std::exp;
   using std::sqrt;
   using Precise = formula::Precise<T>;
+  const auto use_wide = [&]([[maybe_unused]] auto function) {
+    if constexpr (Wide) use(function);
+  };
   switch (which.kind) {
     case Formula::identity: return use([](T x) { return x; });
     case Formula::add: return use([](T a, T b) { return a + b; });
     case Formula::sub: return use([](T a, T b) { return a - b; });
     case Formula::div: return use([](T a, T b) { return a / b; });
     case Formula::divisor_grad:
-      return use([](double a, double b, double dy) { return -dy * (a / b / b); });
+      return use_wide([](double a, double b, double dy) { return -dy * (a / b / b); });
     case Formula::where: return use([](T a, T condition, T b) { return condition != 0 ? a : b; });
     case Formula::unless: return use([](T a, T condition) { return condition != 0 ? 0 : a; });
     case Formula::mul: return use([](T a, T b) { return a * b; });
@@ -215,7 +217,7 @@ template <typename T, typename Use>
     case Formula::mul5: return use([](T a, T b, T c, T d, T e) { return a * b * c * d * e; });
     case Formula::times_difference: return use([](T a, T b, T c) { return a * (b - c); });
     case Formula::affine:
-      return use([](double x, double factor, double term) { return x * factor + term; });
+      return use_wide([](double x, double factor, double term) { return x * factor + term; });
     case Formula::activation:
     case Formula::activation_grad: {
       int row = 0;
@@ -245,13 +247,13 @@ template <typename T, typename Use>
 
     case Formula::index_of_match:
       // A NaN is the largest of all, as in PyTorch.
-      return use([](double x, double largest, double index) {
+      return use_wide([](double x, double largest, double index) {
         return x == largest || std::isnan(x) ? index : formula::infinity;
       });
     case Formula::size: return use([](T x) { return std::fabs(x); });
-    case Formula::root: return use([](double x) { return sqrt(x); });
+    case Formula::root: return use_wide([](double x) { return sqrt(x); });
     case Formula::norm_grad:
-      return use([](double x, double norm, double dy) { return norm == 0 ? 0 : dy * (x / norm); });
+      return use_wide([](double x, double norm, double dy) { return norm == 0 ? 0 : dy * (x / norm); });
     case Formula::size_equals:
       return use([](T x, T largest) {
         return std::isnan(x) ? 1 : indicator<T>(std::fabs(x) == largest);
@@ -267,7 +269,7 @@ template <typename T, typename Use>
           [](T x, T extreme, T dy, T ties) { return dy / ties * indicator<T>(x == extreme); });
     case Formula::normalizer:
       // One infinite element makes a whole row of a softmax NaN, as in PyTorch.
-      return use([](double logsumexp) {
+      return use_wide([](double logsumexp) {
         return logsumexp == formula::infinity ? double{NAN} : logsumexp;
       });
     case Formula::softmax:
@@ -282,7 +284,7 @@ template <typename T, typename Use>
     case Formula::squared_deviation:
       return use([](T x, Precise mean, T factor) { return (x - mean) * (x - mean) * factor; });
     case Formula::inverse_root:
-      return use([](double square, double eps) { return 1 / sqrt(square + eps); });
+      return use_wide([](double square, double eps) { return 1 / sqrt(square + eps); });
     case Formula::normalize:
       return use([](T x, Precise mean, T scale, T w, T b) { return (x - mean) * scale * w + b; });
     case Formula::normalized_dot:
@@ -337,13 +339,13 @@ template <typename T, typename Use>
 
     // Cross entropy. c is the class, which weighs `on` if it is the target and `off` if not.
     case Formula::counted:
-      return use([](double t, double value, double divisor, double ignored) {
+      return use_wide([](double t, double value, double divisor, double ignored) {
         // A mean of no weight is 0 / 0, whatever smoothing adds to it.
         const double share = divisor == 0 ? double{NAN} : value / divisor;
         return t == ignored ? 0 : share;
       });
     case Formula::target_weight:
-      return use([](double c, double t, double on, double off, double ignored) {
+      return use_wide([](double c, double t, double on, double off, double ignored) {
         const double weight = c == t ? on : off;
         return t == ignored ? 0 : weight;
       });
@@ -367,12 +369,12 @@ template <typename T, typename Use>
       });
 
     case Formula::frequency:
-      return use(
+      return use_wide(
           [](double pair, double base, double pairs) { return std::pow(base, -pair / pairs); });
     case Formula::cosine:
-      return use([](double position, double frequency) { return std::cos(position * frequency); });
+      return use_wide([](double position, double frequency) { return std::cos(position * frequency); });
     case Formula::sine:
-      return use([](double position, double frequency) { return std::sin(position * frequency); });
+      return use_wide([](double position, double frequency) { return std::sin(position * frequency); });
     case Formula::rotate:
       return use([](T own, T other, T cosine, T sine, T sign) {
         return own * cosine + sign * other * sine;
@@ -395,9 +397,7 @@ inline int arity_of(Formula which) {
 
 inline bool has_float32_form(Formula which) {
   bool has = false;
-  with_formula<float>(which, [&]<typename Function>(Function) {
-    has = std::is_same_v<typename Traits<Function>::Value, float>;
-  });
+  with_formula<float>(which, [&](auto) { has = true; });
   return has && !which.needs_float64;
 }
 

@@ -5,8 +5,10 @@ if(NOT DISTOP_CUDA_LIBRARIES)
 endif()
 
 add_executable(distop_on_double main_on_double.cpp runtime_double.cpp cublas_double.cpp
-                                cudnn_double.cpp mpi_double.cpp dot_product.cpp)
+                                cudnn_double.cpp kernels_double.cpp mpi_double.cpp dot_product.cpp)
 target_link_libraries(distop_on_double PRIVATE distop_cuda_host distop_program MPI::MPI_CXX)
+
+add_dependencies(distop_on_double kernel-rates) # which the archive holds
 
 add_executable(cudnn_plan_test cudnn_plan_test.cpp)
 target_link_libraries(cudnn_plan_test PRIVATE distop_cuda_plans CUDA::cudart CUDA::cublas

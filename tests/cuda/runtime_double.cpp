@@ -1,12 +1,13 @@
+#include <cuda_runtime_api.h>
 #include <sys/mman.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <vector>
 
 #include "device.hpp"
-#include "kernels/cuda/launch.hpp"
 
 namespace {
 
@@ -110,18 +111,6 @@ void device::require(bool condition, const std::string& rule) {
   if (condition) return;
   std::fputs(("misuse of the GPU's API: " + rule + "\n").c_str(), stderr);
   std::abort();
-}
-
-template <typename Element>
-cudaError_t distop::cuda::launch(cudaStream_t stream, const Dims& shape, const Element& element) {
-  device::require(stream != nullptr, "work goes to the backend's stream");
-  device::require(volume(shape) > 0, "a grid has at least one block");
-  device::enqueue_kernel([=] { for_each_index(shape, element); });
-  return health();
-}
-
-namespace distop::cuda {
-DISTOP_INSTANTIATE_LAUNCHES
 }
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

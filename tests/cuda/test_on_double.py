@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 
-from support import MATMUL, SCENARIOS, DoubleTest, run
+from support import MATMUL, ROOT, SCENARIOS, DoubleTest, run
 
 
 class OnTheDouble(DoubleTest):
@@ -17,6 +17,9 @@ class OnTheDouble(DoubleTest):
         for processes in (1, 2):
             result = run("fuzz", "--cases", "1500", "--seed", str(processes), processes=processes)
             self.assertEqual(self.passing_report(result)["summary"]["passed"], 1500)
+
+    def test_sums_and_scans_that_many_warps_share_pass(self):
+        self.passing_report(run("--scenario", ROOT / "scripts/gpu/kernels.json"))
 
     def test_the_backend_reference_runs_on_the_device(self):
         report = self.passing_report(run("fuzz", "--cases", "300", "--reference", "backend"))

@@ -39,6 +39,17 @@ void by_rows(const View& from, const View& to, Row row) {
   });
 }
 
+// Where an element of a take() comes from, along the first `dims` dimensions; or -1.
+Index taken_offset(const TapsByDim& taps, const Dims& strides, const Dims& index, int dims) {
+  Index offset = 0;
+  for (int d = 0; d < dims; ++d) {
+    const Index* first = taps[d].first;
+    if (first != nullptr && first[index[d]] == first[index[d] + 1]) return -1;
+    offset += strides[d] * (first == nullptr ? index[d] : taps[d].source[first[index[d]]]);
+  }
+  return offset;
+}
+
 }  // namespace
 
 void copy(const View& from, const View& to, bool adds) {

@@ -58,6 +58,7 @@ class CpuBackend final : public Backend {
     upload(to, from, bytes);
   }
   void synchronize() override {}
+  const std::byte* table(std::span<const std::byte> bytes) override { return bytes.data(); }
 
   void copy(const View& from, const View& to) override { cpu::copy(from, to, false); }
   void add(const View& from, const View& to) override { cpu::copy(from, to, true); }

@@ -74,10 +74,7 @@ DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormul
 template <typename T>
 auto function_of(Formula which) {
   bool (*chosen)(const typename PieceFormula<T>::Task&) = nullptr;
-  with_formula<T>(which, [&]<typename Function>(Function) {
-    if constexpr (std::is_same_v<typename formula::Traits<Function>::Value, T>)
-      chosen = evaluate_task<T, Function>;
-  });
+  with_formula<T>(which, [&]<typename Function>(Function) { chosen = evaluate_task<T, Function>; });
   return chosen;
 }
 

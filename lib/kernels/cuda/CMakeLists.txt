@@ -3,13 +3,13 @@ add_library(distop_cuda_plans STATIC conv_plan.cpp status.cpp)
 target_link_libraries(distop_cuda_plans PUBLIC distop_kernels)
 target_include_directories(distop_cuda_plans SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                                                            ${CUDNN_INCLUDE_DIR})
-add_library(distop_cuda_host OBJECT backend.cpp convolver.cpp)
+add_library(distop_cuda_host OBJECT backend.cpp convolver.cpp tables.cpp)
 target_link_libraries(distop_cuda_host PUBLIC distop_cuda_plans)
 list(GET CMAKE_CUDA_ARCHITECTURES 0 oldest)
 string(REGEX MATCH "^[0-9]+" oldest ${oldest})
 target_compile_definitions(distop_cuda_host PRIVATE DISTOP_OLDEST_GPU=$<IF:$<BOOL:${oldest}>,${oldest},0>)
 
-add_library(distop_cuda MODULE launch.cu)
+add_library(distop_cuda MODULE general.cu lookup.cu map.cu scan.cu weights.cu windows.cu)
 target_link_libraries(distop_cuda PRIVATE distop_cuda_host CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
 # Never --use_fast_math: widening a subnormal float16 passes through a subnormal float32.
 target_compile_options(distop_cuda PRIVATE --expt-relaxed-constexpr

@@ -5,12 +5,11 @@
 #include "core/error.hpp"
 #include "kernels/compute.hpp"
 #include "kernels/cuda/convolver.hpp"
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/kernels.hpp"
+#include "kernels/cuda/tables.hpp"
 
 namespace distop::cuda {
 namespace {
-
-constexpr Index threads_to_fill_a_gpu = 1 << 18;
 
 template <auto Allocate>
 void* acquire(Index bytes) {
@@ -59,6 +58,13 @@ cudaDataType_t data_type(DType dtype) {
     case DType::boolean: break;  // no op that multiplies takes integers
   }
   DISTOP_UNREACHABLE();
+}
+
+Index longest_row(const Stencil& stencil) {
+  Index longest = 1;
+  for (Index row = 0; row < stencil.rows(); ++row)
+    longest = std::max(longest, stencil.first[row + 1] - stencil.first[row]);
+  return longest;
 }
 
 // All work goes to one stream. So device memory that returns to the pool can be handed out again at
@@ -130,57 +136,59 @@ class CudaBackend final : public Backend {
   }
   void synchronize() override { check(cudaStreamSynchronize(stream_.get()), "running kernels"); }
 
-  void copy(const View& from, const View& to) override { transfer(from, to, false); }
-  void add(const View& from, const View& to) override { transfer(from, to, true); }
-  void fill(const View& to, double value) override {
-    View flat = to;
-    coalesce(&flat, 1);
-    run(flat.shape, FillElement{flat, value});
+  const std::byte* table(std::span<const std::byte> bytes) override {
+    return tables_.on_device(*this, bytes);
   }
 
-  void map(const MapCall& call) override {
-    View result = call.views[0];
-    Dims reduced = result.shape;
-    for (int d = 0; d < reduced.size(); ++d)
-      (result.strides[d] == 0 ? result.shape : reduced)[d] = 1;
-    if (volume(reduced) == 1) return run(result.shape, MapElement{call});
-    const Index lanes = std::clamp<Index>(
-        std::min(volume(reduced) / 8, threads_to_fill_a_gpu / result.size()), 1, 4096);
-    const Buffer memory = memory_.take(result.size() * lanes * Index{sizeof(Accumulator)});
-    auto* partials = reinterpret_cast<Accumulator*>(memory.get());
-    run({result.size(), lanes}, ReduceLaneElement{call, result.shape, reduced, lanes, partials});
-    run(result.shape, ReduceFinishElement{result, call.reduce, lanes, partials});
+  void copy(const View& from, const View& to) override {
+    if (from.dtype == to.dtype && from.is_dense() && to.is_dense()) {
+      return check(
+          cudaMemcpyAsync(to.data, from.data, to.bytes(), cudaMemcpyDeviceToDevice, stream_.get()),
+          "copying on the GPU");
+    }
+    if (from.dtype == to.dtype && is_integer(to.dtype))
+      return copy_integers(queue(), from, to);
+    distop::map(*this, Formula::identity, to, {from});
+  }
+  void add(const View& from, const View& to) override {
+    distop::map(*this, Formula::add, to, {from, to});
+  }
+  void fill(const View& to, double value) override {
+    cuda::map(queue(), {.views = {to}, .constants = {value}});
+  }
+  void map(std::span<const MapCall> calls) override {
+    for (const MapCall& call : calls) cuda::map(queue(), call);
   }
 
   void take(const View& from, const View& to, const std::vector<Stencil>& stencils,
             double outside) override {
-    Buffer tables;
-    run(to.shape, TakeElement{from, to, upload_taps(stencils, tables), outside});
+    cuda::take(queue(), StandIn(*this, from, to.dtype, false).loaded(), to, taps_of(stencils),
+               outside);
   }
   void resample(const View& from, const View& to, const std::vector<Stencil>& stencils) override {
-    Buffer tables;
-    run(to.shape, ResampleElement{from, to, upload_taps(stencils, tables)});
+    if (std::ranges::count(stencils, false, &Stencil::is_identity) > most_resampled_dims)
+      return resample_in_turn(from, to, stencils);
+    Index most_taps = 1;
+    for (const Stencil& stencil : stencils) most_taps *= longest_row(stencil);
+    cuda::resample(queue(), StandIn(*this, from, to.dtype, false).loaded(), to, taps_of(stencils),
+                   most_taps);
   }
   void count_up(const View& to, Index first, const Dims& steps) override {
-    run(to.shape, CountElement{to, first, steps});
+    cuda::count_up(queue(), to, first, steps);
   }
-  void scan(const ScanCall& call) override { run(call.to.shape, ScanElement{call}); }
-  void lookup(const LookupCall& call) override { run(call.y.shape, LookupElement{call}); }
+  void scan(const ScanCall& call) override { cuda::scan(queue(), call); }
+  void lookup(const LookupCall& call) override { cuda::lookup(queue(), call); }
   void lookup_backward(const LookupCall& call) override {
-    const Scratch rows(*this, DType::int64, call.ids.shape);
-    run(call.ids.shape, FindRowElement{call, rows.view.as<Index>()});
-    const StandIn sums(*this, call.table, accumulator_of(call.table.dtype), false);
+    const StandIn sums(*this, call.table, accumulator_of(call.y.dtype), false);
     fill(sums.view(), 0);
-    const Index width = call.table.shape[1];
-    const Index lanes = std::clamp<Index>(threads_to_fill_a_gpu / width, 1, call.table.shape[0]);
-    run({lanes, width}, AddToRowsElement{call.y, sums.view(), rows.view.as<Index>(), lanes});
+    LookupCall adding = call;
+    adding.table = sums.view();
+    cuda::lookup_backward(queue(), adding);
     sums.write_back();
   }
   // cuDNN's pooling has no dilation, and treats ties and padding otherwise than PyTorch.
-  void max_pool(const PoolCall& call) override { run(call.y.shape, MaxPoolElement{call}); }
-  void max_pool_backward(const PoolCall& call) override {
-    run(call.x.shape, MaxPoolGradElement{call});
-  }
+  void max_pool(const PoolCall& call) override { cuda::max_pool(queue(), call); }
+  void max_pool_backward(const PoolCall& call) override { cuda::max_pool_backward(queue(), call); }
 
   void conv(const ConvCall& call) override {
     bool done = false;
@@ -189,10 +197,7 @@ class CudaBackend final : public Backend {
         done = convolver_->run(dense, uses_tf32(dense.y.dtype));
       });
     }
-    if (done) return;
-    ConvElement element{call.pass, call.x, call.w, call.y, call.groups, {}};
-    std::ranges::copy(call.windows, element.windows.begin());
-    run(ConvCall(call).result().shape, element);
+    if (!done) cuda::conv(queue(), call);
   }
 
   // cuBLAS is column-major, so it sees each matrix transposed, and is asked for c' = b' a'.
@@ -218,48 +223,42 @@ class CudaBackend final : public Backend {
           "multiplying matrices");
   }
 
-  void weigh(const WeightsCall& call) override {
-    const Dims lanes{call.scores.shape[0], SharedRows::lanes};
-    const Scratch tops(*this, DType::float64, lanes);
-    const Scratch sums(*this, DType::float64, lanes);
-    const SharedRows rows{call, tops.view.as<double>(), sums.view.as<double>()};
-    run(lanes, LaneTopElement{rows});
-    run(lanes, LaneWeightsElement{rows});
-    run({lanes[0]}, RowTotalElement{rows});
-  }
-  void weigh_backward(const WeightsCall& call) override {
-    run(call.scores.shape, WeightGradElement{call});
-  }
+  void weigh(const WeightsCall& call) override { cuda::weigh(queue(), call); }
+  void weigh_backward(const WeightsCall& call) override { cuda::weigh_backward(queue(), call); }
 
  private:
   bool uses_tf32(DType dtype) const { return tf32_ && !tf32_suspended_ && dtype == DType::float32; }
 
-  template <typename Element>
-  void run(const Dims& shape, const Element& element) {
-    check(launch(stream_.get(), shape, element), "starting a kernel");
+  Queue queue() { return {stream_.get(), memory_}; }
+
+  // One dimension first, and then the others. Nothing is rounded to 16 bits in between.
+  void resample_in_turn(const View& from, const View& to, std::vector<Stencil> others) {
+    const auto dim = std::ranges::find(others, false, &Stencil::is_identity) - others.begin();
+    std::vector<Stencil> first(others.size());
+    std::swap(first[dim], others[dim]);
+    Dims shape = from.shape;
+    shape[dim] = to.shape[dim];
+    const Scratch between(*this, accumulator_of(to.dtype), shape);
+    resample(from, between.view, first);
+    const StandIn result(*this, to, between.view.dtype, false);
+    resample(between.view, result.view(), others);
+    result.write_back();
   }
 
-  void transfer(const View& from, const View& to, bool adds) {
-    std::array views{from, to};
-    coalesce(views.data(), 2);
-    if (!adds && from.dtype == to.dtype && from.is_dense() && to.is_dense()) {
-      return check(
-          cudaMemcpyAsync(to.data, from.data, to.bytes(), cudaMemcpyDeviceToDevice, stream_.get()),
-          "copying on the GPU");
+  TapsByDim taps_of(const std::vector<Stencil>& stencils) {
+    std::vector<std::byte> bytes;
+    const auto append = [&](const auto& values) {
+      const std::span more = std::as_bytes(std::span(values));
+      bytes.insert(bytes.end(), more.begin(), more.end());
+    };
+    for (const Stencil& stencil : stencils) {
+      append(stencil.first);
+      append(stencil.source);
+      append(stencil.weight);
     }
-    run(views[1].shape, CopyElement{views[0], views[1], adds});
-  }
-
-  TapsByDim upload_taps(const std::vector<Stencil>& stencils, Buffer& tables) {
-    Index bytes = 0;
-    for (const Stencil& s : stencils) bytes += 8 * (std::ssize(s.first) + 2 * std::ssize(s.source));
-    tables = memory_.take(bytes);
-    const Buffer host = staging_.take(bytes);
-    Index at = 0;
+    const std::byte* next = table(bytes);
     const auto place = [&]<typename T>(const std::vector<T>& values) {
-      std::ranges::copy(values, reinterpret_cast<T*>(host.get() + at));
-      return reinterpret_cast<const T*>(tables.get() +
-                                        std::exchange(at, at + 8 * std::ssize(values)));
+      return reinterpret_cast<const T*>(std::exchange(next, next + values.size() * sizeof(T)));
     };
     TapsByDim taps{};
     for (std::size_t d = 0; d < stencils.size(); ++d) {
@@ -267,8 +266,6 @@ class CudaBackend final : public Backend {
       if (!stencil.is_identity())
         taps[d] = {place(stencil.first), place(stencil.source), place(stencil.weight)};
     }
-    upload(tables.get(), host.get(), bytes);
-    synchronize();  // before the host's copy goes back to the pool
     return taps;
   }
 
@@ -289,6 +286,7 @@ class CudaBackend final : public Backend {
   Pool memory_{"GPU", acquire<cudaMalloc>, [this](void* memory) { release<cudaFree>(memory); }};
   Pool staging_{"pinned host", acquire<cudaMallocHost>,
                 [this](void* memory) { release<cudaFreeHost>(memory); }};
+  Tables tables_;
   std::optional<Convolver> convolver_;
 };
 
