@@ -82,6 +82,11 @@ set_source_files_properties(
   reference/ops/attention/weighted_sums.cpp check/allclose.cpp
   check/sensitivity.cpp check/adjoint_sums.cpp check/backend/multiplier.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
+# These must round as the same arithmetic does on single Numbers, so they fuse no multiplication.
+set_source_files_properties(
+  reference/engine/number_row.cpp reference/engine/row_arithmetic.cpp
+  reference/engine/statistics.cpp PROPERTIES COMPILE_OPTIONS
+  "-fopenmp-simd;-ffp-contract=off;$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
 
 if(DISTOP_CUDA_LIBRARIES)
   add_subdirectory(kernels/cuda)

@@ -33,7 +33,7 @@ class GroupEvaluator final : public Evaluator {
     const Rows& rows = found->second;
     const bool is_gradient = query_.kind == Query::Kind::gradient;
     const Numbers x = is_gradient ? read(tile, query_.inputs[0], {}) : Numbers();
-    const Numbers numbers = tabulate(rows.extremes.size(), [&](std::size_t i) {
+    const Numbers numbers = tabulate(std::ssize(rows.extremes), [&](Index i) {
       return is_gradient ? rows.extremes[i].gradient(x[i], sign_, rows.dy[i])
                          : rows.extremes[i].value(sign_);
     });
@@ -56,10 +56,7 @@ class GroupEvaluator final : public Evaluator {
     for (const Index array : groups_[tile.array]) {
       const Numbers x = read({array, tile.box}, query_.inputs[0],
                              query_.directions.empty() ? Reader{} : query_.directions[0]);
-      for (std::size_t i = 0; i < x.size(); ++i) {
-        one[0] = x[i];
-        extremes[i].add(one, sign_);
-      }
+      for (std::size_t i = 0; i < x.size(); ++i) extremes[i].add(x[i], sign_);
       if (!is_gradient) continue;
       const Numbers dy = read({array, tile.box}, query_.output_gradients[0], {});
       for (std::size_t i = 0; i < dy.size(); ++i) {
@@ -69,7 +66,7 @@ class GroupEvaluator final : public Evaluator {
     }
     const auto members = static_cast<double>(groups_[tile.array].size());
     return {std::move(extremes),
-            tabulate(dys.size(), [&](std::size_t i) { return dys[i].total(members); })};
+            tabulate(std::ssize(dys), [&](Index i) { return dys[i].total(members); })};
   }
 
   static Numbers read(const Patch& patch, const Reader& of_values, const Reader& of_slopes) {
@@ -77,7 +74,7 @@ class GroupEvaluator final : public Evaluator {
     std::vector<double> slopes(values.size());
     if (of_values) of_values.read(patch, values.data());
     if (of_slopes) of_slopes.read(patch, slopes.data());
-    return tabulate(values.size(), [&](std::size_t i) { return Number(values[i], slopes[i]); });
+    return tabulate(std::ssize(values), [&](Index i) { return Number(values[i], slopes[i]); });
   }
 
   const Groups& groups_;

@@ -71,20 +71,23 @@ void add_roundings(Number& x, double norm);
 Number magnified(Number x, double factor);
 
 // An infinity times a zero is no contribution here: a masked element has none.
-inline double times(double x, double y) { return x == 0 || y == 0 ? 0 : x * y; }
+inline double times(double x, double y) {
+  const double product = y == 0 ? 0 : x * y;
+  return x == 0 ? 0 : product;
+}
 
 // The derivative by x is itself only as good as x is.
 [[gnu::always_inline]] inline double slope_error_of(const Number& x, double by_x) {
-  if (x.slope == 0) return times(std::abs(by_x), x.slope_error);
-  const double relative = std::isnormal(x.value) ? x.rounding.error / std::abs(x.value) : 0;
-  return times(std::abs(by_x),
-               x.slope_error + times(std::abs(x.slope), 8 + std::min(relative, 1e3)));
+  const double size = std::abs(x.value);
+  const double relative = size >= DBL_MIN && size <= DBL_MAX ? x.rounding.error / size : 0;
+  const double factor = 8 + (1e3 < relative ? 1e3 : relative);
+  return times(std::abs(by_x), x.slope_error + times(std::abs(x.slope), factor));
 }
 
-// f(a, b), given its partial derivatives. Numbers are passed on by value, so that the common case
-// stays in registers.
-[[gnu::always_inline]] inline Number chain(double value, const Number& a, double by_a,
-                                           const Number& b, double by_b, Cost cost) {
+// f(a, b), given its partial derivatives, with no regard to stores. Numbers are passed on by value,
+// so that the common case stays in registers.
+[[gnu::always_inline]] inline Number plain_chain(double value, const Number& a, double by_a,
+                                                 const Number& b, double by_b, Cost cost) {
   Number result(value, times(by_a, a.slope) + times(by_b, b.slope));
   result.slope_error = slope_error_of(a, by_a) + slope_error_of(b, by_b);
   result.rounding.error = times(std::abs(by_a), a.rounding.error) +
@@ -92,6 +95,12 @@ inline double times(double x, double y) { return x == 0 || y == 0 ? 0 : x * y; }
                           times(cost.roundings, std::abs(value));
   result.rounding.spread =
       times(std::abs(by_a), a.rounding.spread) + times(std::abs(by_b), b.rounding.spread);
+  return result;
+}
+
+[[gnu::always_inline]] inline Number chain(double value, const Number& a, double by_a,
+                                           const Number& b, double by_b, Cost cost) {
+  const Number result = plain_chain(value, a, by_a, b, by_b, cost);
   if (Computing::precision().foreign) return with_stores(result, a, by_a, b, by_b, cost);
   return result;
 }
@@ -100,6 +109,18 @@ inline double times(double x, double y) { return x == 0 || y == 0 ? 0 : x * y; }
 constexpr double small_error = 1e-3;
 
 constexpr Cost cost_of_adding{.roundings = 1, .has_known_scale = true};
+constexpr Cost cost_of_multiplying{.roundings = 1};
+constexpr Cost cost_of_dividing{.roundings = 2};
+// Two units in the last place. The margin of precision_of_formulas() makes that the four which
+// vector libraries state.
+constexpr Cost cost_of_a_function{.roundings = 4};
+
+// The errors multiply too, and where both factors have cancelled to nothing that is all there is.
+[[gnu::always_inline]] inline double product_of_errors(const Number& a, const Number& b,
+                                                       double unit) {
+  const double product = b.rounding.error > 0 ? a.rounding.error * unit * b.rounding.error : 0;
+  return a.rounding.error > 0 ? product : 0;
+}
 
 [[gnu::always_inline]] inline Number operator+(const Number& a, const Number& b) {
   return chain(a.value + b.value, a, 1, b, 1, cost_of_adding);
@@ -111,30 +132,47 @@ constexpr Cost cost_of_adding{.roundings = 1, .has_known_scale = true};
   return chain(-a.value, a, -1, {}, 0, {0});
 }
 [[gnu::always_inline]] inline Number operator*(const Number& a, const Number& b) {
-  Number product = chain(a.value * b.value, a, b.value, b, a.value, {1});
-  // The errors multiply too, and where both factors have cancelled to nothing that is all there is.
-  if (a.rounding.error > 0 && b.rounding.error > 0) {
-    const Precision& precision = Computing::precision();
-    product.rounding.error += a.rounding.error * precision.arithmetic * b.rounding.error;
-    if (precision.stores_intermediates()) {
-      product.stored.shared +=
-          Stores::one(a.stored.shared.within(2) * precision.storage * b.stored.shared.within(2));
-    }
+  const Precision& precision = Computing::precision();
+  Number product = chain(a.value * b.value, a, b.value, b, a.value, cost_of_multiplying);
+  product.rounding.error += product_of_errors(a, b, precision.arithmetic);
+  if (precision.stores_intermediates() && a.rounding.error > 0 && b.rounding.error > 0) {
+    product.stored.shared +=
+        Stores::one(a.stored.shared.within(2) * precision.storage * b.stored.shared.within(2));
   }
   return product;
 }
 [[gnu::always_inline]] inline Number operator/(const Number& a, const Number& b) {
   const double value = a.value / b.value;
-  const Number quotient = chain(value, a, 1 / b.value, b, -value / b.value, {2});
+  const Number quotient = chain(value, a, 1 / b.value, b, -value / b.value, cost_of_dividing);
   const double doubt = error_of(b);
   if (doubt > small_error * std::abs(b.value))
     return magnified(quotient, 1 / std::max(1 - doubt / std::abs(b.value), 0.0));
   return quotient;
 }
 
-// Libraries' elementary functions are good to two units in the last place.
-inline Number elementary(double value, const Number& x, double derivative) {
-  return chain(value, x, derivative, {}, 0, {4});
+// A function at one point.
+struct Tangent {
+  double value;
+  double derivative;
+};
+
+inline Tangent tangent_of_exp(double x) {
+  const double value = std::exp(x);
+  return {value, value};
+}
+inline Tangent tangent_of_log(double x) { return {std::log(x), 1 / x}; }
+inline Tangent tangent_of_log1p(double x) { return {std::log1p(x), 1 / (1 + x)}; }
+inline Tangent tangent_of_sqrt(double x) { return {std::sqrt(x), 0.5 / std::sqrt(x)}; }
+inline Tangent tangent_of_tanh(double x) {
+  const double value = std::tanh(x);
+  return {value, 1 - value * value};
+}
+inline Tangent tangent_of_erf(double x) {
+  return {std::erf(x), 2 * std::numbers::inv_sqrtpi * std::exp(-x * x)};
+}
+
+inline Number elementary(const Number& x, Tangent tangent, Cost cost = cost_of_a_function) {
+  return chain(tangent.value, x, tangent.derivative, {}, 0, cost);
 }
 // A program may have zero in its place, and a later factor makes that more than any floor.
 inline Number perhaps_lost(Number x) {
@@ -142,42 +180,29 @@ inline Number perhaps_lost(Number x) {
   if (arithmetic > 0) x.rounding.error += std::abs(x.value) / arithmetic;
   return x;
 }
+// A smaller exponential is perhaps lost.
+inline double least_kept_power() { return std::min<double>(Computing::precision().floor, FLT_MIN); }
+
 inline Number exp(const Number& x) {
-  const double value = std::exp(x.value);
-  const Number power = elementary(value, x, value);
-  if (value < std::min<double>(Computing::precision().floor, FLT_MIN)) return perhaps_lost(power);
-  const double doubt = value == 0 ? 0 : error_of(x);
+  const Number power = elementary(x, tangent_of_exp(x.value));
+  if (power.value < least_kept_power()) return perhaps_lost(power);
+  const double doubt = power.value == 0 ? 0 : error_of(x);
   if (doubt > small_error) return magnified(power, std::expm1(doubt) / doubt);
   return power;
 }
 inline Number log(const Number& x) {
-  return chain(std::log(x.value), x, 1 / x.value, {}, 0, {.roundings = 4, .has_known_scale = true});
+  return elementary(x, tangent_of_log(x.value),
+                    {.roundings = cost_of_a_function.roundings, .has_known_scale = true});
 }
-inline Number log1p(const Number& x) {
-  return elementary(std::log1p(x.value), x, 1 / (1 + x.value));
-}
+inline Number log1p(const Number& x) { return elementary(x, tangent_of_log1p(x.value)); }
 inline Number sqrt(const Number& x) {
-  const Number root = elementary(std::sqrt(x.value), x, 0.5 / std::sqrt(x.value));
+  const Number root = elementary(x, tangent_of_sqrt(x.value));
   const double doubt = error_of(x);
   if (doubt > small_error * x.value)
     return magnified(root, 2 / (1 + std::sqrt(std::max(1 - doubt / x.value, 0.0))));
   return root;
 }
-inline Number tanh(const Number& x) {
-  const double value = std::tanh(x.value);
-  return elementary(value, x, 1 - value * value);
-}
-inline Number erf(const Number& x) {
-  return elementary(std::erf(x.value), x,
-                    2 * std::numbers::inv_sqrtpi * std::exp(-x.value * x.value));
-}
-
-// In the form that cannot overflow. Another program's exp(-x) may, and then it has zero.
-inline Number sigmoid(const Number& x) {
-  if (x.value >= 0) return 1 / (1 + exp(-x));
-  const Number share = exp(x) / (1 + exp(x));
-  const Precision& precision = Computing::precision();
-  return precision.foreign && share.value * precision.largest < 2 ? perhaps_lost(share) : share;
-}
+inline Number tanh(const Number& x) { return elementary(x, tangent_of_tanh(x.value)); }
+inline Number erf(const Number& x) { return elementary(x, tangent_of_erf(x.value)); }
 
 }  // namespace distop::reference

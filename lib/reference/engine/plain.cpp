@@ -4,7 +4,7 @@ namespace distop::reference {
 namespace {
 
 Numbers numbers_of(const Array& values) {
-  return tabulate(values.values.size(), [&](std::size_t i) {
+  return tabulate(std::ssize(values.values), [&](Index i) {
     Number number(values.values[i]);
     number.varies_in_row = true;
     return number;

@@ -9,6 +9,8 @@ namespace {
 
 using Tensor = RowFormula::Tensor;
 
+constexpr Index longest_piece = 4096;  // of a row, so that a formula's steps stay in the cache
+
 // The part of a tensor that goes with a box of x.
 Box box_of(const Tensor& tensor, const Box& space) {
   Box box;
@@ -43,17 +45,6 @@ Box only_along(Box box, const Dims& dims) {
   return box;
 }
 
-std::vector<Index> offsets_of(const Dims& shape, const Dims& strides) {
-  std::vector<Index> offsets(volume(shape));
-  Index filled = std::min<Index>(volume(shape), 1);
-  for (int d = shape.size() - 1; d >= 0; --d) {
-    for (Index i = filled; i < filled * shape[d]; ++i)
-      offsets[i] = offsets[i - filled] + strides[d];
-    filled *= shape[d];
-  }
-  return offsets;
-}
-
 // An operand within a piece of x.
 class Operand {
  public:
@@ -63,31 +54,53 @@ class Operand {
             std::ranges::any_of(within, [&](Index d) { return tensor.dims.contains(d); })) {
     const Box box = box_of(tensor, piece);
     strides_ = strides_of(tensor, box, piece.shape.size());
-    offsets_ = offsets_of(only_along(piece, within).shape, strides_);
+    row_ = Places::of(only_along(piece, within).shape, strides_);
     values_.resize(volume(box.shape));
-    slopes_.resize(values_.size());
     if (values) values.read({0, box}, values_.data());
-    if (slopes) slopes.read({0, box}, slopes_.data());
+    if (!slopes) return;
+    slopes_.resize(values_.size());
+    slopes.read({0, box}, slopes_.data());
   }
 
-  // It keeps the memory of `row`, which holds nothing but operands.
-  void read_row(const Dims& first, Numbers& row) const {
+  NumberRow row_at(const Dims& first) const {
     const Index start = dot(first, strides_);
-    row.resize(offsets_.size());
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      row[i].value = values_[start + offsets_[i]];
-      row[i].slope = slopes_[start + offsets_[i]];
-      row[i].varies_in_row = varies_in_row_;
-    }
+    return NumberRow::exact(values_.data() + start,
+                            slopes_.empty() ? nullptr : slopes_.data() + start, row_, varies_in_row_);
   }
 
  private:
   bool varies_in_row_;
   Dims strides_;
-  std::vector<Index> offsets_;
+  Places row_;
   std::vector<double> values_;
   std::vector<double> slopes_;
 };
+
+// As estimate_of(), for what planes can hold.
+Estimate estimate_of_row(const Query& query, const Dims& shape, const NumberRow& row) {
+  if (row.is_whole()) return estimate_of(query, shape, row.whole());
+  const Precision precision = Computing::precision();
+  Estimate estimate{Array::zeros(shape), std::vector<double>(row.size())};
+  const double* values = row.plane(NumberRow::values);
+  if (query.kind == Query::Kind::derivative) {
+    const double unit = format_of(DType::float64).unit;
+    const double* slopes = row.plane(NumberRow::slopes);
+    const double* errors = row.plane(NumberRow::slope_errors);
+    for (Index i = 0; i < row.size(); ++i) {
+      const double slope = slopes == nullptr ? 0 : slopes[i];
+      estimate.value.values[i] = std::isnan(values[i]) ? NAN : slope;
+      estimate.bound[i] = errors == nullptr ? 0 : errors[i] * unit;
+    }
+    return estimate;
+  }
+  const double* errors = row.plane(NumberRow::errors);
+  for (Index i = 0; i < row.size(); ++i) {
+    const double bound = precision.bound(values[i], {.error = errors == nullptr ? 0 : errors[i]});
+    estimate.value.values[i] = values[i];
+    estimate.bound[i] = std::isnan(bound) ? HUGE_VAL : bound;
+  }
+  return estimate;
+}
 
 class RowEvaluator final : public Evaluator {
  public:
@@ -115,37 +128,52 @@ class RowEvaluator final : public Evaluator {
 
   Estimate evaluate(const Patch& tile, const Team& team) override {
     const Computing scope(precision_);
-    const Index size = volume(tile.box.shape);
-    Numbers numbers;
-    std::vector<RunningSum> totals(tensor_.summed ? size : 0);
-    for_each_piece(space_of(tile.box), team, [&](const Box& piece) {
-      Numbers values = run(piece, /*gathers=*/false);
-      if (tensor_.summed)
-        return add_up(values, is_per_row() ? collapsed(piece, within_) : piece, totals, tile.box);
-      if (box_of(tensor_, piece) == tile.box) return numbers.swap(values);
-      numbers.resize(size);
-      copy_shared(box_of(tensor_, piece), values.begin(), tile.box, numbers.begin());
+    if (tensor_.summed) return estimate_of(query_, tile.box.shape, sums_in(tile.box, team));
+    const NumberRow own = elements_in(tile.box, team);
+    if (team.size == 1) return estimate_of_row(query_, tile.box.shape, own);
+    // One member has made each element, and the others hold zero.
+    Numbers numbers = own.numbers();
+    team.combine(std::span(numbers), [](Number& mine, const Number& other) {
+      const bool is_made = other.value != 0 || other.slope != 0 || other.slope_error != 0 ||
+                           other.rounding.error != 0 || other.rounding.spread != 0;
+      if (is_made) mine = other;
     });
-    numbers.resize(size);
-    if (tensor_.summed) {
-      team.combine(std::span(totals),
-                   [](RunningSum& own, const RunningSum& other) { own.merge(other); });
-    } else {
-      // One member has made each element, and the others hold zero.
-      team.combine(std::span(numbers), [](Number& own, const Number& other) {
-        const bool is_made = other.value != 0 || other.slope != 0 || other.slope_error != 0 ||
-                             other.rounding.error != 0 || other.rounding.spread != 0;
-        if (is_made) own = other;
-      });
-    }
-    for (std::size_t i = 0; i < totals.size(); ++i) {
-      numbers[i] = totals[i].total(precision_.ranks_per_sum, tensor_.passes);
-      if (definition_.divisor && !is_gradient()) numbers[i] = numbers[i] / divisor_;
-    }
     return estimate_of(query_, tile.box.shape, numbers);
   }
 
  private:
+  NumberRow elements_in(const Box& tile, const Team& team) {
+    std::optional<NumberRow> elements;
+    for_each_piece(space_of(tile), team, [&](const Box& piece) {
+      NumberRow values = run(piece, /*gathers=*/false);
+      if (box_of(tensor_, piece) == tile) {
+        elements = std::move(values);
+        return;
+      }
+      if (!elements) elements = NumberRow::zeros(volume(tile.shape));
+      Places places{.starts = {0}};
+      for_each_shared_run(box_of(tensor_, piece), tile, [&](Index from, Index to, Index count) {
+        places.length = count;
+        elements->scatter(to, places, values, from);
+      });
+    });
+    return elements ? std::move(*elements) : NumberRow::zeros(volume(tile.shape));
+  }
+
+  Numbers sums_in(const Box& tile, const Team& team) {
+    std::vector<RunningSum> totals(volume(tile.shape));
+    for_each_piece(space_of(tile), team, [&](const Box& piece) {
+      add_up(run(piece, /*gathers=*/false), is_per_row() ? collapsed(piece, within_) : piece,
+             totals, tile);
+    });
+    team.combine(std::span(totals),
+                 [](RunningSum& own, const RunningSum& other) { own.merge(other); });
+    return tabulate(std::ssize(totals), [&](Index i) {
+      const Number sum = totals[i].total(precision_.ranks_per_sum, tensor_.passes);
+      return definition_.divisor && !is_gradient() ? sum / divisor_ : sum;
+    });
+  }
+
   bool is_gradient() const { return query_.kind == Query::Kind::gradient; }
   bool is_per_row() const {
     if (tensor_.summed) return tensor_.is_by_row;
@@ -178,7 +206,7 @@ class RowEvaluator final : public Evaluator {
   void for_each_piece(const Box& space, const Team& team, Visit visit) const {
     const Tiles pieces = whole_rows_ ? Tiles::slabs(collapsed(space, within_),
                                                     tile_size_ / std::max<Index>(length_, 1))
-                                     : Tiles::slabs(space, tile_size_);
+                                     : Tiles::slabs(space, std::min(tile_size_, longest_piece));
     for (Index n = team.place; n < pieces.size(); n += team.size) {
       Box piece = pieces[n];
       if (whole_rows_) {
@@ -190,7 +218,7 @@ class RowEvaluator final : public Evaluator {
 
   // The formula's values on a piece: in the shape of x if they are still to be summed, or else in
   // that of the result.
-  Numbers run(const Box& piece, bool gathers) {
+  NumberRow run(const Box& piece, bool gathers) {
     std::vector<Operand> operands;
     operands.reserve(definition_.inputs.size() + 1);
     for (std::size_t i = 0; i < definition_.inputs.size(); ++i) {
@@ -208,44 +236,37 @@ class RowEvaluator final : public Evaluator {
     }
     const Dims shape = is_per_row() ? collapsed(piece, within_).shape : piece.shape;
     const Dims strides = row_major_strides(shape);
-    const std::vector<Index> offsets =
-        offsets_of(only_along(whole_box(shape), within_).shape, strides);
-    Numbers values;
-    inputs_.resize(operands.size());
-    dy_.resize(gradients.size());
+    const Places places = Places::of(only_along(whole_box(shape), within_).shape, strides);
+    const bool is_one_row = places.size() == volume(shape);
+    NumberRow values = NumberRow::zeros(gathers || is_one_row ? 0 : volume(shape));
+    Inputs inputs(operands.size());
+    Inputs dy(gradients.size());
     for_each_index(collapsed(piece, within_).shape, [&](const Dims& first) {
-      for (std::size_t i = 0; i < inputs_.size(); ++i) operands[i].read_row(first, inputs_[i]);
-      for (std::size_t o = 0; o < dy_.size(); ++o) {
-        if (gradients[o]) gradients[o]->read_row(first, dy_[o]);
+      for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = operands[i].row_at(first);
+      for (std::size_t o = 0; o < dy.size(); ++o) {
+        if (gradients[o]) dy[o] = gradients[o]->row_at(first);
       }
       Row row(static_cast<double>(length_), divisor_, statistics_of(piece, first), gathers);
-      Numbers made = is_gradient() ? definition_.backward(query_.index, inputs_, dy_, row)
-                                   : definition_.forward(query_.index, inputs_, row);
+      NumberRow made = is_gradient() ? definition_.backward(query_.index, inputs, dy, row)
+                                     : definition_.forward(query_.index, inputs, row);
       asked_ = row.asked();
       if (gathers) return;
-      DISTOP_ASSERT(made.size() >= offsets.size(), "a formula gives too few values for its row");
-      // A piece that is one row needs no copy.
-      if (std::ssize(made) == volume(shape) && made.size() == offsets.size())
-        return values.swap(made);
-      values.resize(volume(shape));
-      const Index start = dot(first, strides);
-      for (std::size_t i = 0; i < offsets.size(); ++i) values[start + offsets[i]] = made[i];
+      DISTOP_ASSERT(made.size() >= places.size(), "a formula gives too few values for its row");
+      if (!is_one_row) return values.scatter(dot(first, strides), places, made);
+      values = made.size() == places.size() ? std::move(made) : made.gathered(0, places);
     });
-    if (!gathers) values.resize(volume(shape));
     return values;
   }
 
-  void add_up(const Numbers& terms, const Box& piece, std::vector<RunningSum>& totals,
+  void add_up(const NumberRow& terms, const Box& piece, std::vector<RunningSum>& totals,
               const Box& tile) const {
     const Dims strides = row_major_strides(piece.shape);
-    const std::vector<Index> starts = offsets_of(only_along(piece, tensor_.dims).shape, strides);
-    const std::vector<Index> offsets = offsets_of(collapsed(piece, tensor_.dims).shape, strides);
+    const Places firsts = Places::of(only_along(piece, tensor_.dims).shape, strides);
+    const Places of_one = Places::of(collapsed(piece, tensor_.dims).shape, strides);
     for_each_shared_run(box_of(tensor_, piece), tile, [&](Index from, Index to, Index count) {
-      if (offsets.size() == terms.size()) return totals[to].add(terms);
-      for (Index j = 0; j < count; ++j) {
-        totals[to + j].add(tabulate(
-            offsets.size(), [&](std::size_t i) { return terms[starts[from + j] + offsets[i]]; }));
-      }
+      if (of_one.size() == terms.size()) return totals[to].add_row(terms);
+      for (Index j = 0; j < count; ++j)
+        totals[to + j].add_row(terms.gathered(firsts[from + j], of_one));
     });
   }
 
@@ -286,8 +307,6 @@ class RowEvaluator final : public Evaluator {
   std::vector<std::vector<Row::Statistic>> statistics_;  // by row, if rows are not whole
   std::size_t asked_ = 0;
   Number divisor_ = 1;
-  Inputs inputs_;  // these two of the current row
-  Inputs dy_;
 };
 
 std::vector<Form> outputs_of(const RowFormula& definition, const Dims& x) {
@@ -330,15 +349,15 @@ Row::Statistic Row::next(Add add) {
   return known_[place];
 }
 
-Number Row::sum(const Numbers& terms) {
-  const Statistic whole = next([&](Statistic& statistic) { statistic.sum.add(terms); });
+Number Row::sum(const NumberRow& terms) {
+  const Statistic whole = next([&](Statistic& statistic) { statistic.sum.add_row(terms); });
   Number sum = whole.sum.total(Computing::precision().ranks_per_statistic);
   sum.rounding.spread = 0;
   return sum;
 }
 
-Extreme Row::extreme(const Numbers& row, double sign) {
-  return next([&](Statistic& statistic) { statistic.extreme.add(row, sign); }).extreme;
+Extreme Row::extreme(const NumberRow& row, double sign) {
+  return next([&](Statistic& statistic) { statistic.extreme.add_row(row, sign); }).extreme;
 }
 
 RowFormula::Tensor RowFormula::like(const Dims& x) {

@@ -40,8 +40,8 @@ class Row {
   // others call must still return as many Numbers as ever.
   bool is_swept() const { return gathers_ && asked_ >= known_.size(); }
 
-  Number sum(const Numbers& terms);
-  Extreme extreme(const Numbers& row, double sign);
+  Number sum(const NumberRow& terms);
+  Extreme extreme(const NumberRow& row, double sign);
 
  private:
   template <typename Add>
@@ -56,7 +56,7 @@ class Row {
 
 // The inputs, and the outputs' gradients, have one Number for each element of the row, repeated
 // where they lack it. An output that has no gradient gives none.
-using Inputs = std::vector<Numbers>;
+using Inputs = std::vector<NumberRow>;
 
 // An op written out in Numbers, row by row, which gives its derivative and its error bounds.
 struct RowFormula {
@@ -73,8 +73,8 @@ struct RowFormula {
   std::optional<Dims> within = {};
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
-  std::function<Numbers(int output, const Inputs& inputs, Row& row)> forward;
-  std::function<Numbers(int input, const Inputs& inputs, const Inputs& dy, Row& row)> backward;
+  std::function<NumberRow(int output, const Inputs& inputs, Row& row)> forward;
+  std::function<NumberRow(int input, const Inputs& inputs, const Inputs& dy, Row& row)> backward;
   bool has_jumps = false;  // see ReferenceOp
   // One more input follows the others: each element's index within its row, taken as flat.
   bool needs_indices = false;
@@ -93,11 +93,11 @@ Precision precision_of_formulas(const Query& query);
 // `numbers` as a tile of what `query` asks for, within the scope in which they were computed.
 Estimate estimate_of(const Query& query, const Dims& shape, const Numbers& numbers);
 
-// {f(0), f(1), ..., f(count - 1)}
+// {f(0), f(1), ..., f(count - 1)}. Arithmetic on whole rows is several times as fast.
 template <typename Function>
-Numbers tabulate(std::size_t count, Function f) {
+Numbers tabulate(Index count, Function f) {
   Numbers numbers(count);
-  for (std::size_t i = 0; i < count; ++i) numbers[i] = f(i);
+  for (Index i = 0; i < count; ++i) numbers[i] = f(i);
   return numbers;
 }
 

@@ -2,7 +2,53 @@
 
 #include <algorithm>
 
+#include "core/vectorized.hpp"
+
 namespace distop::reference {
+namespace {
+
+// Adds up `term(i)` in a few lanes, which keeps short rows quick too.
+template <typename Term, typename Add = std::plus<>>
+[[gnu::always_inline]] inline double total_of(Index count, Term term, Add add = {}) {
+  constexpr Index few = 8;
+  std::array<double, few> totals{};
+  Index i = 0;
+  for (; i + few <= count; i += few) {
+#pragma omp simd
+    for (Index lane = 0; lane < few; ++lane) totals[lane] = add(totals[lane], term(i + lane));
+  }
+  double total = 0;
+  for (const double lane : totals) total = add(total, lane);
+  for (; i < count; ++i) total = add(total, term(i));
+  return total;
+}
+
+struct PlaneSums {
+  double sum;
+  double largest;
+  double squares;  // over the largest
+  double errors = 0;
+  double error_squares = 0;
+};
+
+// `errors` may be null.
+DISTOP_VECTORIZED PlaneSums sums_of(const double* values, const double* errors, Index count) {
+  const auto larger = [](double a, double b) { return a < b ? b : a; };
+  const double largest = total_of(count, [=](Index i) { return std::abs(values[i]); }, larger);
+  const auto square_at = [=](Index i) {
+    const double share = values[i] / largest;
+    return values[i] == 0 ? 0 : share * share;
+  };
+  PlaneSums sums{.sum = total_of(count, [=](Index i) { return values[i]; }),
+                 .largest = largest,
+                 .squares = total_of(count, square_at)};
+  if (errors == nullptr) return sums;
+  sums.errors = total_of(count, [=](Index i) { return errors[i]; });
+  sums.error_squares = total_of(count, [=](Index i) { return errors[i] * errors[i]; });
+  return sums;
+}
+
+}  // namespace
 
 void TermStores::add(const Number& term) {
   own_.add({term.stored.own, term.stored.own.root()});
@@ -61,6 +107,32 @@ void RunningSum::add(const Numbers& terms) {
   sampler_.add(values);
 }
 
+void RunningSum::add_row(const NumberRow& terms) {
+  if (terms.is_whole()) return add(terms.whole());
+  const double* values = terms.plane(NumberRow::values);
+  const PlaneSums sums = sums_of(values, terms.plane(NumberRow::errors), terms.size());
+  RunningSum part;
+  part.sum_.value = sums.sum;
+  part.sum_.rounding.error = sums.errors;
+  part.count_ = static_cast<double>(terms.size());
+  part.largest_ = sums.largest;
+  part.squares_ = sums.squares;
+  part.error_squares_ = sums.error_squares;
+  if (const double* slopes = terms.plane(NumberRow::slopes)) {
+    const double* errors = terms.plane(NumberRow::slope_errors);
+    double slope = 0;
+    double slope_error = 0;
+    for (Index i = 0; i < terms.size(); ++i) {
+      slope += slopes[i];
+      slope_error += (errors == nullptr ? 0 : errors[i]) + std::abs(slope);
+    }
+    part.sum_.slope = slope;
+    part.sum_.slope_error = slope_error;
+  }
+  merge(part);
+  sampler_.add({values, static_cast<std::size_t>(terms.size())});
+}
+
 void RunningSum::merge(const RunningSum& other) {
   sum_.value += other.sum_.value;
   sum_.slope += other.sum_.slope;
@@ -103,14 +175,18 @@ Number RunningSum::total(double ranks, double passes) const {
   return sum;
 }
 
-void Extreme::add(const Numbers& row, double sign) {
-  for (const Number& x : row) {
-    Extreme one;
-    one.best_ = sign * x.value;
-    one.ties_ = 1;
-    one.slopes_ = x.slope;
-    one.slope_sizes_ = std::abs(x.slope);
-    merge(one);
+void Extreme::add(const Number& x, double sign) {
+  Extreme one;
+  one.best_ = sign * x.value;
+  one.ties_ = 1;
+  one.slopes_ = x.slope;
+  one.slope_sizes_ = std::abs(x.slope);
+  merge(one);
+}
+
+void Extreme::add_row(const NumberRow& row, double sign) {
+  for (Index i = 0; i < row.size(); ++i) {
+    if (!(sign * row.value(i) < best_)) add(row[i], sign);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reference/engine/number.hpp"
+#include "reference/engine/number_row.hpp"
 
 // Sums and extremes of Numbers that come in parts. Both are plain data, to travel between
 // processes.
@@ -38,6 +38,7 @@ class TermStores {
 class RunningSum {
  public:
   void add(const Numbers& terms);
+  void add_row(const NumberRow& terms);
   void merge(const RunningSum& other);
   // As so many ranks may form it, each in so many passes.
   Number total(double ranks, double passes = 1) const;
@@ -55,7 +56,8 @@ class RunningSum {
 // The largest element, or with a sign of -1 the smallest. Ties share the derivative.
 class Extreme {
  public:
-  void add(const Numbers& row, double sign);
+  void add(const Number& x, double sign);
+  void add_row(const NumberRow& row, double sign);
   void merge(const Extreme& other);
 
   Number value(double sign) const;

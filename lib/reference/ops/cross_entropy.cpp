@@ -22,10 +22,14 @@ struct CrossEntropy {
   double ignored;
   double smoothing;
 
-  static Number at_target(const Numbers& values, const Inputs& inputs, Row& row) {
-    const Numbers only = tabulate(values.size(), [&](std::size_t i) {
-      return inputs.back()[i].value == inputs[target][i].value ? values[i] : Number(-HUGE_VAL);
-    });
+  static Mask is_target(const Inputs& inputs) {
+    const NumberRow& classes = inputs.back();
+    return mask_of(classes.size(),
+                   [&](Index i) { return classes.value(i) == inputs[target].value(i); });
+  }
+
+  static Number at_target(const NumberRow& values, const Inputs& inputs, Row& row) {
+    const NumberRow only = choose(is_target(inputs), values, -HUGE_VAL);
     Number picked = row.extreme(only, 1).value(1);
     // A masked target ties with all the others, and has shared its slope with them.
     if (picked.value == -HUGE_VAL) picked.slope *= row.length();
@@ -33,32 +37,31 @@ struct CrossEntropy {
     return picked;
   }
 
-  Number weighted(const Number& term, const Inputs& inputs, std::size_t i) const {
-    return is_weighted ? term * inputs[weight][i] : term;
-  }
-
-  Numbers forward(const Inputs& inputs, Row& row) const {
-    const Numbers& x = inputs[0];
+  NumberRow forward(const Inputs& inputs, Row& row) const {
+    const NumberRow& x = inputs[0];
     const Number normalizer = normalizer_of(x, largest_of(x, row), row);
     Number loss = normalizer - at_target(x, inputs, row);
     if (is_weighted) loss = loss * at_target(inputs[weight], inputs, row);
     if (smoothing > 0) {
-      const Number all = row.sum(tabulate(x.size(), [&](std::size_t i) {
-        const bool is_left_out = is_weighted && inputs[weight][i].value == 0;
-        return is_left_out ? Number(0) : weighted(normalizer - x[i], inputs, i);
-      }));
+      NumberRow surprises = normalizer - x;
+      if (is_weighted) {
+        const Mask is_left_out =
+            mask_of(x.size(), [&](Index i) { return inputs[weight].value(i) == 0; });
+        surprises = choose(is_left_out, 0, surprises * inputs[weight]);
+      }
+      const Number all = row.sum(surprises);
       const Number spread = all * smoothing / row.length();
       loss = smoothing == 1 ? spread : (1 - smoothing) * loss + spread;
     }
     // No class's share is negative.
     loss.rounding.spread = std::abs(loss.value);
-    return {inputs[target][0].value == ignored ? Number(0) : loss};
+    return Numbers{inputs[target][0].value == ignored ? Number(0) : loss};
   }
 
-  Numbers backward(const Inputs& inputs, const Numbers& dy, Row& row) const {
-    const Numbers& x = inputs[0];
+  NumberRow backward(const Inputs& inputs, const NumberRow& dy, Row& row) const {
+    const NumberRow& x = inputs[0];
     const double largest = largest_of(x, row);
-    const Numbers shares = weights_of(x, normalizer_of(x, largest, row), row);
+    const NumberRow shares = weights_of(x, normalizer_of(x, largest, row), row);
     const bool is_ignored = inputs[target][0].value == ignored;
     const Number own = is_ignored ? Number(0) : dy[0] / row.divisor();
     const Number of_target = is_weighted ? at_target(inputs[weight], inputs, row) : Number(1);
@@ -70,14 +73,17 @@ struct CrossEntropy {
       spread = own * smoothing / row.length();
       total = hit + spread * (is_weighted ? row.sum(inputs[weight]) : Number(row.length()));
     }
-    return tabulate(x.size(), [&](std::size_t i) {
-      Number wanted = smoothing > 0 ? weighted(spread, inputs, i) : Number(0);
-      if (inputs.back()[i].value == inputs[target][i].value) wanted = wanted + hit;
-      Number dx = shares[i] * total - wanted;
-      // Autograd through x - max(x) gives the maximum the sum of dx, which is all rounding.
-      if (x[i].value == largest) add_roundings(dx, std::abs(total.value));
-      return dx;
+    const auto wanted = [&] {
+      if (smoothing == 0 || !is_weighted) return choose(is_target(inputs), spread + hit, spread);
+      const NumberRow of_all = spread * inputs[weight];
+      return choose(is_target(inputs), of_all + hit, of_all);
+    };
+    NumberRow dx = shares * total - wanted();
+    // Autograd through x - max(x) gives the maximum the sum of dx, which is all rounding.
+    dx.amend_if_foreign([&](Index i, Number& own_dx) {
+      if (x.value(i) == largest) add_roundings(own_dx, std::abs(total.value));
     });
+    return dx;
   }
 
   Number denominator(const Query& query, const std::vector<Dims>& shapes, Denominator kind) const {

@@ -42,30 +42,26 @@ RowFormula broadcasting(const Problem& problem) {
 RowFormula quotient(const Problem& problem) {
   RowFormula formula = broadcasting(problem);
   formula.forward = [](int, const Inputs& inputs, Row&) {
-    return tabulate(inputs[0].size(), [&](std::size_t i) { return inputs[0][i] / inputs[1][i]; });
+    return inputs[0] / inputs[1];
   };
   formula.backward = [](int input, const Inputs& inputs, const Inputs& dy, Row&) {
-    const Numbers& a = inputs[0];
-    const Numbers& b = inputs[1];
-    return tabulate(a.size(), [&](std::size_t i) {
-      return input == 0 ? dy[0][i] / b[i] : -dy[0][i] * (a[i] / b[i] / b[i]);
-    });
+    const NumberRow& a = inputs[0];
+    const NumberRow& b = inputs[1];
+    return input == 0 ? dy[0] / b : -dy[0] * (a / b / b);
   };
   return formula;
 }
 
 RowFormula where(const Problem& problem) {
   RowFormula formula = broadcasting(problem);
-  const auto chosen = [](const Inputs& inputs, std::size_t i) {
-    return inputs[0][i].value != 0 ? 1 : 2;
+  const auto holds = [](const Inputs& inputs) {
+    return mask_of(inputs[0].size(), [&](Index i) { return inputs[0].value(i) != 0; });
   };
   formula.forward = [=](int, const Inputs& inputs, Row&) {
-    return tabulate(inputs[0].size(), [&](std::size_t i) { return inputs[chosen(inputs, i)][i]; });
+    return choose(holds(inputs), inputs[1], inputs[2]);
   };
   formula.backward = [=](int input, const Inputs& inputs, const Inputs& dy, Row&) {
-    return tabulate(inputs[0].size(), [&](std::size_t i) {
-      return chosen(inputs, i) == input ? dy[0][i] : Number(0);
-    });
+    return input == 1 ? choose(holds(inputs), dy[0], 0) : choose(holds(inputs), 0, dy[0]);
   };
   return formula;
 }
@@ -78,21 +74,20 @@ Multilinear mul(const Problem& problem) {
 }
 
 // y of x, and dx of x and dy.
-Definition activation(std::string name, Number (*value)(Arg x), Number (*gradient)(Arg x, Arg dy),
+Definition activation(std::string name, NumberRow (*value)(Arg x), NumberRow (*gradient)(Arg x, Arg dy),
                       Slope slope = Slope::continuous) {
   return define(std::move(name), [=](const Problem& problem) {
-    const auto forward = [=](int, const Inputs& inputs, Row&) {
-      const Numbers& x = inputs[0];
-      return tabulate(x.size(), [&](std::size_t i) { return value(x[i]); });
-    };
+    const auto forward = [=](int, const Inputs& inputs, Row&) { return value(inputs[0]); };
     const auto backward = [=](int, const Inputs& inputs, const Inputs& dy, Row&) {
-      const Numbers& x = inputs[0];
-      return tabulate(x.size(), [&](std::size_t i) {
-        Number dx = gradient(x[i], dy[0][i]);
-        // Whether an infinite dy gives an infinity or a NaN depends on the order of the terms.
-        dx.may_overflow |= std::isinf(dy[0][i].value) && std::isnan(dx.value);
-        return dx;
-      });
+      NumberRow dx = gradient(inputs[0], dy[0]);
+      // Whether an infinite dy gives an infinity or a NaN depends on the order of the terms.
+      const auto is_open = [&](Index i) {
+        return std::isinf(dy[0].value(i)) && std::isnan(dx.value(i));
+      };
+      const Mask open = mask_of(dx.size(), is_open);
+      if (std::ranges::count(open, 1) > 0)
+        dx.amend([&](Index i, Number& own) { own.may_overflow |= open[i] != 0; });
+      return dx;
     };
     const RowFormula::Tensor x = RowFormula::like(problem.inputs[0]);
     return RowFormula{.inputs = {x},
@@ -103,17 +98,33 @@ Definition activation(std::string name, Number (*value)(Arg x), Number (*gradien
   });
 }
 
-Number normal_cdf(Arg x) { return 0.5 * (1 + erf(x / std::numbers::sqrt2)); }
-Number x_times_density(Arg x) { return x * exp(x * x / -2) / sqrt(Number(2 * std::numbers::pi)); }
+Mask is_off(Arg x) {
+  return mask_of(x.size(), [&](Index i) { return x.value(i) <= 0; });
+}
 
-Number tanh_of_cubic(Arg x) {
+NumberRow square(Arg x) { return x * x; }
+
+NumberRow sigmoid_gradient(Arg x, Arg dy) {
+  const NumberRow share = sigmoid(x);
+  return dy * share * (1 - share);
+}
+
+NumberRow silu_gradient(Arg x, Arg dy) {
+  const NumberRow share = sigmoid(x);
+  return dy * share + dy * x * share * (1 - share);
+}
+
+NumberRow normal_cdf(Arg x) { return 0.5 * (1 + erf(x / std::numbers::sqrt2)); }
+NumberRow x_times_density(Arg x) { return x * exp(x * x / -2) / sqrt(Number(2 * std::numbers::pi)); }
+
+NumberRow tanh_of_cubic(Arg x) {
   return tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
 }
 
 Definition approximate_gelu() {
   const auto gradient = [](Arg x, Arg dy) {
-    const Number t = tanh_of_cubic(x);
-    const Number inner = std::sqrt(2 / std::numbers::pi) * (1 + 3 * 0.044715 * x * x);
+    const NumberRow t = tanh_of_cubic(x);
+    const NumberRow inner = std::sqrt(2 / std::numbers::pi) * (1 + 3 * 0.044715 * x * x);
     return dy * 0.5 * (1 + t + x * (1 - t * t) * inner);
   };
   return activation(
@@ -153,8 +164,8 @@ Family elementwise_ops() {
       define("mul", mul),
       define("cast", cast),
       activation("relu",
-                 [](Arg x) { return x.value <= 0 ? Number(0) : x; },
-                 [](Arg x, Arg dy) { return x.value <= 0 ? Number(0) : dy; }, Slope::jumps),
+                 [](Arg x) { return choose(is_off(x), 0, x); },
+                 [](Arg x, Arg dy) { return choose(is_off(x), 0, dy); }, Slope::jumps),
       define("sub", sub),
       define("div", quotient),
       define("where", where),
@@ -162,13 +173,13 @@ Family elementwise_ops() {
       gelu(),
       activation("tanh",
                  [](Arg x) { return tanh(x); },
-                 [](Arg x, Arg dy) { return dy * (1 - tanh(x) * tanh(x)); }),
+                 [](Arg x, Arg dy) { return dy * (1 - square(tanh(x))); }),
       activation("sigmoid",
                  [](Arg x) { return sigmoid(x); },
-                 [](Arg x, Arg dy) { return dy * sigmoid(x) * (1 - sigmoid(x)); }),
+                 sigmoid_gradient),
       activation("silu",
                  [](Arg x) { return x * sigmoid(x); },
-                 [](Arg x, Arg dy) { return dy * sigmoid(x) + dy * x * sigmoid(x) * (1 - sigmoid(x)); }),
+                 silu_gradient),
       activation("exp",
                  [](Arg x) { return exp(x); },
                  [](Arg x, Arg dy) { return dy * exp(x); }),

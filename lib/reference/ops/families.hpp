@@ -31,7 +31,7 @@ Definition define(std::string name, const Write& write) {
 // Whether a formula's gradient jumps somewhere, as that of |x| does.
 enum class Slope { continuous, jumps };
 
-using Arg = const Number&;  // of a formula in a table
+using Arg = const NumberRow&;  // of a formula in a table
 using Family = std::vector<Definition>;
 
 Family repartition_ops();

@@ -7,19 +7,19 @@
 namespace distop::reference {
 namespace {
 
-Numbers softmax_of(const Numbers& x, double largest, Row& row) {
+NumberRow softmax_of(const NumberRow& x, double largest, Row& row) {
   return weights_of(x, normalizer_of(x, largest, row), row);
 }
 
 // y (dy - sum of y dy), as other programs may arrange it.
-Numbers softmax_gradient(const Numbers& x, const Numbers& dy, Row& row) {
+NumberRow softmax_gradient(const NumberRow& x, const NumberRow& dy, Row& row) {
   const double largest = largest_of(x, row);
-  const Numbers y = softmax_of(x, largest, row);
-  const Numbers terms = products(y, dy);
+  const NumberRow y = softmax_of(x, largest, row);
+  const NumberRow terms = y * dy;
   Number dot = row.sum(terms);
   double residue = 0;
   if (Computing::precision().foreign) {
-    const auto norm_of = [&](const Numbers& a) { return std::sqrt(row.sum(products(a, a)).value); };
+    const auto norm_of = [&](const NumberRow& a) { return std::sqrt(row.sum(a * a).value); };
     // Flash attention takes the sum from its stored output, whose terms have the size of the row's
     // usual dy, however small the ones that count here are.
     const double usual = norm_of(dy) / std::sqrt(row.length());
@@ -32,11 +32,11 @@ Numbers softmax_gradient(const Numbers& x, const Numbers& dy, Row& row) {
     if (precision.stores_intermediates())
       add_roundings(dot, std::min(coarsest, residue / precision.storage));
   }
-  return tabulate(y.size(), [&](std::size_t i) {
-    Number dx = y[i] * (dy[i] - dot);
-    if (x[i].value == largest) add_roundings(dx, residue);
-    return dx;
+  NumberRow dx = y * (dy - dot);
+  dx.amend_if_foreign([&](Index i, Number& own) {
+    if (x.value(i) == largest) add_roundings(own, residue);
   });
+  return dx;
 }
 
 RowFormula softmax(const Problem& problem) {
@@ -53,19 +53,19 @@ RowFormula softmax(const Problem& problem) {
 }
 
 // The mean of the squares of `centered`, which is x less `mean`.
-Number variance_of(const Numbers& centered, const Number& mean, Row& row) {
+Number variance_of(const NumberRow& centered, const Number& mean, Row& row) {
   const Precision& precision = Computing::precision();
-  const auto square_at = [&](std::size_t i) {
-    if (!precision.stores_intermediates()) return centered[i] * centered[i];
+  NumberRow deviations = centered;
+  if (precision.stores_intermediates()) {
     // A mean that is off by d adds only d^2. But ranks may merge variances about means of their
     // own.
-    Number deviation = centered[i];
-    deviation.stored.own += Stores::one(std::abs(mean.value));
-    deviation.stored.shared = {};
-    deviation.lean = 0;
-    return deviation * deviation;
-  };
-  Number variance = row.sum(tabulate(centered.size(), square_at)) / row.length();
+    deviations.amend([&](Index, Number& deviation) {
+      deviation.stored.own += Stores::one(std::abs(mean.value));
+      deviation.stored.shared = {};
+      deviation.lean = 0;
+    });
+  }
+  Number variance = row.sum(deviations * deviations) / row.length();
   const double shift = precision.storage * mean.stored.shared.within(2);
   if (shift > 0) variance.stored.shared += Stores::one(shift * shift / precision.storage);
   // mean(x^2) - mean(x)^2 rounds at the size of mean^2. That is sound while it leaves float32 some
@@ -100,7 +100,7 @@ struct Normalization {
     Number mean;
     Number variance;
     Number deviation;
-    Numbers values;
+    NumberRow values;
   };
 
   Number deviation_of(const Number& variance, double n) const {
@@ -114,59 +114,54 @@ struct Normalization {
   }
 
   Normalized normalize(const Inputs& inputs, Row& row) const {
-    const Numbers& x = inputs[0];
-    if (frozen && x.empty()) return {};
+    const NumberRow& x = inputs[0];
+    if (frozen && x.size() == 0) return {};
     Normalized made;
     if (is_centered)
       made.mean = frozen ? inputs[inputs.size() - 2][0].value : row.sum(x) / row.length();
     if (row.is_swept()) return {};
-    made.values =
-        tabulate(x.size(), [&](std::size_t i) { return is_centered ? x[i] - made.mean : x[i]; });
+    made.values = is_centered ? x - made.mean : x;
     made.variance = frozen ? inputs.back()[0].value : variance_of(made.values, made.mean, row);
     if (row.is_swept()) return {};
     made.deviation = deviation_of(made.variance, row.length());
     const double shift = std::abs(made.mean.value) / made.deviation.value;
-    for (Number& scaled : made.values) {
-      // Kernels also write this as x * scale - mean * scale, which rounds each of the two.
-      scaled = scaled / made.deviation;
-      scaled.rounding.error += 2 * shift;
+    // Kernels also write this as x * scale - mean * scale, which rounds each of the two.
+    made.values = made.values / made.deviation;
+    made.values.add_error(2 * shift);
+    made.values.amend_if_foreign([&](Index, Number& scaled) {
       scaled.stored.own += Stores::one(shift);
       scaled.stored.shared += Stores::one(shift);
-    }
+    });
     return made;
   }
 
-  Numbers forward(int output, const Inputs& inputs, Row& row) const {
+  NumberRow forward(int output, const Inputs& inputs, Row& row) const {
     Normalized made = normalize(inputs, row);
     const double n = row.length();
-    if (output == running_mean) return {momentum * made.mean};
+    if (output == running_mean) return Numbers{momentum * made.mean};
     if (output == running_variance)
-      return {Number(1) - momentum + momentum * made.variance * n / (n - 1)};
-    if (!affine) return std::move(made.values);
-    if (!is_centered) return products(made.values, inputs[w]);
-    for (std::size_t i = 0; i < made.values.size(); ++i)
-      made.values[i] = made.values[i] * inputs[w][i] + inputs[b][i];
-    return std::move(made.values);
+      return Numbers{Number(1) - momentum + momentum * made.variance * n / (n - 1)};
+    if (!affine || row.is_swept()) return std::move(made.values);
+    if (!is_centered) return made.values * inputs[w];
+    return made.values * inputs[w] + inputs[b];
   }
 
-  Numbers backward(int input, const Inputs& inputs, const Numbers& dy, Row& row) const {
+  NumberRow backward(int input, const Inputs& inputs, const NumberRow& dy, Row& row) const {
     if (input == b) return dy;
     const Normalized made = normalize(inputs, row);
     if (row.is_swept()) return {};
-    if (input == w) return products(dy, made.values);
-    Numbers g = affine ? products(dy, inputs[w]) : dy;
-    if (frozen) return tabulate(g.size(), [&](std::size_t i) { return g[i] / made.deviation; });
+    if (input == w) return dy * made.values;
+    const NumberRow g = affine ? dy * inputs[w] : dy;
+    if (frozen) return g / made.deviation;
     const Number shift = is_centered ? row.sum(g) / row.length() : Number(0);
-    Number slope = row.sum(products(g, made.values)) / row.length();
+    Number slope = row.sum(g * made.values) / row.length();
     if (row.is_swept()) return {};
     if (divisor != Divisor::right) {
       // The derivative of the deviation's square by the variance, which is otherwise 1.
       const Number deviation = deviation_of({made.variance.value, 1}, row.length());
       slope = slope * (2 * deviation.value * deviation.slope);
     }
-    for (std::size_t i = 0; i < g.size(); ++i)
-      g[i] = (g[i] - shift - made.values[i] * slope) / made.deviation;
-    return g;
+    return (g - shift - made.values * slope) / made.deviation;
   }
 };
 

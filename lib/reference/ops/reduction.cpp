@@ -66,9 +66,9 @@ RowFormula extreme(const Problem& problem, double sign) {
     return Numbers{row.extreme(inputs[0], sign).value(sign)};
   };
   formula.backward = [=](int, const Inputs& inputs, const Inputs& dy, Row& row) {
-    const Numbers& x = inputs[0];
+    const NumberRow& x = inputs[0];
     const Extreme best = row.extreme(x, sign);
-    return tabulate(x.size(), [&](std::size_t i) { return best.gradient(x[i], sign, dy[0][i]); });
+    return tabulate(x.size(), [&](Index i) { return best.gradient(x[i], sign, dy[0][i]); });
   };
   return formula;
 }
@@ -76,31 +76,31 @@ RowFormula extreme(const Problem& problem, double sign) {
 RowFormula logsumexp_of_rows(const Problem& problem) {
   RowFormula formula = reducing_rows(problem);
   formula.forward = [](int, const Inputs& inputs, Row& row) {
-    const Numbers& x = inputs[0];
+    const NumberRow& x = inputs[0];
     Number y = logsumexp(x, largest_of(x, row), row).total();
     // The parts that matter lie within log(count) of the whole.
     y.rounding.spread = std::abs(y.value) + std::log1p(row.length());
     return Numbers{y};
   };
   formula.backward = [](int, const Inputs& inputs, const Inputs& dy, Row& row) {
-    const Numbers& x = inputs[0];
+    const NumberRow& x = inputs[0];
     const Number y = logsumexp(x, largest_of(x, row), row).total();
-    return products(weights_of(x, y, row), dy[0]);
+    return weights_of(x, y, row) * dy[0];
   };
   return formula;
 }
 
 double sign_of(const Number& x) { return (x.value > 0 ? 1 : 0) - (x.value < 0 ? 1 : 0); }
 
-Numbers sizes_of(const Numbers& x) {
-  return tabulate(x.size(), [&](std::size_t i) {
+NumberRow sizes_of(const NumberRow& x) {
+  return tabulate(x.size(), [&](Index i) {
     if (x[i].value == 0) return Number(0);
     return x[i].value < 0 ? -x[i] : x[i];
   });
 }
 
-Number norm_of_row(const Numbers& x, double p, Row& row) {
-  if (p == 2) return sqrt(row.sum(products(x, x)));
+Number norm_of_row(const NumberRow& x, double p, Row& row) {
+  if (p == 2) return sqrt(row.sum(x * x));
   return p == 1 ? row.sum(sizes_of(x)) : row.extreme(sizes_of(x), 1).value(1);
 }
 
@@ -111,20 +111,18 @@ RowFormula vector_norm(const Problem& problem) {
   formula.forward = [=](int, const Inputs& inputs, Row& row) {
     return Numbers{norm_of_row(inputs[0], p, row)};
   };
-  formula.backward = [=](int, const Inputs& inputs, const Inputs& dy, Row& row) {
-    const Numbers& x = inputs[0];
-    if (p == 1) return tabulate(x.size(), [&](std::size_t i) { return sign_of(x[i]) * dy[0][i]; });
+  formula.backward = [=](int, const Inputs& inputs, const Inputs& dy, Row& row) -> NumberRow {
+    const NumberRow& x = inputs[0];
+    if (p == 1) return tabulate(x.size(), [&](Index i) { return sign_of(x[i]) * dy[0][i]; });
     if (p == 2) {
       const Number norm = norm_of_row(x, p, row);
-      return tabulate(x.size(), [&](std::size_t i) {
-        return norm.value == 0 ? Number(0) : dy[0][i] * (x[i] / norm);
-      });
+      return norm.value == 0 ? NumberRow::zeros(x.size()) : dy[0] * (x / norm);
     }
-    const Numbers sizes = sizes_of(x);
+    const NumberRow sizes = sizes_of(x);
     const Extreme best = row.extreme(sizes, 1);
     // Only a NaN equals a norm of NaN, and that has no sign.
-    if (std::isnan(best.value(1).value)) return products(Numbers(x.size()), dy[0]);
-    return tabulate(x.size(), [&](std::size_t i) {
+    if (std::isnan(best.value(1).value)) return 0 * dy[0];
+    return tabulate(x.size(), [&](Index i) {
       return sign_of(x[i]) * best.gradient(sizes[i], 1, dy[0][i]);
     });
   };
@@ -136,9 +134,9 @@ RowFormula argmax(const Problem& problem, double sign) {
   RowFormula formula = reducing_rows(problem);
   formula.needs_indices = true;
   formula.forward = [=](int, const Inputs& inputs, Row& row) {
-    const Numbers& x = inputs[0];
+    const NumberRow& x = inputs[0];
     const double largest = largest_of(x, row);
-    const Numbers places = tabulate(x.size(), [&](std::size_t i) {
+    const NumberRow places = tabulate(x.size(), [&](Index i) {
       return x[i].value == largest || std::isnan(x[i].value) ? inputs[1][i].value
                                                              : -sign * HUGE_VAL;
     });

@@ -24,8 +24,8 @@ Turn turn_by(double position, double frequency) {
   const double cosine = std::cos(angle.value);
   const double sine = std::sin(angle.value);
   const double doubt = error_of(angle);
-  return {elementary(cosine, angle, std::abs(sine) + doubt),
-          elementary(sine, angle, std::abs(cosine) + doubt)};
+  return {elementary(angle, {cosine, std::abs(sine) + doubt}),
+          elementary(angle, {sine, std::abs(cosine) + doubt})};
 }
 
 struct Rope {

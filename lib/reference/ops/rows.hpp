@@ -5,7 +5,7 @@
 // The formulas that the reductions and the normalisations share.
 namespace distop::reference {
 
-inline double largest_of(const Numbers& x, Row& row) { return row.extreme(x, 1).value(1).value; }
+inline double largest_of(const NumberRow& x, Row& row) { return row.extreme(x, 1).value(1).value; }
 
 // log(sum(exp(x))), as the sum of these two.
 struct LogSumExp {
@@ -15,15 +15,14 @@ struct LogSumExp {
   Number total() const { return rest + shift; }
 };
 
-inline LogSumExp logsumexp(const Numbers& x, double largest, Row& row) {
+inline LogSumExp logsumexp(const NumberRow& x, double largest, Row& row) {
   if (row.is_swept()) return {};
   const double shift = std::isfinite(largest) ? largest : 0;
-  return {log(row.sum(tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - shift); }))),
-          shift};
+  return {log(row.sum(exp(x - shift))), shift};
 }
 
 // The logsumexp as a softmax needs it. One infinite element makes the whole row NaN.
-inline Number normalizer_of(const Numbers& x, double largest, Row& row) {
+inline Number normalizer_of(const NumberRow& x, double largest, Row& row) {
   const LogSumExp parts = logsumexp(x, largest, row);
   Number normalizer = largest == HUGE_VAL ? Number(NAN) : parts.total();
   // A program may store its logsumexp, but from 16 on that costs too many digits to be sound.
@@ -36,13 +35,8 @@ inline Number normalizer_of(const Numbers& x, double largest, Row& row) {
 }
 
 // exp(x) over its sum, of which `normalizer` is the logarithm.
-inline Numbers weights_of(const Numbers& x, const Number& normalizer, const Row& row) {
-  if (row.is_swept()) return Numbers(x.size());
-  return tabulate(x.size(), [&](std::size_t i) { return exp(x[i] - normalizer); });
-}
-
-inline Numbers products(const Numbers& a, const Numbers& b) {
-  return tabulate(a.size(), [&](std::size_t i) { return a[i] * b[i]; });
+inline NumberRow weights_of(const NumberRow& x, const Number& normalizer, const Row& row) {
+  return row.is_swept() ? NumberRow::zeros(x.size()) : exp(x - normalizer);
 }
 
 }  // namespace distop::reference

@@ -35,7 +35,7 @@ struct Lines {
           whole, axis, ascends ? Range{first, stop} : Range{length - stop, length - first});
       const Numbers terms = read(slab);
       for_each_line(slab.shape, axis, [&](Index line, const std::vector<Index>& offsets) {
-        sums[line].add(tabulate(offsets.size(), [&](std::size_t i) { return terms[offsets[i]]; }));
+        sums[line].add(tabulate(std::ssize(offsets), [&](Index i) { return terms[offsets[i]]; }));
       });
     }
   }
