@@ -1,6 +1,6 @@
 # All but main(), so that a test can run the program on a backend of its own.
 add_library(distop_program STATIC flags.cpp fuzzing.cpp options.cpp program.cpp scenarios.cpp
-                                  testing.cpp)
+                                  teams.cpp testing.cpp)
 target_include_directories(distop_program PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(distop_program PUBLIC distop_report distop_search PRIVATE CLI11::CLI11)
 target_compile_definitions(distop_program PRIVATE DISTOP_VERSION="${PROJECT_VERSION}"

@@ -55,6 +55,10 @@ void add_run_flags(CLI::App& app, Settings& s) {
       ->check(CLI::NonNegativeNumber.description(""));
   app.add_option("--threads", s.threads, "per process; by default its share of the cores")
       ->check(CLI::Range(1, 1024));
+  app.add_option("--jobs", s.jobs,
+                 "run this many cases side by side, on teams of processes or on threads")
+      ->check(CLI::Range(1, 4096).description(""))
+      ->type_name("N");
   app.add_option("--timeout", s.timeout, "the limit per case (600); for test, per pass (30)")
       ->check(CLI::Range(1e-3, 1e9).description(""))
       ->type_name("SECONDS");

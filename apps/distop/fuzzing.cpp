@@ -28,15 +28,15 @@ Words words_to_draw(const Settings& settings, const std::string& name, Index num
 }
 
 // On a GPU that is lost every candidate would fail. So the case that lost it is saved as it is.
-void shrink(const Settings& settings, World& world, ReportedBatch& batch, const Entry& failing,
-            Status status, Index number) {
+void shrink(const Settings& settings, World& world, ReportedBatch& batch, Collector& collector,
+            const Entry& failing, Status status, Index number) {
   const bool can_shrink = !batch.has_lost_device();
   Json smallest = shrink_case(failing.json, [&](const Json& candidate) {
     if (batch.has_lost_device()) return false;
     Outcome outcome = batch.attempt({failing.name, "", candidate, {}}, {}, /*observed=*/false);
     if (batch.has_lost_device()) {
-      batch.print(fmt::format("Shrinking stops, since the GPU was lost in this case:\n{}\n",
-                              to_text(candidate)));
+      collector.print(fmt::format("Shrinking stops, since the GPU was lost in this case:\n{}\n",
+                                  to_text(candidate)));
       return false;
     }
     return batch.agree_on_status(outcome) == status;
@@ -48,9 +48,9 @@ void shrink(const Settings& settings, World& world, ReportedBatch& batch, const 
     path = file_for(settings, number);
     write_file(path, to_text(smallest) + "\n");
   });
-  batch.print(fmt::format("{} {} {}:\n{}\n", failing.name,
-                          can_shrink ? "shrinks to" : "is saved whole in", printable(path),
-                          to_text(smallest)));
+  collector.print(fmt::format("{} {} {}:\n{}\n", failing.name,
+                              can_shrink ? "shrinks to" : "is saved whole in", printable(path),
+                              to_text(smallest)));
 }
 
 }  // namespace
@@ -104,23 +104,24 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
     return 0;
   }
 
-  ReportedBatch batch = start_batch(settings, world, backend, taken);
+  Collector collector = start_reports(settings, world, backend, {.processes = world.size()}, taken);
+  ReportedBatch batch = start_batch(settings, world, backend, collector);
   bool has_shrunk = false;
-  for (Index number = 1; number <= settings.cases && !batch.has_lost_device(); ++number) {
+  Index position = 0;
+  for (Index number = 1; number <= settings.cases && !batch.must_stop(); ++number) {
     if (!is_taken(number)) continue;
     Entry entry = draw(number);
     const Words source = entry.error ? words_to_draw(settings, entry.name, number) : Words();
     Outcome outcome = batch.attempt(std::move(entry), source);
-    const Status status = batch.record(outcome, source);
-    if (status != Status::failed && status != Status::error) continue;
-    if (!has_shrunk && outcome.plan) {
-      shrink(settings, world, batch, outcome.entry, status, number);
-      has_shrunk = true;
-    }
-    if (settings.fail_fast && number < settings.cases)
-      return batch.finish("--fail-fast stopped it");
+    const Status status = batch.record(position, outcome, source);
+    ++position;
+    if (has_shrunk || !outcome.plan || (status != Status::failed && status != Status::error))
+      continue;
+    shrink(settings, world, batch, collector, outcome.entry, status, number);
+    has_shrunk = true;
   }
-  return batch.finish();
+  batch.leave();
+  return collector.finish();
 }
 
 }  // namespace distop

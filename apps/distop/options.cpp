@@ -1,5 +1,8 @@
 #include "options.hpp"
 
+#include <set>
+
+#include "comm/launcher.hpp"
 #include "core/files.hpp"
 #include "scenario/hard.hpp"
 
@@ -47,16 +50,20 @@ BatchOptions batch_options(const Settings& settings, const Backend* backend) {
           .against = settings.command == "check" ? settings.against : ""};
 }
 
-ReportOptions report_options(const Settings& settings) {
-  Words start{settings.program};
-  if (settings.command == "plan" || settings.command == "check") start.push_back(settings.command);
-  return {.command = settings.command,
-          .reports = report_settings(settings),
-          .dump = settings.dump,
-          .print = settings.print,
-          .strict = settings.strict,
-          .rerun_start = start,
-          .rerun_end = rerun_flags(settings)};
+// A variable may be set on one node alone, so all processes are asked.
+Words arithmetic_environment(World& world, const Backend* backend) {
+  if (backend == nullptr) return {};
+  Words own;
+  for (const std::string& name : backend->arithmetic_variables()) {
+    const std::string value = environment(name.c_str());
+    if (!value.empty()) own.push_back(name + "=" + shell_quoted(printable(value)));
+  }
+  std::string lines = join(world.gather(join(own, "\n")), "\n");
+  world.broadcast(lines);
+  const Words assignments = split(lines, '\n');
+  std::set<std::string> all(assignments.begin(), assignments.end());
+  all.erase("");
+  return words_of(all);
 }
 
 }  // namespace
@@ -79,14 +86,36 @@ ReportSettings report_settings(const Settings& settings) {
           .color = settings.color};
 }
 
-ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend,
-                          Index planned_cases) {
+Collector start_reports(const Settings& settings, World& world, const Backend* backend, Teams teams,
+                        Index planned_cases) {
+  Totals totals;
+  totals.command = settings.command;
+  totals.backend = backend != nullptr ? backend->name() : "none";
+  totals.environment = arithmetic_environment(world, backend);
+  totals.processes = world.size();
   // Before any case runs, so that no finding is lost for want of a place.
   world.together([&] {
-    if (world.is_root() && !settings.out.empty()) const OutputFile probe(settings.out);
+    if (!world.is_root()) return;
+    if (backend != nullptr) totals.device = backend->description();
+    if (!settings.out.empty()) const OutputFile probe(settings.out);
+    if (settings.dump.empty() || backend == nullptr) return;
+    make_folder(settings.dump);
+    const OutputFile probe(settings.dump + "/.probe");
   });
-  return {batch_options(settings, backend), report_options(settings), world, backend,
-          planned_cases};
+  return {world, teams, report_settings(settings), totals, planned_cases, settings.fail_fast};
+}
+
+ReportedBatch start_batch(const Settings& settings, World& team, Backend* backend,
+                          Collector& collector) {
+  Words start{settings.program};
+  if (settings.command == "plan" || settings.command == "check") start.push_back(settings.command);
+  const ReportOptions options{.dump = settings.dump,
+                              .print = settings.print,
+                              .printed_rank = settings.rank,
+                              .strict = settings.strict,
+                              .rerun_start = start,
+                              .rerun_end = rerun_flags(settings)};
+  return {batch_options(settings, backend), options, team, backend, collector};
 }
 
 Overrides read_overrides(const Settings& settings) {

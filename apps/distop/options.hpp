@@ -8,8 +8,10 @@ namespace distop {
 
 ReportSettings report_settings(const Settings& settings);
 // `backend` is null where no case runs.
-ReportedBatch start_batch(const Settings& settings, World& world, Backend* backend,
-                          Index planned_cases);
+Collector start_reports(const Settings& settings, World& world, const Backend* backend, Teams teams,
+                        Index planned_cases);
+ReportedBatch start_batch(const Settings& settings, World& team, Backend* backend,
+                          Collector& collector);
 
 Overrides read_overrides(const Settings& settings);
 // Whether --filter, --exclude and --case take the name; and whether --shard does.

@@ -67,13 +67,13 @@ ConfigValues read_config(const std::string& file, World& world) {
   return values;
 }
 
-std::unique_ptr<Backend> choose_backend(const Settings& settings, World& world,
-                                        const CudaLoader& load_cuda) {
+std::unique_ptr<Backend> choose_backend(const Settings& settings, const CudaLoader& load_cuda,
+                                        World& world, int thread, int threads) {
   std::unique_ptr<Backend> gpu;
   std::string lack = "it was not asked for";
   if (settings.backend == "cuda" || (settings.backend == "auto" && settings.command != "check")) {
     try {
-      gpu = load_cuda({.index_on_node = world.index_on_node(),
+      gpu = load_cuda({.index_on_node = world.index_on_node() + thread,
                        .tf32 = settings.tf32,
                        .cudnn = !settings.no_cudnn,
                        .log = log_info,
@@ -98,7 +98,8 @@ std::unique_ptr<Backend> choose_backend(const Settings& settings, World& world,
   if (gpu && !environment("DISTOP_EXACT_ALLOCATIONS").empty()) gpu->memory().use_exact_sizes();
   if (gpu) return gpu;
   log_debug("no GPU: " + lack);
-  return make_cpu_backend(settings.threads > 0 ? settings.threads : world.fair_threads());
+  return make_cpu_backend(settings.threads > 0 ? settings.threads
+                                               : std::max(world.fair_threads() / threads, 1));
 }
 
 int dispatch(const Words& arguments, Settings settings, World& world, const CudaLoader& load_cuda) {
@@ -122,13 +123,21 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
     return say(settings.topic.empty() ? ops_overview()
                                       : op_details(read_op(Node(Json(settings.topic), ""))));
   }
+  if (settings.jobs > 1 && (settings.command == "test" || settings.command == "fuzz") &&
+      world.is_root())
+    log_warning(
+        fmt::format("warning: distop {} runs one case at a time, whatever --jobs says. "
+                    "--shard splits it into several runs.",
+                    settings.command));
   if (settings.command == "test") return run_tests(settings, world);
-  const bool needs_kernels = settings.command != "plan" && !settings.list;
-  const std::unique_ptr<Backend> backend =
-      needs_kernels ? choose_backend(settings, world, load_cuda) : nullptr;
-  if (backend) log_info(fmt::format("backend {}: {}", backend->name(), backend->description()));
-  return settings.command == "fuzz" ? run_fuzz(settings, world, backend.get())
-                                    : run_scenarios(settings, world, backend.get());
+  const auto make_backend = [&](World& own, int thread, int threads) -> std::unique_ptr<Backend> {
+    if (settings.command == "plan" || settings.list) return nullptr;
+    std::unique_ptr<Backend> backend = choose_backend(settings, load_cuda, own, thread, threads);
+    log_info(fmt::format("backend {}: {}", backend->name(), backend->description()));
+    return backend;
+  };
+  if (settings.command == "fuzz") return run_fuzz(settings, world, make_backend(world, 0, 1).get());
+  return run_scenarios(settings, world, make_backend);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "options.hpp"
 #include "report/dump.hpp"
 #include "scenario/read.hpp"
+#include "teams.hpp"
 
 namespace distop {
 namespace {
@@ -107,9 +108,24 @@ Words source_of(const Settings& settings, const Entry& entry) {
   return words;
 }
 
+void run_case_at(Index position, Index index, const Settings& settings, Catalogue& catalogue,
+                 const World& team, ReportedBatch& batch) {
+  Entry entry = catalogue.entry(index);
+  const Words source = source_of(settings, entry);
+  Outcome outcome = batch.attempt(std::move(entry), source);
+  const bool expects_error = outcome.entry.json.contains(Json::json_pointer("/expect/error"));
+  if (team.is_root() && outcome.error && !outcome.plan && !expects_error &&
+      catalogue.may_skip(index, *outcome.error)) {
+    outcome.skipped = fmt::format("{}: {}: {}", name_of(outcome.error->code()),
+                                  outcome.error->path(), outcome.error->what());
+    outcome.error.reset();
+  }
+  batch.record(position, outcome, source);
+}
+
 }  // namespace
 
-int run_scenarios(const Settings& settings, World& world, Backend* backend) {
+int run_scenarios(const Settings& settings, World& world, const MakeBackend& make_backend) {
   // A dump has the hard cases that it was made with.
   const bool is_dump =
       settings.command == "check" && settings.scenarios.empty() && settings.op.empty();
@@ -143,26 +159,14 @@ int run_scenarios(const Settings& settings, World& world, Backend* backend) {
     return 0;
   }
 
-  ReportedBatch batch = start_batch(settings, world, backend, std::ssize(chosen));
-  for (const Index index : chosen) {
-    Entry entry = catalogue.entry(index);
-    const Words source = source_of(settings, entry);
-    Outcome outcome = batch.attempt(std::move(entry), source);
-    const bool expects_error = outcome.entry.json.contains(Json::json_pointer("/expect/error"));
-    if (world.is_root() && outcome.error && !outcome.plan && !expects_error &&
-        catalogue.may_skip(index, *outcome.error)) {
-      outcome.skipped = fmt::format("{}: {}: {}", name_of(outcome.error->code()),
-                                    outcome.error->path(), outcome.error->what());
-      outcome.error.reset();
+  const auto run_share = [&](int team, World& own, ReportedBatch& batch, const Teams& teams) {
+    Catalogue cases = catalogue;  // it notes what it has found out, and teams may be threads
+    for (Index position = 0; position < std::ssize(chosen) && !batch.must_stop(); ++position) {
+      if (teams.of_case(position) == team)
+        run_case_at(position, chosen[position], settings, cases, own, batch);
     }
-    const Status status = batch.record(outcome, source);
-    if (batch.has_lost_device()) break;
-    if (settings.fail_fast && (status == Status::failed || status == Status::error) &&
-        index != chosen.back()) {
-      return batch.finish("--fail-fast stopped it");
-    }
-  }
-  return batch.finish();
+  };
+  return run_in_teams(settings, world, make_backend, std::ssize(chosen), run_share);
 }
 
 }  // namespace distop

@@ -41,6 +41,7 @@ struct Settings {
   std::string inject;
   std::uint64_t seed = 0;
   int threads = 0;
+  int jobs = 1;
   double timeout = 600;
   bool tf32 = false;
   bool no_cudnn = false;

@@ -162,16 +162,17 @@ int run_tests(const Settings& settings, World& world) {
   totals.command = settings.command;
   totals.backend = options.cuda ? "cuda" : "cpu";
   totals.device = workers.python();
-  Reporter reporter(report_settings(settings), totals, std::ssize(subjects));
+  const ReportSettings reports = report_settings(settings);
+  Reporter reporter(reports, totals, std::ssize(subjects));
   const Watchdog watchdog(
-      world, nullptr, HUGE_VAL, [&](const Error& reason) { reporter.interrupt(reason); },
+      world, nullptr, HUGE_VAL, [&](const Error& reason) { reporter.finish(reason.what()); },
       [&] { reporter.checkpoint(); });
   const std::unique_ptr<Backend> backend = make_cpu_backend(1);
   for (const FoundSubject& subject : subjects) {
     Outcome outcome = test_subject(subject, options, workers, *backend);
     conclude(outcome, settings.strict);
     if (outcome.status != Status::passed) outcome.repro = rerun_command(settings, outcome);
-    reporter.add(outcome);
+    reporter.add(record_of(outcome, reports, report_files(reports), totals));
     if (settings.fail_fast && outcome.status != Status::passed && &subject != &subjects.back())
       return reporter.finish("--fail-fast stopped it");
   }

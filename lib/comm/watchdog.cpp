@@ -1,6 +1,7 @@
 #include "comm/watchdog.hpp"
 
 #include <atomic>
+#include <cmath>
 #include <csignal>
 
 #include "core/text.hpp"
@@ -50,6 +51,11 @@ Watchdog::~Watchdog() {
 void Watchdog::restart() {
   const std::lock_guard held(mutex_);
   start_ = std::chrono::steady_clock::now();
+}
+
+void Watchdog::lift_limit() {
+  const std::lock_guard held(mutex_);
+  limit_ = std::chrono::duration<double>(HUGE_VAL);
 }
 
 void Watchdog::watch(Backend* backend) {

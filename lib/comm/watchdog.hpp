@@ -27,6 +27,7 @@ class Watchdog {
 
   // Gives the next case its time.
   void restart();
+  void lift_limit();
 
  private:
   void watch(Backend* backend);

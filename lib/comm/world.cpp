@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <random>
 #include <thread>
 
 #include "comm/launcher.hpp"
+#include "comm/mpi_lock.hpp"
 #include "comm/peer_memory.hpp"
 #include "core/text.hpp"
 
@@ -59,6 +59,12 @@ std::vector<int> readable_peers(MPI_Comm node, int process, int processes) {
   return readable == 1 ? pids : std::vector<int>();
 }
 
+MPI_Comm node_within(MPI_Comm group) {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(group, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  return node;
+}
+
 std::string encoded(const Error& error) {
   return static_cast<char>(error.code()) + std::to_string(error.path().size()) + ':' +
          error.path() + error.what();
@@ -72,27 +78,19 @@ Error decoded(const std::string& bytes) {
 
 }  // namespace
 
-// MPI is used by one thread at a time: the watchdog's thread borrows it between two polls.
 struct World::Mpi {
-  std::mutex mutex;
-  std::atomic<bool> watchdog_waits{false};
-  bool started = false;
+  MPI_Comm group = MPI_COMM_NULL;
+  MpiLock own_lock;  // for a world without MPI, of which each thread may have one
   bool one_node = false;
+  bool has_peers = false;  // in the whole run
   std::vector<MPI_Request> requests;
   std::vector<int> peers;
   const std::string* activity = nullptr;
   std::span<const std::pair<Index, Index>> waits;
 
-  std::unique_lock<std::mutex> lock() {
-    while (watchdog_waits.load(std::memory_order_relaxed)) std::this_thread::yield();
-    return std::unique_lock(mutex);
-  }
-  std::unique_lock<std::mutex> lock_for_watchdog() {
-    watchdog_waits = true;
-    std::unique_lock held(mutex);
-    watchdog_waits = false;
-    return held;
-  }
+  MpiLock& guard() { return group == MPI_COMM_NULL ? own_lock : MpiLock::of_process(); }
+  std::unique_lock<std::mutex> lock() { return guard().take(); }
+  std::unique_lock<std::mutex> lock_for_watchdog() { return guard().borrow(); }
   template <typename Post>
   void post(int peer, Index bytes, Post post_piece) {
     const auto held = lock();
@@ -108,7 +106,7 @@ World::World()
     : mpi_(std::make_unique<Mpi>()), fair_threads_(static_cast<int>(usable_cores().size())) {}
 
 World& World::alone() {
-  static World world;
+  static thread_local World world;
   return world;
 }
 
@@ -120,14 +118,14 @@ std::unique_ptr<World> World::launch() {
   skip_absent_fabrics();
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
-  world->mpi_->started = true;
   world->allows_second_thread_ = provided >= MPI_THREAD_SERIALIZED;
+  world->mpi_->group = MPI_COMM_WORLD;
   MPI_Comm_rank(MPI_COMM_WORLD, &world->process_);
   MPI_Comm_size(MPI_COMM_WORLD, &world->size_);
   require_connected(world->size_);
+  world->mpi_->has_peers = world->size_ > 1;
 
-  MPI_Comm node = MPI_COMM_NULL;
-  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  MPI_Comm node = node_within(MPI_COMM_WORLD);
   MPI_Comm_size(node, &world->on_node_);
   MPI_Comm_rank(node, &world->index_on_node_);
   world->mpi_->one_node = world->on_node_ == world->size_;
@@ -143,8 +141,30 @@ std::unique_ptr<World> World::launch() {
   return world;
 }
 
+std::unique_ptr<World> World::split(int team) const {
+  auto part = std::make_unique<World>();
+  MPI_Comm_split(mpi_->group, team, process_, &part->mpi_->group);
+  MPI_Comm_rank(part->mpi_->group, &part->process_);
+  MPI_Comm_size(part->mpi_->group, &part->size_);
+  MPI_Comm node = node_within(part->mpi_->group);
+  MPI_Comm_size(node, &part->on_node_);
+  part->pids_ = readable_peers(node, part->process_, part->size_);
+  MPI_Comm_free(&node);
+  part->mpi_->one_node = part->on_node_ == part->size_;
+  part->mpi_->has_peers = mpi_->has_peers;
+  part->index_on_node_ = index_on_node_;
+  part->fair_threads_ = fair_threads_;
+  part->takes_device_memory_ = takes_device_memory_;
+  part->allows_second_thread_ = allows_second_thread_;
+  return part;
+}
+
 World::~World() {
-  if (mpi_->started) MPI_Finalize();
+  if (mpi_->group == MPI_COMM_WORLD) {
+    MPI_Finalize();
+  } else if (mpi_->group != MPI_COMM_NULL) {
+    MPI_Comm_free(&mpi_->group);
+  }
 }
 
 void World::allow_device_memory() {
@@ -169,15 +189,14 @@ std::string World::library_version() {
 
 void World::send(int to, const void* data, Index bytes) {
   mpi_->post(to, bytes, [&](Index at, int count, MPI_Request* request) {
-    MPI_Isend(static_cast<const char*>(data) + at, count, MPI_BYTE, to, data_tag, MPI_COMM_WORLD,
+    MPI_Isend(static_cast<const char*>(data) + at, count, MPI_BYTE, to, data_tag, mpi_->group,
               request);
   });
 }
 
 void World::receive(int from, void* data, Index bytes) {
   mpi_->post(from, bytes, [&](Index at, int count, MPI_Request* request) {
-    MPI_Irecv(static_cast<char*>(data) + at, count, MPI_BYTE, from, data_tag, MPI_COMM_WORLD,
-              request);
+    MPI_Irecv(static_cast<char*>(data) + at, count, MPI_BYTE, from, data_tag, mpi_->group, request);
   });
 }
 
@@ -307,21 +326,21 @@ std::vector<std::string> World::ask_activities() {
   for (int peer = 1; peer < size_; ++peer) {
     answers[peer] = fmt::format("process {} does not answer", peer);
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Isend(nullptr, 0, MPI_BYTE, peer, question_tag, MPI_COMM_WORLD, &request);
+    MPI_Isend(nullptr, 0, MPI_BYTE, peer, question_tag, mpi_->group, &request);
     MPI_Request_free(&request);
   }
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   for (int missing = size_ - 1; missing > 0 && std::chrono::steady_clock::now() < deadline;) {
     int arrived = 0;
     MPI_Status status;
-    MPI_Iprobe(MPI_ANY_SOURCE, answer_tag, MPI_COMM_WORLD, &arrived, &status);
+    MPI_Iprobe(MPI_ANY_SOURCE, answer_tag, mpi_->group, &arrived, &status);
     std::this_thread::yield();
     if (arrived == 0) continue;
     int length = 0;
     MPI_Get_count(&status, MPI_BYTE, &length);
     std::string& answer = answers[status.MPI_SOURCE];
     answer.resize(length);
-    MPI_Recv(answer.data(), length, MPI_BYTE, status.MPI_SOURCE, answer_tag, MPI_COMM_WORLD,
+    MPI_Recv(answer.data(), length, MPI_BYTE, status.MPI_SOURCE, answer_tag, mpi_->group,
              MPI_STATUS_IGNORE);
     --missing;
   }
@@ -333,17 +352,16 @@ void World::answer_if_asked() {
   const auto held = mpi_->lock_for_watchdog();
   int asked = 0;
   // The first probe may only drive the message in.
-  for (int i = 0; i < 2; ++i)
-    MPI_Iprobe(0, question_tag, MPI_COMM_WORLD, &asked, MPI_STATUS_IGNORE);
+  for (int i = 0; i < 2; ++i) MPI_Iprobe(0, question_tag, mpi_->group, &asked, MPI_STATUS_IGNORE);
   if (asked == 0) return;
-  MPI_Recv(nullptr, 0, MPI_BYTE, 0, question_tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Recv(nullptr, 0, MPI_BYTE, 0, question_tag, mpi_->group, MPI_STATUS_IGNORE);
   const std::string answer = activity();
-  MPI_Send(answer.data(), static_cast<int>(answer.size()), MPI_BYTE, 0, answer_tag, MPI_COMM_WORLD);
+  MPI_Send(answer.data(), static_cast<int>(answer.size()), MPI_BYTE, 0, answer_tag, mpi_->group);
 }
 
 void World::abort(int status) {
   std::fflush(nullptr);
-  if (size_ > 1) {
+  if (mpi_->has_peers) {
     // The launcher must pass our output on before it hears of the end.
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     const auto held = mpi_->lock_for_watchdog();

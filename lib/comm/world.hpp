@@ -23,6 +23,8 @@ class World {
   static World& alone();
   // Under a launcher, starts MPI, and ends it on destruction.
   static std::unique_ptr<World> launch();
+  // The processes that name the same team, as a world of their own. Every process calls it.
+  std::unique_ptr<World> split(int team) const;
   ~World();
   World(const World&) = delete;
   World& operator=(const World&) = delete;

@@ -69,7 +69,8 @@ class ScoreTiles {
         operands_(&operands),
         dtype_(accumulator_of(operands.q.dtype)),
         most_(backend.on_host() ? Dims{256, 512} : Dims{4096, 4096}),
-        seen_(reinterpret_cast<const Range*>(backend.table(std::as_bytes(std::span(operands.seen))))) {
+        seen_(reinterpret_cast<const Range*>(
+            backend.table(std::as_bytes(std::span(operands.seen))))) {
     // TF32 would be as coarse as the dtype.
     if (is_16_bit(operands.q.dtype)) full_precision_.emplace(backend);
   }
@@ -97,16 +98,15 @@ class ScoreTiles {
       const StandIn v = widened(head_of(all.v, batch, all.key_heads[head]));
       for_each_seen_tile([&](Range queries, Range keys) {
         const View scores = View::dense(room.view.data, dtype_, {queries.length(), keys.length()});
-        const ScoreTile tile{.batch = batch,
-                             .head = head,
-                             .queries = queries,
-                             .keys = keys,
-                             .q = rows_of(q.view(), queries),
-                             .k = rows_of(k.view(), keys),
-                             .v = rows_of(v.view(), keys),
-                             .call = {.scores = scores,
-                                      .seen = seen_ + queries.start,
-                                      .first_key = keys.start}};
+        const ScoreTile tile{
+            .batch = batch,
+            .head = head,
+            .queries = queries,
+            .keys = keys,
+            .q = rows_of(q.view(), queries),
+            .k = rows_of(k.view(), keys),
+            .v = rows_of(v.view(), keys),
+            .call = {.scores = scores, .seen = seen_ + queries.start, .first_key = keys.start}};
         multiply_tiles(*backend_, tile.q, tile.k, Turn::second, scores, all.scale, false);
         visit(tile);
       });

@@ -253,11 +253,11 @@ template <typename T, bool Wide = std::is_same_v<T, double>, typename Use>
     case Formula::size: return use([](T x) { return std::fabs(x); });
     case Formula::root: return use_wide([](double x) { return sqrt(x); });
     case Formula::norm_grad:
-      return use_wide([](double x, double norm, double dy) { return norm == 0 ? 0 : dy * (x / norm); });
+      return use_wide(
+          [](double x, double norm, double dy) { return norm == 0 ? 0 : dy * (x / norm); });
     case Formula::size_equals:
-      return use([](T x, T largest) {
-        return std::isnan(x) ? 1 : indicator<T>(std::fabs(x) == largest);
-      });
+      return use(
+          [](T x, T largest) { return std::isnan(x) ? 1 : indicator<T>(std::fabs(x) == largest); });
     case Formula::size_grad: return use([](T x, T dy) { return formula::sign(x) * dy; });
     case Formula::largest_size_grad:
       return use([](T x, T largest, T dy, T ties) {
@@ -372,9 +372,11 @@ template <typename T, bool Wide = std::is_same_v<T, double>, typename Use>
       return use_wide(
           [](double pair, double base, double pairs) { return std::pow(base, -pair / pairs); });
     case Formula::cosine:
-      return use_wide([](double position, double frequency) { return std::cos(position * frequency); });
+      return use_wide(
+          [](double position, double frequency) { return std::cos(position * frequency); });
     case Formula::sine:
-      return use_wide([](double position, double frequency) { return std::sin(position * frequency); });
+      return use_wide(
+          [](double position, double frequency) { return std::sin(position * frequency); });
     case Formula::rotate:
       return use([](T own, T other, T cosine, T sine, T sign) {
         return own * cosine + sign * other * sine;

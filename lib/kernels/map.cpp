@@ -80,8 +80,9 @@ void map(Backend& backend, const std::vector<MapStep>& steps, std::vector<View> 
   bool reduces = false;
   bool is_empty = false;
   for (const MapStep& step : steps) {
-    DISTOP_ASSERT(std::ssize(step.arguments) + std::ssize(step.constants) == formula::arity_of(step.formula),
-                  "a formula gets too few or too many arguments");
+    DISTOP_ASSERT(
+        std::ssize(step.arguments) + std::ssize(step.constants) == formula::arity_of(step.formula),
+        "a formula gets too few or too many arguments");
     const Dims shape = shape_of(step, views);
     reduces |= shape != views[step.result].shape;
     is_empty |= volume(shape) == 0;

@@ -100,22 +100,22 @@ Op describe_cross_entropy(const OpRequest& request) {
   const int divisor = reduction == "mean" ? loss.add_divisor() : op.add_constant(1);
   const int logsumexp =
       loss.add_forward("logsumexp", loss.per_token, Formula::identity, {x}, {}, Reduce::logsumexp);
-  const int shift = loss.add_forward("normalizer", loss.per_token, Formula::normalizer, {logsumexp});
+  const int shift =
+      loss.add_forward("normalizer", loss.per_token, Formula::normalizer, {logsumexp});
   const int total = loss.add_total(on, off);
   const auto by_class = [&](Formula formula) {
     constexpr Index float32_counts_to = 1 << 24;
     return formula.in_float64(op.loops[loss.axis] > float32_counts_to);
   };
   op.forward.push_back(map_kernel("loss", by_class(Formula::cross_entropy), y,
-                                  {x, shift, classes, target, on, off, divisor},
-                                  {loss.ignored}));
+                                  {x, shift, classes, target, on, off, divisor}, {loss.ignored}));
 
   const int share = op.add_statistic("dy of each token", loss.per_token);
   op.backward = {map_kernel("dy of each token", Formula::counted, share, {target, grad(y), divisor},
                             {loss.ignored})};
   if (loss.is_weighted || smoothing > 0) {
-    op.backward.push_back(map_kernel("loss gradient", by_class(Formula::cross_entropy_grad), grad(x),
-                                     {x, shift, classes, target, on, off, total, share}));
+    op.backward.push_back(map_kernel("loss gradient", by_class(Formula::cross_entropy_grad),
+                                     grad(x), {x, shift, classes, target, on, off, total, share}));
   } else {
     op.backward.push_back(map_kernel("loss gradient", by_class(Formula::plain_cross_entropy_grad),
                                      grad(x), {x, shift, classes, target, share}));

@@ -76,12 +76,12 @@ struct Norm {
     variance = op.add_statistic("variance", row);
     const int shift = op.add_statistic("mean of dy", row);
     const int slope = op.add_statistic("mean of dy y", row);
-    op.forward = {
-        map_kernel("mean", Formula::mul, mean, {x}, {1 / count}),
-        map_kernel("variance", squaring(Formula::squared_deviation, eps), variance, {x, mean}, {1 / count})};
+    op.forward = {map_kernel("mean", Formula::mul, mean, {x}, {1 / count}),
+                  map_kernel("variance", squaring(Formula::squared_deviation, eps), variance,
+                             {x, mean}, {1 / count})};
     op.backward = {with_w("mean of dy", Formula::mul3, shift, {grad(y)}, {1 / count}),
-                   with_w("mean of dy y", Formula::normalized_dot, slope,
-                          {x, mean, scale, grad(y)}, {1 / count}),
+                   with_w("mean of dy y", Formula::normalized_dot, slope, {x, mean, scale, grad(y)},
+                          {1 / count}),
                    with_w("data gradient", Formula::normalize_grad, grad(x),
                           {x, mean, scale, grad(y), shift, slope}, {})};
     add_normalize(op);
@@ -117,10 +117,11 @@ Op describe_rms_norm(const OpRequest& request) {
   const int square = op.add_statistic("mean square", row);
   const int scale = op.add_statistic("scale", row);
   const int slope = op.add_statistic("mean of dy y", row);
-  op.forward.insert(op.forward.end(),
-                    {map_kernel("mean square", squaring(Formula::mul3, eps), square, {x, x}, {share}),
-                     map_kernel("invert its root", Formula::inverse_root, scale, {square}, {eps}),
-                     map_kernel("normalize", Formula::mul3, y, {x, scale, w})});
+  op.forward.insert(
+      op.forward.end(),
+      {map_kernel("mean square", squaring(Formula::mul3, eps), square, {x, x}, {share}),
+       map_kernel("invert its root", Formula::inverse_root, scale, {square}, {eps}),
+       map_kernel("normalize", Formula::mul3, y, {x, scale, w})});
   op.backward = {
       map_kernel("mean of dy y", Formula::mul5, slope, {x, scale, grad(y), w}, {share}),
       map_kernel("data gradient", Formula::rms_grad, grad(x), {x, scale, grad(y), w, slope})};
@@ -190,8 +191,8 @@ Op describe_batch_norm(const OpRequest& request) {
     norm.variance = op.add(frozen);
     norm.y = op.add(op.operands[Norm::x]);
     norm.scale = op.add_statistic("scale", channel);
-    op.backward = {norm.with_w("data gradient", Formula::mul3, grad(Norm::x),
-                               {grad(norm.y), norm.scale}, {})};
+    op.backward = {
+        norm.with_w("data gradient", Formula::mul3, grad(Norm::x), {grad(norm.y), norm.scale}, {})};
     norm.add_normalize(op);
     return op;
   }

@@ -3,6 +3,7 @@
 #include <distop/plugin.h>
 #include <dlfcn.h>
 
+#include <mutex>
 #include <span>
 
 #include "ops/registry.hpp"
@@ -112,6 +113,9 @@ void run_plugin(const distop_op& op, const Loops& loops, const Call& call, Direc
   const PluginBlocks reads(call.backend, call.reads);
   const PluginBlocks writes(call.backend, call.writes);
   reads.download();
+  // A plugin need not be safe for threads, and its message may lie in a static buffer.
+  static std::mutex one_at_a_time;
+  const std::lock_guard held(one_at_a_time);
   const char* failure = nullptr;
   if (direction == Direction::forward) {
     failure = op.forward(reads.data(), writes.data());

@@ -268,7 +268,7 @@ class Lowering {
   std::vector<Reshard> reshards_;
   std::vector<ValueId> values_;
   std::vector<ValueId> gradients_;
-  std::vector<bool> overlaps_;  // a statistic's blocks are still to be added up
+  std::vector<bool> overlaps_;      // a statistic's blocks are still to be added up
   std::vector<BoundKernel> fused_;  // the kernels of the latest stage
   std::size_t fused_until_ = 0;     // how many stages the pass had then; 0 if no more may join
 };

@@ -28,8 +28,6 @@ std::string open_report(const Totals& totals) {
   return text + ",\"cases\":[";
 }
 
-std::string separator(const Totals& before) { return before.cases() == 0 ? "\n" : ",\n"; }
-
 // JSON that cannot end the script element that holds it.
 std::string inert(const std::string& json) {
   std::string text;
@@ -100,12 +98,12 @@ std::string trace_events(const Outcome& outcome, const Totals& before) {
 }  // namespace
 
 Format json_format(const Detail& detail, bool brief) {
-  const auto piece = [=](const Outcome& outcome, const Totals& before) {
+  const auto piece = [=](const Outcome& outcome, const Totals&) {
     Detail own = detail;
     own.blocks = !brief || outcome.status != Status::passed;
-    return separator(before) + to_text(case_json(outcome, own));
+    return "\n" + to_text(case_json(outcome, own));
   };
-  return {open_report, piece, [](const Totals&) { return "\n]}\n"; }};
+  return {open_report, piece, [](const Totals&) { return "\n]}\n"; }, ","};
 }
 
 // A run that was cut short gets a test case of its own, so that CI cannot take it for green.
@@ -136,7 +134,7 @@ Format html_format(const Detail& detail) {
   const auto head = [=](const Totals& totals) {
     return std::string(report_page.substr(0, at)) + inert(open_report(totals));
   };
-  const auto piece = [=](const Outcome& outcome, const Totals& before) {
+  const auto piece = [=](const Outcome& outcome, const Totals&) {
     Detail own = detail;
     own.pictures = true;
     own.most_ranks = 512;
@@ -146,11 +144,12 @@ Format html_format(const Detail& detail) {
     if (outcome.search && !outcome.error)
       json["lines"].insert(json["lines"].begin(), summary_text(outcome));
     for (const std::string& line : inconclusive_lines(outcome)) json["lines"].push_back(line);
-    return separator(before) + inert(to_text(json));
+    return "\n" + inert(to_text(json));
   };
-  return {head, piece, [=](const Totals&) {
-            return "\n]}" + std::string(report_page.substr(at + mark.size()));
-          }};
+  const auto tail = [=](const Totals&) {
+    return "\n]}" + std::string(report_page.substr(at + mark.size()));
+  };
+  return {head, piece, tail, ","};
 }
 
 Format trace_format() {

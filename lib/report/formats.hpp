@@ -30,6 +30,7 @@ struct Format {
   std::function<std::string(const Totals&)> head;
   std::function<std::string(const Outcome&, const Totals& before)> piece;
   std::function<std::string(const Totals&)> tail;
+  std::string_view separator = {};  // between two pieces
 };
 
 Format json_format(const Detail& detail, bool brief);

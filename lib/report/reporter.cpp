@@ -7,7 +7,6 @@
 
 #include "comm/launcher.hpp"
 #include "core/files.hpp"
-#include "report/case_text.hpp"
 
 namespace distop {
 namespace {
@@ -29,12 +28,7 @@ Reporter::Reporter(ReportSettings settings, Totals totals, Index planned_cases)
       start_(now_in_seconds()),
       next_progress_(start_ + 2) {
   totals_.incomplete = "the run has not finished";
-  for (auto& [path, format] :
-       {std::pair{settings_.json, json_format(settings_.detail, settings_.brief)},
-        {settings_.junit, junit_format()},
-        {settings_.html, html_format(settings_.detail)},
-        {settings_.trace, trace_format()}}) {
-    if (path.empty()) continue;
+  for (const auto& [path, format] : report_files(settings_)) {
     if (std::ranges::any_of(
             files_, [&, &own = path](const File& file) { return is_same_file(file.path, own); }))
       fail(Code::bad_value, "", "two reports cannot both go to {}.", path);
@@ -76,9 +70,9 @@ void Reporter::write(const std::string& text) {
   std::fputs(text.c_str(), terminal_);
 }
 
-void Reporter::begin(std::function<Outcome(const Error&)> unfinished) {
+Totals Reporter::totals() {
   const std::lock_guard held(mutex_);
-  current_ = std::move(unfinished);
+  return totals_;
 }
 
 void Reporter::print(const std::string& text) {
@@ -86,37 +80,15 @@ void Reporter::print(const std::string& text) {
   write(text);
 }
 
-void Reporter::show(const Outcome& outcome) {
-  const bool bad = outcome.status == Status::failed || outcome.status == Status::error;
-  const bool timed = outcome.verdict && outcome.verdict->timing;
-  const Words doubts = inconclusive_lines(outcome);
-  // The fuzzer draws data that overflows on purpose, so there the count is enough.
-  const bool is_notable = timed || (!doubts.empty() && totals_.command != "fuzz");
-  if (!bad && (settings_.quiet || (settings_.brief && !is_notable))) return;
-  const std::string label = painted(outcome.status, labels[static_cast<int>(outcome.status)]);
-  const std::string name = printable(outcome.entry.name);
-  std::string text = fmt::format("{} {:<36} {}\n", label, name, summary_text(outcome));
-  if (outcome.plan && settings_.detail.planning && !settings_.brief)
-    text += plan_text(*outcome.plan, settings_.detail);
-  if (timed && outcome.plan) text += timing_text(*outcome.plan, *outcome.verdict->timing);
-  Words lines = bad ? failure_lines(outcome) : Words();
-  lines.insert(lines.end(), doubts.begin(), doubts.end());
-  for (const std::string& line : lines) text += "      " + line + "\n";
-  std::string rerun;
-  if (!outcome.repro.empty()) rerun = fmt::format("      rerun: {}\n", printable(outcome.repro));
-  // A search's rerun is part of what it has found.
-  if (outcome.search) text += std::exchange(rerun, "");
-  write(text);
-  if (!bad) return;
-  for (const std::string& line : outcome.error_lines()) complain(line);
-  if (recap_.size() < most_recapped) recap_.push_back(fmt::format("{} {}\n{}", label, name, rerun));
-}
-
-// Each once, since a sweep repeats them.
-void Reporter::show_warnings(const Outcome& outcome) {
-  for (const std::string& warning : outcome.warnings) {
-    if (warned_.insert(outcome.entry.file + warning).second)
-      complain(fmt::format("distop: warning: case \"{}\": {}", outcome.entry.name, warning));
+void Reporter::show(const Record& record) {
+  const std::string label = painted(record.status, labels[static_cast<int>(record.status)]) + " ";
+  if (!record.printed.empty()) write(record.printed);
+  if (!record.text.empty()) write(label + record.text);
+  for (const std::string& line : record.errors) complain(line);
+  if (record.is_bad() && recap_.size() < most_recapped) recap_.push_back(label + record.recap);
+  // Each once, since a sweep repeats them.
+  for (const auto& [key, warning] : record.warnings) {
+    if (warned_.insert(key).second) complain(warning);
   }
 }
 
@@ -130,20 +102,19 @@ void Reporter::show_progress() {
   progress_is_up_ = true;
 }
 
-void Reporter::add(const Outcome& outcome) {
+void Reporter::add(const Record& record) {
   const std::lock_guard held(mutex_);
   if (finished_) return;
-  for (const File& file : files_) {
-    const std::string piece = file.format.piece(outcome, totals_);
-    std::fwrite(piece.data(), 1, piece.size(), file.pieces.get());  // save() finds a failure
+  for (std::size_t i = 0; i < files_.size(); ++i) {
+    const std::string_view separator = totals_.cases() == 0 ? "" : files_[i].format.separator;
+    const std::string piece = std::string(separator) + record.pieces[i];
+    std::fwrite(piece.data(), 1, piece.size(), files_[i].pieces.get());  // save() finds a failure
   }
-  ++totals_.counts[static_cast<int>(outcome.status)];
-  totals_.inconclusive += outcome.failed_kinds().empty() && !outcome.caveats().empty() ? 1 : 0;
+  ++totals_.counts[static_cast<int>(record.status)];
+  totals_.inconclusive += record.is_inconclusive ? 1 : 0;
   totals_.seconds = now_in_seconds() - start_;
-  exit_status_ = std::max(exit_status_, outcome.exit_status());
-  current_ = nullptr;
-  show(outcome);
-  show_warnings(outcome);
+  exit_status_ = std::max(exit_status_, record.exit_status);
+  show(record);
 }
 
 void Reporter::save(const File& file) const {
@@ -182,16 +153,6 @@ void Reporter::checkpoint() {
   }
   saved_cases_ = totals_.cases();
   next_checkpoint_ = now + 30 * (now_in_seconds() - now);  // at most 3% of the run
-}
-
-void Reporter::interrupt(const Error& reason) {
-  const std::lock_guard held(mutex_);
-  if (current_ && reason.code() == Code::timeout) {
-    add(current_(reason));
-    finish("a case timed out");
-  } else {
-    finish(reason.what());
-  }
 }
 
 int Reporter::finish(const std::string& incomplete) {

@@ -6,20 +6,9 @@
 #include <set>
 #include <vector>
 
-#include "report/formats.hpp"
+#include "report/record.hpp"
 
 namespace distop {
-
-struct ReportSettings {
-  std::string json;
-  std::string junit;
-  std::string html;
-  std::string trace;
-  Detail detail;
-  bool brief = false;
-  bool quiet = false;
-  std::string color = "auto";
-};
 
 // The terminal and the report files of one run. The watchdog's thread may call it too.
 class Reporter {
@@ -27,14 +16,11 @@ class Reporter {
   // Refuses a report that cannot be written, before any case runs.
   Reporter(ReportSettings settings, Totals totals, Index planned_cases);
 
-  // `unfinished` describes the case, should it time out.
-  void begin(std::function<Outcome(const Error&)> unfinished);
+  Totals totals();
   void print(const std::string& text);
-  void add(const Outcome& outcome);
+  void add(const Record& record);
   // Saves the reports as they stand, now and then, so that even a killed run leaves them behind.
   void checkpoint();
-  // Ends the run, in the middle of the current case.
-  void interrupt(const Error& reason);
   // Returns the exit status.
   int finish(const std::string& incomplete = "");
 
@@ -46,8 +32,7 @@ class Reporter {
   };
 
   void save(const File& file) const;
-  void show(const Outcome& outcome);
-  void show_warnings(const Outcome& outcome);
+  void show(const Record& record);
   void show_progress();
   void write(const std::string& text);
   std::string painted(Status status, std::string_view text) const;
@@ -65,7 +50,6 @@ class Reporter {
   double next_progress_;
   double next_checkpoint_ = 0;
   Index saved_cases_ = 0;
-  std::function<Outcome(const Error&)> current_;
   Words recap_;
   std::set<std::string> warned_;
   int exit_status_ = 0;

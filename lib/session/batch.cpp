@@ -76,8 +76,9 @@ Outcome Batch::attempt(Entry entry, const Observe& observe) {
   return outcome;
 }
 
-void Batch::finish() {
+void Batch::finish(bool waits_for_others) {
   watchdog_.restart();
+  if (waits_for_others) watchdog_.lift_limit();
   log_debug(fmt::format("read {} from other processes' memory",
                         counted(world_.blocks_read(), "message")));
 }

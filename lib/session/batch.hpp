@@ -25,8 +25,8 @@ class Batch {
 
   // The verdict is the root's alone. `observe` may be empty; see RunOptions.
   Outcome attempt(Entry entry, const Observe& observe);
-  // Gives the work after the last case its own time.
-  void finish();
+  // Gives the work after the last case its own time, or all that other teams take.
+  void finish(bool waits_for_others);
   // Why a process's GPU has failed for good, if one has. No further case can run then.
   const std::string& lost_device() const { return loss_; }
 

@@ -57,7 +57,8 @@ class Bench {
       const auto start = std::chrono::steady_clock::now();
       for (int call = 0; call < calls; ++call) kernel();
       backend_.synchronize();
-      each = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
+      each =
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
     }
     std::ranges::sort(seconds);
     const double median = seconds[seconds.size() / 2];
@@ -86,7 +87,8 @@ class Bench {
     time_map("gelu gradient", Formula::gelu_grad, y_, {x_, dy_});
     time_map("softmax", Formula::softmax, y_, {x_, row}, {1});
     time_map("normalize", Formula::normalize, y_, {x_, row, row, w_, w_});
-    time_map("normalize's gradient", Formula::normalize_grad, y_, {x_, row, row, dy_, row, row, w_});
+    time_map("normalize's gradient", Formula::normalize_grad, y_,
+             {x_, row, row, dy_, row, row, w_});
   }
 
   void time_reductions() {
@@ -122,8 +124,9 @@ class Bench {
     const std::vector<Window> windows(2, {.kernel = 3, .stride = 2, .before = 1});
     time("max_pool", {large, small, choice.view},
          [&] { max_pool(backend_, Pass::forward, large, small, choice.view, windows); });
-    time("max_pool's gradient", {large, small, choice.view},
-         [&] { max_pool(backend_, Pass::backward_data, large_result, small, choice.view, windows); });
+    time("max_pool's gradient", {large, small, choice.view}, [&] {
+      max_pool(backend_, Pass::backward_data, large_result, small, choice.view, windows);
+    });
 
     Stencil doubling;
     Stencil shifting;
@@ -136,12 +139,15 @@ class Bench {
       if (output > 0) shifting.add_tap(output - 1, 1);
     }
     const Stencil halving = transposed(doubling, side / 2);
-    time("pad", {large, large_result},
-         [&] { take(backend_, large, large_result, {{}, {}, shifting, shifting}, 0); });
-    time("upsample", {small, large},
-         [&] { resample(backend_, small, large_result, {{}, {}, doubling, doubling}); });
-    time("upsample's gradient", {small, large},
-         [&] { resample(backend_, large, small, {{}, {}, halving, halving}); });
+    time("pad", {large, large_result}, [&] {
+      take(backend_, large, large_result, {{}, {}, shifting, shifting}, 0);
+    });
+    time("upsample", {small, large}, [&] {
+      resample(backend_, small, large_result, {{}, {}, doubling, doubling});
+    });
+    time("upsample's gradient", {small, large}, [&] {
+      resample(backend_, large, small, {{}, {}, halving, halving});
+    });
   }
 
   Backend& backend_;
@@ -167,8 +173,9 @@ int main(int count, char** words) try {
     return 2;
   }
   const auto ignore = [](const std::string&) {};
-  const std::unique_ptr<Backend> backend =
-      arguments[0] == "cpu" ? make_cpu_backend(1) : load_cuda_backend({.log = ignore, .warn = ignore});
+  const std::unique_ptr<Backend> backend = arguments[0] == "cpu"
+                                               ? make_cpu_backend(1)
+                                               : load_cuda_backend({.log = ignore, .warn = ignore});
   fmt::print("{}\n", backend->description());
   for (const DType dtype : {DType::float32, DType::bfloat16}) Bench(*backend, dtype, rows).run();
   return 0;

@@ -32,7 +32,8 @@ void launch_teams(cudaStream_t stream, Index teams, int lanes, const Kernel& ker
   enqueue_grid(stream, teams, lanes, [=] {
     for (Index team = 0; team < teams; ++team) {
       Accumulator total = kernel.part(team, 0);
-      for (int lane = 1; lane < lanes; ++lane) total.include(kernel.reduce(), kernel.part(team, lane));
+      for (int lane = 1; lane < lanes; ++lane)
+        total.include(kernel.reduce(), kernel.part(team, lane));
       if (kernel.combines()) kernel.finish(team, total);
     }
   });

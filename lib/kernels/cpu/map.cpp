@@ -11,14 +11,15 @@
 //   slab 0: mean, variance, scale, normalize
 //   slab 1: mean, variance, scale, normalize ...
 //
-// Threads take runs of slabs, called shares. A sum across slabs is formed share by share. The shapes
-// alone decide slabs and shares, so any number of threads gives the same bits.
+// Threads take runs of slabs, called shares. A sum across slabs is formed share by share. The
+// shapes alone decide slabs and shares, so any number of threads gives the same bits.
 namespace distop::cpu {
 namespace {
 
-constexpr Index usual_slab = 1 << 14;  // in elements
+constexpr Index usual_slab = 1 << 15;  // in elements
 constexpr Index largest_cached_slab = 1 << 17;
-constexpr Index shortest_run = 512;  // of a slab's rows, for memory to deliver them at its full rate
+constexpr Index shortest_run =
+    512;  // of a slab's rows, for memory to deliver them at its full rate
 constexpr Index terms_per_total = 64;  // in a share, at least
 constexpr Index most_shares_of_a_sum = 64;
 constexpr Index enough_shares = 8;

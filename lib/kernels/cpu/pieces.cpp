@@ -141,9 +141,9 @@ void mend(const MapCall& call, const Piece& piece, Rows<float> values) {
 template <typename T>
 void store_values_in(const MapCall& call, bool streams) {
   const View& result = call.views[0];
-  const bool overwrites_argument = std::any_of(
-      &call.views[1], &call.views[1] + call.count,
-      [&](const View& argument) { return argument.data == result.data; });
+  const bool overwrites_argument =
+      std::any_of(&call.views[1], &call.views[1] + call.count,
+                  [&](const View& argument) { return argument.data == result.data; });
   PieceFormula<T> formula(call);
   alignas(64) std::array<T, piece_size> room;
   for_each_piece(call, [&](const Piece& piece) {

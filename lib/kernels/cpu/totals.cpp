@@ -28,14 +28,14 @@ template <typename T, std::size_t Count, typename Combine>
   }
 }
 
-// Of `term(i)` for the whole vectors that hold `count`.
-template <typename T, typename Term>
-[[gnu::always_inline]] inline double sum_of(Index count, const T* terms, Term term) {
-  std::array<double, vector_length> sums{};
+// Of `term(element)` for the whole vectors that hold `count`. It fetches the next piece meanwhile.
+template <typename Sum, typename T, typename Term>
+[[gnu::always_inline]] inline Sum sum_of(const T* elements, Index count, Term term) {
+  std::array<Sum, vector_length> sums{};
   for (Index first = 0; first < count; first += vector_length) {
-    prefetch_after<vector_length>(terms + first);
+    __builtin_prefetch(elements + first + piece_size);
 #pragma omp simd
-    for (Index lane = 0; lane < vector_length; ++lane) sums[lane] += term(first + lane);
+    for (Index lane = 0; lane < vector_length; ++lane) sums[lane] += term(elements[first + lane]);
   }
   return folded(sums, std::plus());
 }
@@ -65,7 +65,7 @@ DISTOP_VECTORIZED void include_rows(Reduce reduce, const Terms<T>& terms, Target
     const T* own = terms.values[row];
     const Index at = row * totals.step;
     if (reduce == Reduce::sum) {
-      totals.values[at] += sum_of(terms.columns, own, [=](Index i) { return own[i]; });
+      totals.values[at] += sum_of<double>(own, terms.columns, std::identity());
       continue;
     }
     const T extreme = extreme_of<T>(own, terms.columns, reduce == Reduce::min ? -1 : 1);
@@ -75,7 +75,7 @@ DISTOP_VECTORIZED void include_rows(Reduce reduce, const Terms<T>& terms, Target
       total.weight = totals.weights[at];
       if (std::isfinite(extreme)) {
         part.weight =
-            sum_of(terms.columns, own, [=](Index i) { return formula::exp_or_zero(own[i] - extreme); });
+            sum_of<T>(own, terms.columns, [=](T x) { return formula::exp_or_zero(x - extreme); });
       }
     }
     total.include(reduce, part);
@@ -89,7 +89,16 @@ template <typename T>
 DISTOP_VECTORIZED void include_each(Reduce reduce, const Terms<T>& terms, Targets totals) {
   const Index count = terms.columns;
   const double sign = reduce == Reduce::min ? -1 : 1;
-  for (Index row = 0; row < terms.rows; ++row) {
+  Index row = 0;
+  // Four rows at a time spare the totals most of their loads and stores.
+  for (; reduce == Reduce::sum && totals.step == 0 && row + 4 <= terms.rows; row += 4) {
+    double* __restrict values = totals.values;
+    const auto at = [rows = terms.values, row](Index n, Index i) -> double {
+      return rows[row + n][i];
+    };
+    for (Index i = 0; i < count; ++i) values[i] += (at(0, i) + at(1, i)) + (at(2, i) + at(3, i));
+  }
+  for (; row < terms.rows; ++row) {
     const T* __restrict own = terms.values[row];
     double* __restrict values = totals.values + row * totals.step;
     if (reduce == Reduce::sum) {

@@ -146,8 +146,7 @@ class CudaBackend final : public Backend {
           cudaMemcpyAsync(to.data, from.data, to.bytes(), cudaMemcpyDeviceToDevice, stream_.get()),
           "copying on the GPU");
     }
-    if (from.dtype == to.dtype && is_integer(to.dtype))
-      return copy_integers(queue(), from, to);
+    if (from.dtype == to.dtype && is_integer(to.dtype)) return copy_integers(queue(), from, to);
     distop::map(*this, Formula::identity, to, {from});
   }
   void add(const View& from, const View& to) override {

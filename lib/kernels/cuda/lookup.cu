@@ -40,7 +40,8 @@ struct LookupKernel {
   }
 };
 
-// A thread owns one column of the rows whose numbers end in its bits, and adds their tokens in order.
+// A thread owns one column of the rows whose numbers end in its bits, and adds their tokens in
+// order.
 template <typename Stored>
 struct AddToRowsKernel {
   const Stored* dy;

@@ -89,7 +89,8 @@ void launch_map(const Queue& queue, const MapCall& call, int arity) {
   const Walk walk = walk_of(call, run_dim, run_length<T>);
   const Index teams = walk.results * walk.parts;
   const bool has_partials = call.reduces() && walk.parts > 1;
-  const Buffer partials = has_partials ? queue.memory.take(teams * Index{sizeof(double)}) : Buffer();
+  const Buffer partials =
+      has_partials ? queue.memory.take(teams * Index{sizeof(double)}) : Buffer();
   MapKernel<T, Arity> kernel{.formula = call.formula,
                              .reduces = call.reduces(),
                              .reduction = call.reduce,

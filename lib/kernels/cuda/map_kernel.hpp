@@ -4,7 +4,8 @@
 #include "kernels/cuda/launch.hpp"
 
 // The kernel of every map, copy, fill and reduction. It is compiled for each arithmetic and each
-// number of arguments. Dtypes and the formula are chosen once for a run, the same way in all threads.
+// number of arguments. Dtypes and the formula are chosen once for a run, the same way in all
+// threads.
 //
 // Runs lie along one dimension. The lanes of a team interleave theirs, so that neighbouring threads
 // read neighbouring elements. With 4 lanes and runs of 2:
@@ -115,7 +116,8 @@ struct MapKernel {
     const auto fetch_as = [&]<typename Word>(Word) {
       const Word* first = reinterpret_cast<const Word*>(view.data) + offset;
       const Index gap = view.stride * walk.lanes;
-      unrolled<run>([&](int k) { bits[k] = same_bits<T>(Bits{k < count ? first[k * gap] : Word{0}}); });
+      unrolled<run>(
+          [&](int k) { bits[k] = same_bits<T>(Bits{k < count ? first[k * gap] : Word{0}}); });
     };
     if (!is_fetched(view)) return;
     if (size_of(view.dtype) == 2) return fetch_as(std::uint16_t{});

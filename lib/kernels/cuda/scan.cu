@@ -3,7 +3,8 @@
 
 // Where the lines are too few to fill the GPU, each is cut into segments. One launch adds up the
 // segments, their totals are scanned, and another launch scans each segment from its start. CUB's
-// device-wide scan would read the data only once, but its order of addition changes from run to run.
+// device-wide scan would read the data only once, but its order of addition changes from run to
+// run.
 namespace distop::cuda {
 namespace {
 
@@ -64,10 +65,13 @@ void scan(const Queue& queue, const ScanCall& call) {
   constexpr Index fewest_terms_of_a_lane = 32;
   constexpr Index enough_threads = threads_to_fill_a_gpu / 8;
   const Index lines = call.to.size();
-  const bool are_side_by_side = lines >= warp_size && call.to.strides.back() < std::abs(call.to_step);
+  const bool are_side_by_side =
+      lines >= warp_size && call.to.strides.back() < std::abs(call.to_step);
   const int lanes = are_side_by_side || call.length < warp_size ? 1 : warp_size;
-  const Index wanted = lines * lanes >= enough_threads ? 1 : threads_to_fill_a_gpu / (lines * lanes);
-  const Index length = std::max(ceil_div(call.length, wanted * lanes), fewest_terms_of_a_lane) * lanes;
+  const Index wanted =
+      lines * lanes >= enough_threads ? 1 : threads_to_fill_a_gpu / (lines * lanes);
+  const Index length =
+      std::max(ceil_div(call.length, wanted * lanes), fewest_terms_of_a_lane) * lanes;
   const Index segments = ceil_div(call.length, length);
   const Index teams = lines * segments;
   const Buffer totals = segments > 1 ? queue.memory.take(teams * Index{sizeof(double)}) : Buffer();

@@ -44,7 +44,9 @@ class NumberRow {
   bool is_whole() const { return count_ == 0; }
   const Numbers& whole() const { return whole_; }
   // Null for one that is all zeros.
-  const double* plane(Part part) const { return part < count_ ? planes_.get() + part * size_ : nullptr; }
+  const double* plane(Part part) const {
+    return part < count_ ? planes_.get() + part * size_ : nullptr;
+  }
   double* plane(Part part) { return part < count_ ? planes_.get() + part * size_ : nullptr; }
 
   // `first` is added to the places.
@@ -71,7 +73,7 @@ class NumberRow {
   void own_planes(int count);
 
   Index size_ = 0;
-  int count_ = 0;  // of planes; 0 for whole Numbers
+  int count_ = 0;                     // of planes; 0 for whole Numbers
   std::shared_ptr<double[]> planes_;  // NOLINT(*-avoid-c-arrays)
   Numbers whole_;
 };

@@ -99,7 +99,8 @@ NumberRow combined(Index size, const RowOrNumber& a, const RowOrNumber& b, Rule 
   const Stretches right(b, size);
   if (left.fits() && right.fits()) {
     const bool has_slopes = left.has_slopes() || right.has_slopes();
-    NumberRow results = NumberRow::in_planes(size, has_slopes ? NumberRow::parts : NumberRow::slopes);
+    NumberRow results =
+        NumberRow::in_planes(size, has_slopes ? NumberRow::parts : NumberRow::slopes);
     const auto apply = has_slopes ? apply_to<true, Rule> : apply_to<false, Rule>;
     bool is_usual = true;
     for (Index first = 0; first < size && is_usual; first += stretch) {
@@ -144,7 +145,8 @@ Ruling follow(const Number& x, Tangent tangent) {
 
 NumberRow plain_function(const NumberRow& x, Tangent (*function)(double),
                          Number (*alone)(const Number&)) {
-  return unary(x, function, [](const Number& own, Tangent tangent) { return follow(own, tangent); }, alone);
+  return unary(
+      x, function, [](const Number& own, Tangent tangent) { return follow(own, tangent); }, alone);
 }
 
 }  // namespace

@@ -65,7 +65,8 @@ class Operand {
   NumberRow row_at(const Dims& first) const {
     const Index start = dot(first, strides_);
     return NumberRow::exact(values_.data() + start,
-                            slopes_.empty() ? nullptr : slopes_.data() + start, row_, varies_in_row_);
+                            slopes_.empty() ? nullptr : slopes_.data() + start, row_,
+                            varies_in_row_);
   }
 
  private:

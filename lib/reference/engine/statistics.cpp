@@ -34,7 +34,8 @@ struct PlaneSums {
 // `errors` may be null.
 DISTOP_VECTORIZED PlaneSums sums_of(const double* values, const double* errors, Index count) {
   const auto larger = [](double a, double b) { return a < b ? b : a; };
-  const double largest = total_of(count, [=](Index i) { return std::abs(values[i]); }, larger);
+  const double largest = total_of(
+      count, [=](Index i) { return std::abs(values[i]); }, larger);
   const auto square_at = [=](Index i) {
     const double share = values[i] / largest;
     return values[i] == 0 ? 0 : share * share;

@@ -41,9 +41,7 @@ RowFormula broadcasting(const Problem& problem) {
 
 RowFormula quotient(const Problem& problem) {
   RowFormula formula = broadcasting(problem);
-  formula.forward = [](int, const Inputs& inputs, Row&) {
-    return inputs[0] / inputs[1];
-  };
+  formula.forward = [](int, const Inputs& inputs, Row&) { return inputs[0] / inputs[1]; };
   formula.backward = [](int input, const Inputs& inputs, const Inputs& dy, Row&) {
     const NumberRow& a = inputs[0];
     const NumberRow& b = inputs[1];
@@ -74,8 +72,8 @@ Multilinear mul(const Problem& problem) {
 }
 
 // y of x, and dx of x and dy.
-Definition activation(std::string name, NumberRow (*value)(Arg x), NumberRow (*gradient)(Arg x, Arg dy),
-                      Slope slope = Slope::continuous) {
+Definition activation(std::string name, NumberRow (*value)(Arg x),
+                      NumberRow (*gradient)(Arg x, Arg dy), Slope slope = Slope::continuous) {
   return define(std::move(name), [=](const Problem& problem) {
     const auto forward = [=](int, const Inputs& inputs, Row&) { return value(inputs[0]); };
     const auto backward = [=](int, const Inputs& inputs, const Inputs& dy, Row&) {
@@ -115,7 +113,9 @@ NumberRow silu_gradient(Arg x, Arg dy) {
 }
 
 NumberRow normal_cdf(Arg x) { return 0.5 * (1 + erf(x / std::numbers::sqrt2)); }
-NumberRow x_times_density(Arg x) { return x * exp(x * x / -2) / sqrt(Number(2 * std::numbers::pi)); }
+NumberRow x_times_density(Arg x) {
+  return x * exp(x * x / -2) / sqrt(Number(2 * std::numbers::pi));
+}
 
 NumberRow tanh_of_cubic(Arg x) {
   return tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));

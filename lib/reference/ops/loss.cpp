@@ -40,8 +40,9 @@ NumberRow targets_of(const Inputs& inputs) {
 
 // Each element's loss and its derivative by x, for the targets t. `gain` is what autograd
 // multiplies by after it has stored dy over the count, which float16 may hold with few digits.
-Definition loss(std::string name, NumberRow (*value)(Arg x, Arg t), NumberRow (*slope)(Arg x, Arg t),
-                Slope kind = Slope::continuous, double (*gain)(double x) = nullptr) {
+Definition loss(std::string name, NumberRow (*value)(Arg x, Arg t),
+                NumberRow (*slope)(Arg x, Arg t), Slope kind = Slope::continuous,
+                double (*gain)(double x) = nullptr) {
   return define(std::move(name), [=](const Problem& problem) {
     const Dims& shape = problem.inputs[0];
     const std::string& reduction = problem.params["reduction"].word;

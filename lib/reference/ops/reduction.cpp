@@ -122,9 +122,8 @@ RowFormula vector_norm(const Problem& problem) {
     const Extreme best = row.extreme(sizes, 1);
     // Only a NaN equals a norm of NaN, and that has no sign.
     if (std::isnan(best.value(1).value)) return 0 * dy[0];
-    return tabulate(x.size(), [&](Index i) {
-      return sign_of(x[i]) * best.gradient(sizes[i], 1, dy[0][i]);
-    });
+    return tabulate(x.size(),
+                    [&](Index i) { return sign_of(x[i]) * best.gradient(sizes[i], 1, dy[0][i]); });
   };
   return formula;
 }
