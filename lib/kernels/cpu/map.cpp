@@ -1,6 +1,7 @@
 #include <optional>
 
 #include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/layer_norm.hpp"
 #include "kernels/cpu/loops.hpp"
 #include "kernels/cpu/pieces.hpp"
 #include "kernels/cpu/totals.hpp"
@@ -23,7 +24,6 @@ constexpr Index shortest_run =
 constexpr Index terms_per_total = 64;  // in a share, at least
 constexpr Index most_shares_of_a_sum = 64;
 constexpr Index enough_shares = 8;
-constexpr Index streamed_bytes = 1 << 22;  // a result this large would leave the caches anyway
 
 using Calls = std::span<const MapCall>;
 
@@ -177,6 +177,7 @@ bool adds_in_place(const MapCall& call) {
 void map(std::span<const MapCall> calls) {
   if (calls.size() == 1 && adds_in_place(calls[0]))
     return copy(calls[0].views[2], calls[0].views[0], /*adds=*/true);
+  if (run_as_layer_norm(calls)) return;
   while (!calls.empty()) {
     std::size_t count = 1;
     Slabs slabs = best_slabs(calls.first(1)).value();

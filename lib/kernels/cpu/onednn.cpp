@@ -5,6 +5,7 @@
 
 #include <dnnl.hpp>
 #include <map>
+#include <utility>
 
 #include "kernels/compute.hpp"
 
@@ -54,6 +55,7 @@ struct Prepared {
   dnnl::primitive primitive;
   std::array<Operand, 3> operands;
   int result = 0;
+  bool is_direct = true;  // if not, it unfolds x for a matrix product
 };
 
 memory::desc describe_view(const View& view, Index groups = 1) {
@@ -113,6 +115,8 @@ Prepared prepare(const dnnl::engine& engine, const ConvCall& call) {
     const auto weights = describe<dnnl::convolution_backward_weights>(
         engine, &forward, direct, x, w, y, strides, gaps, before, after);
     prepared = {dnnl::convolution_backward_weights(weights), {}, 1};
+    prepared.is_direct =
+        std::string_view(weights.impl_info_str()).find("gemm:") == std::string_view::npos;
     theirs = {weights.src_desc(), weights.diff_weights_desc(), weights.diff_dst_desc()};
     roles = {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST};
   }
@@ -145,6 +149,22 @@ struct OneDnn::State {
   dnnl::stream stream{engine};
   std::map<std::vector<Index>, Prepared> cache;
 
+  // With AVX2 the direct kernel of a weight gradient takes no padding along the depth, and the one
+  // that steps in has a third of its speed. So that padding goes into a copy of x.
+  void conv_with_padded_depth(Backend& backend, ConvCall call) {
+    constexpr int depth = 2;
+    const Index before = std::exchange(call.windows[0].before, 0);
+    Dims shape = call.x.shape;
+    shape[depth] = call.windows[0].inputs_of({0, call.y.shape[depth]}).stop;
+    const Scratch padded(backend, DType::float32, shape);
+    const Index stop = before + call.x.shape[depth];
+    fill(backend, padded.view.narrowed(depth, {0, before}), 0);
+    distop::copy(backend, call.x, padded.view.narrowed(depth, {before, stop}));
+    fill(backend, padded.view.narrowed(depth, {stop, shape[depth]}), 0);
+    call.x = padded.view;
+    conv(backend, call);
+  }
+
   void conv(Backend& backend, const ConvCall& call) {
     if (cache.size() >= most_cached) cache.clear();
     const std::vector<Index> key = call.key(true);
@@ -152,6 +172,9 @@ struct OneDnn::State {
     if (found == cache.end()) found = cache.emplace(key, prepare(engine, call)).first;
 
     Prepared& prepared = found->second;
+    const bool pads_depth =
+        call.windows.size() == 3 && call.windows[0].before + call.padding_after(0) > 0;
+    if (!prepared.is_direct && pads_depth) return conv_with_padded_depth(backend, call);
     const std::array views{&call.x, &call.w, &call.y};
     std::array<Buffer, 3> buffers;
     std::unordered_map<int, memory> arguments;

@@ -1,33 +1,9 @@
 #include "kernels/cpu/pieces.hpp"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 #include "core/vectorized.hpp"
 
 namespace distop::cpu {
 namespace {
-
-// An ordinary store would first read the line that it overwrites.
-template <typename T>
-[[gnu::always_inline]] inline void stream_out(const T* values, Index count, T* to) {
-#ifdef __SSE2__
-  const auto* from = reinterpret_cast<const __m128i*>(values);
-  auto* target = reinterpret_cast<__m128i*>(to);
-  for (Index line = 0; line < count * Index{sizeof(T)} / cache_line; ++line) {
-    for (Index i = 4 * line; i < 4 * line + 4; ++i) _mm_stream_si128(target + i, from[i]);
-  }
-#else
-  std::copy_n(values, count, to);
-#endif
-}
-
-void finish_streaming() {
-#ifdef __SSE2__
-  _mm_sfence();
-#endif
-}
 
 // Adding one of these changes no number.
 template <typename T>
@@ -223,8 +199,8 @@ bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool s
 
 template <typename T>
 bool PieceFormula<T>::evaluate_into(const Piece& piece, Rows<T> results, bool streams) {
-  const bool fills_lines = reinterpret_cast<std::uintptr_t>(results.data) % cache_line == 0 &&
-                           (piece.rows == 1 || results.step % vector_length == 0);
+  const bool fills_lines =
+      starts_a_line(results.data) && (piece.rows == 1 || results.step % vector_length == 0);
   return run(piece, results, Fold::nothing, streams && fills_lines);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/calls.hpp"
+#include "kernels/cpu/streaming.hpp"
 #include "kernels/cpu/vector_math.hpp"
 
 // A formula is evaluated on pieces that stay in the first cache. Arguments that are not plain rows
@@ -12,15 +13,6 @@ constexpr Index piece_size = 4096;
 // The innermost loop takes this many elements of a row. Streamed values go out after each run, and
 // overlap with the arithmetic only if that is short.
 constexpr Index longest_run = 128;
-constexpr Index cache_line = 64;
-
-// Arithmetic leaves the processor too little room to look far ahead by itself.
-template <Index Count, typename T>
-[[gnu::always_inline]] inline void prefetch_after(const T* elements) {
-  constexpr Index distance = 4096;
-  for (Index at = 0; at < Count * Index{sizeof(T)}; at += cache_line)
-    __builtin_prefetch(reinterpret_cast<const char*>(elements) + distance + at);
-}
 
 // A box in the last two dimensions of a call.
 struct Piece {

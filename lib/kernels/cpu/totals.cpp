@@ -60,7 +60,8 @@ template <typename T>
 
 // Each row goes into one total.
 template <typename T>
-DISTOP_VECTORIZED void include_rows(Reduce reduce, const Terms<T>& terms, Targets totals) {
+DISTOP_VECTORIZED [[gnu::flatten]] void include_rows(Reduce reduce, const Terms<T>& terms,
+                                                     Targets totals) {
   for (Index row = 0; row < terms.rows; ++row) {
     const T* own = terms.values[row];
     const Index at = row * totals.step;
@@ -86,7 +87,8 @@ DISTOP_VECTORIZED void include_rows(Reduce reduce, const Terms<T>& terms, Target
 
 // Each term goes into a total of its own.
 template <typename T>
-DISTOP_VECTORIZED void include_each(Reduce reduce, const Terms<T>& terms, Targets totals) {
+DISTOP_VECTORIZED [[gnu::flatten]] void include_each(Reduce reduce, const Terms<T>& terms,
+                                                     Targets totals) {
   const Index count = terms.columns;
   const double sign = reduce == Reduce::min ? -1 : 1;
   Index row = 0;
