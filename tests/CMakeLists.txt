@@ -14,7 +14,8 @@ endfunction()
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE distop_report distop_fuzz distop_search GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE distop_report distop_fuzz distop_search GTest::gtest_main
+                                         OpenMP::OpenMP_CXX)
 target_include_directories(unit_tests PRIVATE unit)
 target_compile_definitions(unit_tests PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 # Test code itself is not worth the optimiser's time.

@@ -55,6 +55,8 @@ struct MapStep {
 // Runs them in order, in as few passes over memory as the backend can. None writes what it, or an
 // earlier one, reads.
 void map(Backend& backend, const std::vector<MapStep>& steps, std::vector<View> views);
+// What that asks of the backend, where no step is empty.
+std::vector<MapCall> calls_of(const std::vector<MapStep>& steps, std::vector<View> views);
 
 // result = sum of a * b, as a matrix product. Each dimension longer than 1 belongs to
 // at least two of the three.

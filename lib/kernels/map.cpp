@@ -51,8 +51,16 @@ MapCall call_of(const MapStep& step, const std::vector<View>& views, const View&
   return call;
 }
 
-// None of the steps is empty.
-void map_densely(Backend& backend, const std::vector<MapStep>& steps, std::vector<View> views) {
+void map_alone(Backend& backend, const MapStep& step, const std::vector<View>& views) {
+  std::vector<View> arguments;
+  arguments.reserve(step.arguments.size());
+  for (const int argument : step.arguments) arguments.push_back(views[argument]);
+  map(backend, step.formula, views[step.result], arguments, step.constants, step.reduce);
+}
+
+}  // namespace
+
+std::vector<MapCall> calls_of(const std::vector<MapStep>& steps, std::vector<View> views) {
   const std::size_t extents = views.size();
   for (const MapStep& step : steps)
     views.push_back(View::dense(nullptr, DType::float32, shape_of(step, views)));
@@ -64,17 +72,8 @@ void map_densely(Backend& backend, const std::vector<MapStep>& steps, std::vecto
   calls.reserve(steps.size());
   for (const MapStep& step : steps)
     calls.push_back(call_of(step, views, views[extents + calls.size()]));
-  backend.map(calls);
+  return calls;
 }
-
-void map_alone(Backend& backend, const MapStep& step, const std::vector<View>& views) {
-  std::vector<View> arguments;
-  arguments.reserve(step.arguments.size());
-  for (const int argument : step.arguments) arguments.push_back(views[argument]);
-  map(backend, step.formula, views[step.result], arguments, step.constants, step.reduce);
-}
-
-}  // namespace
 
 void map(Backend& backend, const std::vector<MapStep>& steps, std::vector<View> views) {
   bool reduces = false;
@@ -106,7 +105,7 @@ void map(Backend& backend, const std::vector<MapStep>& steps, std::vector<View> 
       view = arguments.emplace_back(backend, view, view.dtype, true).loaded();
     }
   }
-  map_densely(backend, steps, std::move(views));
+  backend.map(calls_of(steps, std::move(views)));
   for (const StandIn& result : results) result.write_back();
 }
 

@@ -4,8 +4,10 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 REPEATS = 5
@@ -47,6 +49,26 @@ def show_checked_run(name: str, step: float, unit: str) -> None:
     print(f"{name}, checked: {whole:.2f} s, {whole / step:.1f} {unit} of {1000 * step:.1f} ms")
 
 
+def show_sweep(processes: int, jobs: int) -> None:
+    flags = ["--scenario", "scenarios/regression", "--jobs", str(jobs)]
+    runs = [run(processes, *flags) for _ in range(REPEATS)]
+    rates = sorted(each.report["summary"]["passed"] / each.seconds for each in runs)
+    print(
+        f"small cases, {processes} processes, --jobs {jobs}: "
+        f"{statistics.median(rates):.0f} a second (at least {rates[0]:.0f})"
+    )
+
+
+def show_checked_layers() -> None:
+    file = Path("scripts/benchmarks/layers.json")
+    for case in json.loads(file.read_text())["cases"]:
+        flags = ["--scenario", str(file), "--case", case["name"]]
+        times = sorted(run(2, *flags).seconds for _ in range(REPEATS))
+        print(
+            f"{case['name']}, checked: {statistics.median(times):.2f} s (at most {times[-1]:.2f})"
+        )
+
+
 def show_growth(name: str, small: list[int], large: list[int]) -> None:
     times = [step_seconds(2, workload(name, f"inputs.x.shape={shape}")) for shape in (small, large)]
     print(f"{name}, 10 times the elements: {times[1] / times[0]:.1f} times the time")
@@ -64,8 +86,11 @@ def show_attention() -> None:
 
 
 def main() -> None:
-    sweep = run(2, "--scenario", "scenarios/regression")
-    print(f"small cases: {sweep.report['summary']['passed'] / sweep.seconds:.0f} a second")
+    for processes, jobs in ((2, 1), (2, 2), (1, 2)):
+        show_sweep(processes, jobs)
+    show_checked_layers()
+    if "--quick" in sys.argv:
+        return
 
     whole_conv = workload("conv2d", "inputs.x.partition=[1,1,1,1]")
     pairs = [[step_seconds(1, whole_conv, threads) for threads in (1, 2)] for _ in range(REPEATS)]

@@ -17,19 +17,19 @@ def main() -> int:
         return 1  # the launcher has said why
     ratios = []
     failed = False
-    print(f"{'case':<18} {'PyTorch ms':>20} {'distop ms':>20} {'best to best':>13}  checks")
+    print(f"{'case':<22} {'PyTorch ms':>20} {'distop ms':>20} {'best to best':>13}  checks")
     for rounds in zip(*(report["cases"] for report in reports), strict=True):
         name = rounds[0]["name"]
         if any(case["status"] != "passed" for case in rounds):
-            print(f"{name:<18} did not pass")
+            print(f"{name:<22} did not pass")
             failed = True
             continue
         theirs = [times[name] for times in peer]
         ours = [case["timing"]["step_ms"] for case in rounds]
         ratios.append(min(theirs) / min(ours))
-        print(f"{name:<18} {spread(theirs):>20} {spread(ours):>20} {ratios[-1]:>12.2f}x  passed")
+        print(f"{name:<22} {spread(theirs):>20} {spread(ours):>20} {ratios[-1]:>12.2f}x  passed")
     if not failed:
-        print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x")
+        print(f"worst {min(ratios):.2f}x, geometric mean {statistics.geometric_mean(ratios):.2f}x")
     return int(failed)
 
 

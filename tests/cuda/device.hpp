@@ -23,6 +23,7 @@
 //   DOUBLE_FAILING_ENGINES    bit i: cuDNN's engine i fails when it is run
 //   DOUBLE_CUDA_AWARE_MPI     1: MPI says that it takes device memory. 2: it really does
 //   DOUBLE_THREAD_LEVEL       the most that MPI_Init_thread provides
+//   DOUBLE_LOG_WAITS          1: print how much work is queued, whenever the host waits for it
 //   DOUBLE_LOG_PINNED         1: print how much memory is pinned, whenever more is
 namespace device {
 

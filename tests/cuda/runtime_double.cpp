@@ -149,6 +149,9 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   device::require(stream != nullptr, "work goes to the backend's stream");
+  static const bool logs = device::setting("DOUBLE_LOG_WAITS", 0) == 1;
+  if (logs)
+    std::fputs(("waits for " + std::to_string(state().queue.size()) + "\n").c_str(), stderr);
   drain();
   return health();
 }

@@ -36,7 +36,8 @@ class Steps(DoubleTest):
 
     def test_all_pass_on_the_double(self):
         names = self.steps("--list", status=0).stdout.split()
-        names.remove("sanitizer")  # which needs a real GPU
+        for name in ("sanitizer", "rates"):  # which need a real GPU
+            names.remove(name)
         result = self.steps("--short", "--limit", "300", *names, status=0)
         self.assertEqual(steps_that("ok", result), names)
 

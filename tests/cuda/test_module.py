@@ -26,6 +26,16 @@ class Module(unittest.TestCase):
                 entry = header + b".{24}" + re.escape(struct.pack("<I", int(number)))
                 self.assertIsNotNone(re.search(entry, module, re.DOTALL), (number, kind))
 
+    def test_ptxas_gives_the_common_kernels_no_local_memory(self):
+        reports = Path(os.environ["BUILD"], "lib/kernels/cuda").rglob("*.ptxas")
+        text = "".join(report.read_text() for report in reports)
+        frames = re.findall(r"Function properties for (\w*each_\w*)\s+(\d+) bytes stack", text)
+        for kernel in ("Map", "Scan", "Take", "Resample", "MaxPool", "Lookup", "Weights"):
+            self.assertTrue(any(f"{kernel}Kernel" in name for name, _ in frames), kernel)
+        # The kernels of general.cu; and float64 maps of two arguments, for their sines.
+        rare = re.compile("GeneralKernel|MapKernelIdLi2E")
+        self.assertEqual([n for n, size in frames if size != "0" and not rare.search(n)], [])
+
     def test_the_program_itself_links_no_cuda_library(self):
         needed = subprocess.check_output(["ldd", os.environ["DISTOP"]], text=True)
         self.assertNotRegex(needed, "libcu(dart|dnn|blas)")

@@ -53,6 +53,20 @@ class OnTheDouble(DoubleTest):
         self.assertEqual(len(kernels), 3)
         self.assertGreater(min(kernels), 0)
 
+    def test_the_host_waits_only_at_the_end_of_a_pass(self):
+        steps = [
+            {"op": "upsample", "params": {"scale_factor": 2}, "in": ["x"], "out": ["h"]},
+            {"op": "avg_pool", "params": {"kernel_size": 2}, "in": ["h"], "out": ["p"]},
+            {"op": "attention", "in": ["p", "p", "p"], "out": ["a"]},
+            {"op": "softmax", "in": ["a"], "out": ["y"]},
+        ]
+        chain = {"inputs": {"x": {"shape": [1, 2, 4, 4]}}, "steps": steps}
+        result = run("--bench", cases=chain, DOUBLE_LOG_WAITS=1)
+        self.passing_report(result)
+        # The timed steps: each a forward and a backward pass, and each of those one wait.
+        queued = " ".join(re.findall(r"waits for (\d+)", result.stderr))
+        self.assertRegex(queued, r"( \d\d+ \d\d+)\1{6}")
+
     def test_a_lost_transfer_is_caught(self):
         self.assertEqual(run(*MATMUL, "--inject", "drop", processes=2).returncode, 1)
 

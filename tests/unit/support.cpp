@@ -38,10 +38,10 @@ std::string Planned::blocks_text(const std::string& name) const {
 
 Verdict Planned::run(const RunOptions& options) const {
   World world;
-  return run_case(plan, cpu(), world, options);
+  return run_case(plan, cpu_backend(), world, options);
 }
 
-Backend& cpu() {
+Backend& cpu_backend() {
   static const std::unique_ptr<Backend> backend = make_cpu_backend(2);
   return *backend;
 }

@@ -35,7 +35,7 @@ struct Planned {
   Plan plan;
 };
 
-Backend& cpu();
+Backend& cpu_backend();
 std::string fuzzed_case(std::uint64_t seed, Index number, std::string_view op = "");
 // The boxes of a tensor of one dimension.
 std::vector<Box> line(std::initializer_list<Range> ranges);

@@ -12,8 +12,10 @@ target_compile_definitions(distop_cuda_host PRIVATE DISTOP_OLDEST_GPU=$<IF:$<BOO
 add_library(distop_cuda MODULE general.cu lookup.cu map.cu scan.cu weights.cu windows.cu)
 target_link_libraries(distop_cuda PRIVATE distop_cuda_host CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
 # Never --use_fast_math: widening a subnormal float16 passes through a subnormal float32.
-target_compile_options(distop_cuda PRIVATE --expt-relaxed-constexpr
+target_compile_options(distop_cuda PRIVATE --expt-relaxed-constexpr -Xptxas=-v
                        $<$<BOOL:${DISTOP_WERROR}>:--Werror=all-warnings>)
+set_property(TARGET distop_cuda PROPERTY CUDA_COMPILER_LAUNCHER
+             ${PROJECT_SOURCE_DIR}/cmake/keep-ptxas-report ${CMAKE_CUDA_COMPILER_LAUNCHER})
 target_link_options(distop_cuda PRIVATE LINKER:--as-needed LINKER:--no-undefined)
 set_target_properties(distop_cuda PROPERTIES CUDA_RUNTIME_LIBRARY None
                                              INSTALL_RPATH_USE_LINK_PATH ON)

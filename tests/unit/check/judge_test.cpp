@@ -12,7 +12,7 @@ class JudgeTest : public testing::TestWithParam<bool> {
 
   // Runs a case, lets `spoil` change its blocks, and judges them.
   static Verdict judged_after(const Planned& planned, const Spoil& spoil) {
-    Executor executor(planned.plan, cpu(), World::alone());
+    Executor executor(planned.plan, cpu_backend(), World::alone());
     Verdict verdict;
     const auto run_and_judge = [&](LiveSubject& subject, const JudgeOptions& options) {
       const WholeTensors loaded = load_wholes(planned.plan);
@@ -20,7 +20,7 @@ class JudgeTest : public testing::TestWithParam<bool> {
       subject.run(Direction::forward);
       subject.run(Direction::backward);
       spoil(subject);
-      verdict.checks = judge(subject, cpu(), options, loaded).checks;
+      verdict.checks = judge(subject, cpu_backend(), options, loaded).checks;
     };
     if (const bool in_place = GetParam(); in_place) {
       JudgeOptions options;

@@ -6,8 +6,8 @@ namespace {
 
 double value_of(Formula formula, double x, const std::vector<double>& constants) {
   double y = NAN;
-  map(cpu(), formula, View::dense(&y, DType::float64, {1}), {View::dense(&x, DType::float64, {1})},
-      constants);
+  map(cpu_backend(), formula, View::dense(&y, DType::float64, {1}),
+      {View::dense(&x, DType::float64, {1})}, constants);
   return y;
 }
 

@@ -72,7 +72,7 @@ TEST(AttentionMemory, ARingsPeakFallsWithItsRanksAndIsWhatARunTakes) {
         on_cut_sequence(ranks, fmt::format(R"("algorithm": "{}")", algorithm), "chunk", 256));
     const Spread peak = rank_costs_of(planned.plan).peak;
     const World world;
-    const auto taken = static_cast<double>(Storage(planned.plan, cpu(), world).bytes());
+    const auto taken = static_cast<double>(Storage(planned.plan, cpu_backend(), world).bytes());
     EXPECT_GE(taken, 0.99 * peak.mean * static_cast<double>(ranks)) << algorithm;
     EXPECT_LE(taken, 1.25 * peak.most * static_cast<double>(ranks)) << algorithm;
     return peak.most;

@@ -163,10 +163,10 @@ TEST(Indices, OnesOutOfRangeReadAndWriteNothing) {
                         .indices = view(indices, DType::float64, {3}),
                         .ids = view(ids, DType::int64, {6}),
                         .y = view(y, DType::float64, {6, 2})};
-  lookup(cpu(), Pass::forward, call);
+  lookup(cpu_backend(), Pass::forward, call);
   EXPECT_EQ(y, (std::array<double, 12>{3, 4, 0, 0, 0, 0, 0, 0, 0, 0, 3, 4}));
   y.fill(1);
-  lookup(cpu(), Pass::backward_weights, call);
+  lookup(cpu_backend(), Pass::backward_weights, call);
   EXPECT_EQ(table, (std::array<double, 6>{0, 0, 2, 2, 0, 0}));
 }
 

@@ -11,7 +11,7 @@ TEST(Runs, AHundredStepsGiveTheSameBitsAndTakeNoMoreMemory) {
       R"({"op": "conv", "params": {"out_channels": 3, "kernel_size": 3, "padding": 2, "padding_mode": "circular"},
       "mesh": [2, 3], "inputs": {"x": {"shape": [1, 4, 8, 7], "placements": ["S1", "S2"]}}, "outputs": {"y": {"placements": ["R", "R"]}}})");
   World world;
-  Executor executor(conv.plan, cpu(), world);
+  Executor executor(conv.plan, cpu_backend(), world);
   InPlaceSubject subject(executor);
   for (const NamedValue& given : givens_of(conv.plan)) give(subject, given, {});
   const auto step = [&] {
@@ -92,7 +92,7 @@ TEST(Storage, ABlockInAnothersMemoryStartsAsNan) {
   const Planned ring(R"({"op": "attention", "params": {"algorithm": "ring"},
       "inputs": {"q": {"shape": [1, 1, 8, 2], "partition": [1, 1, 4, 1]}}})");
   const World world;
-  Storage storage(ring.plan, cpu(), world);
+  Storage storage(ring.plan, cpu_backend(), world);
   const std::vector<Range> lifetimes = lifetimes_of(ring.plan);
   const auto first_element = [&](ValueId value) {
     return reinterpret_cast<float*>(storage.blocks(value).at(0).view.data);
@@ -102,7 +102,7 @@ TEST(Storage, ABlockInAnothersMemoryStartsAsNan) {
       if (lifetimes[heir].start != lifetimes[dead].stop || heir == dead) continue;
       if (first_element(heir) != first_element(dead)) continue;
       *first_element(dead) = 1;
-      storage.poison_inherited(lifetimes[heir].start, cpu());
+      storage.poison_inherited(lifetimes[heir].start, cpu_backend());
       EXPECT_TRUE(std::isnan(*first_element(heir)));
       return;
     }
