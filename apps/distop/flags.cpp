@@ -53,7 +53,7 @@ void add_run_flags(CLI::App& app, Settings& s) {
       ->type_name("N");
   app.add_option("--seed", s.seed, "for all random data (0)")
       ->check(CLI::NonNegativeNumber.description(""));
-  app.add_option("--threads", s.threads, "per process; by default its share of the cores")
+  app.add_option("--threads", s.threads, "per process or job; by default its share of the cores")
       ->check(CLI::Range(1, 1024));
   app.add_option("--jobs", s.jobs,
                  "run this many cases side by side, on teams of processes or on threads")

@@ -82,7 +82,8 @@ int run_in_teams(const Settings& settings, World& world, const MakeBackend& make
     if (own.is_root()) world.abort(3);
   }
   batch.leave();
-  return collector.finish();
+  // All wait with their watchdogs, since mpirun kills the root as soon as a signal ends another.
+  return own.broadcast_value(collector.finish());
 }
 
 }  // namespace distop

@@ -152,6 +152,8 @@ std::unique_ptr<World> World::split(int team) const {
   MPI_Comm_free(&node);
   part->mpi_->one_node = part->on_node_ == part->size_;
   part->mpi_->has_peers = mpi_->has_peers;
+  part->first_in_run_ = process_ - part->process_;
+  part->is_team_ = true;
   part->index_on_node_ = index_on_node_;
   part->fair_threads_ = fair_threads_;
   part->takes_device_memory_ = takes_device_memory_;
@@ -203,7 +205,8 @@ void World::receive(int from, void* data, Index bytes) {
 void World::read(int from, const View& theirs, const View& ours) {
   if (!read_peer_memory(pids_[from], theirs, ours)) {
     fail(Code::runtime, "",
-         "cannot read a block of process {}. DISTOP_STAGE_MESSAGES=1 leaves that to MPI.", from);
+         "cannot read a block of process {}. DISTOP_STAGE_MESSAGES=1 leaves that to MPI.",
+         first_in_run_ + from);
   }
   ++blocks_read_;
 }
@@ -280,7 +283,8 @@ void World::together(const std::function<void()>& action) {
     action();
   } catch (...) {
     const Error error = current_error();
-    const std::string where = is_root() ? "" : fmt::format("process {}: ", process_);
+    const std::string where =
+        is_root() ? "" : fmt::format("process {}: ", first_in_run_ + process_);
     failure = encoded({error.code(), error.path(), where + error.what()});
   }
   for (const std::string& other : gather(failure)) {
@@ -309,11 +313,11 @@ std::string World::activity() {
                                         [&](const auto& wait) { return owner(wait.second); });
     const std::string text =
         pair == mpi_->waits.end()
-            ? fmt::format("waits for process {}", mpi_->peers[i])
+            ? fmt::format("waits for process {}", first_in_run_ + mpi_->peers[i])
             : fmt::format("rank {} waits for rank {}", pair->first, pair->second);
     if (std::ranges::find(waiting, text) == waiting.end()) waiting.push_back(text);
   }
-  return fmt::format("process {} is in {} and {}", process_,
+  return fmt::format("process {} is in {} and {}", first_in_run_ + process_,
                      in_stage ? "stage \"" + *mpi_->activity + "\"" : "the checks",
                      waiting.empty() ? "waits for no one" : join(waiting));
 }
@@ -324,7 +328,7 @@ std::vector<std::string> World::ask_activities() {
   std::vector<std::string> answers(size_);
   answers[0] = activity();
   for (int peer = 1; peer < size_; ++peer) {
-    answers[peer] = fmt::format("process {} does not answer", peer);
+    answers[peer] = fmt::format("process {} does not answer", first_in_run_ + peer);
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Isend(nullptr, 0, MPI_BYTE, peer, question_tag, mpi_->group, &request);
     MPI_Request_free(&request);

@@ -23,7 +23,8 @@ class World {
   static World& alone();
   // Under a launcher, starts MPI, and ends it on destruction.
   static std::unique_ptr<World> launch();
-  // The processes that name the same team, as a world of their own. Every process calls it.
+  // The neighbouring processes that name the same team, as a world of their own. Every process
+  // calls it.
   std::unique_ptr<World> split(int team) const;
   ~World();
   World(const World&) = delete;
@@ -32,6 +33,7 @@ class World {
   int process() const { return process_; }
   int size() const { return size_; }
   bool is_root() const { return process_ == 0; }
+  bool is_team() const { return is_team_; }
   int owner(Index rank) const { return static_cast<int>(rank % size_); }
   bool owns(Index rank) const { return owner(rank) == process_; }
 
@@ -86,6 +88,8 @@ class World {
   std::unique_ptr<Mpi> mpi_;
   int process_ = 0;
   int size_ = 1;
+  int first_in_run_ = 0;  // messages number the processes as the launcher does
+  bool is_team_ = false;
   int on_node_ = 1;
   int index_on_node_ = 0;
   int fair_threads_ = 1;

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/text.hpp"
@@ -63,6 +64,27 @@ class Backend {
   virtual void gemm(const GemmCall& call) = 0;
   virtual void weigh(const WeightsCall& call) = 0;
   virtual void weigh_backward(const WeightsCall& call) = 0;
+
+  // See MapsInFloat64.
+  bool maps_in_float64() const { return maps_in_float64_; }
+
+ private:
+  friend class MapsInFloat64;
+  bool maps_in_float64_ = false;
+};
+
+// While it lives, and if it is `wanted`, maps compute in float64 whatever their dtype.
+class MapsInFloat64 {
+ public:
+  MapsInFloat64(Backend& backend, bool wanted)
+      : backend_(&backend), before_(std::exchange(backend.maps_in_float64_, wanted)) {}
+  ~MapsInFloat64() { backend_->maps_in_float64_ = before_; }
+  MapsInFloat64(const MapsInFloat64&) = delete;
+  MapsInFloat64& operator=(const MapsInFloat64&) = delete;
+
+ private:
+  Backend* backend_;
+  bool before_;
 };
 
 // While it lives, float32 products are true float32, even if the user has allowed TF32. Two must

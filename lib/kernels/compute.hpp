@@ -56,7 +56,8 @@ struct MapStep {
 // earlier one, reads.
 void map(Backend& backend, const std::vector<MapStep>& steps, std::vector<View> views);
 // What that asks of the backend, where no step is empty.
-std::vector<MapCall> calls_of(const std::vector<MapStep>& steps, std::vector<View> views);
+std::vector<MapCall> calls_of(const std::vector<MapStep>& steps, std::vector<View> views,
+                              bool allows_float32);
 
 // result = sum of a * b, as a matrix product. Each dimension longer than 1 belongs to
 // at least two of the three.

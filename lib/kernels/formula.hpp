@@ -214,7 +214,7 @@ template <typename T, bool Wide = std::is_same_v<T, double>, typename Use>
     case Formula::unless: return use([](T a, T condition) { return condition != 0 ? 0 : a; });
     case Formula::mul: return use([](T a, T b) { return a * b; });
     case Formula::mul3: return use([](T a, T b, T c) { return a * b * c; });
-    case Formula::mul5: return use([](T a, T b, T c, T d, T e) { return a * b * c * d * e; });
+    case Formula::mul5: return use([](T a, T b, T c, T d, T e) { return a * b * (c * d) * e; });
     case Formula::times_difference: return use([](T a, T b, T c) { return a * (b - c); });
     case Formula::affine:
       return use_wide([](double x, double factor, double term) { return x * factor + term; });
@@ -289,7 +289,7 @@ template <typename T, bool Wide = std::is_same_v<T, double>, typename Use>
       return use([](T x, Precise mean, T scale, T w, T b) { return (x - mean) * scale * w + b; });
     case Formula::normalized_dot:
       return use([](T x, Precise mean, T scale, T dy, T w, T factor) {
-        return (x - mean) * scale * dy * w * factor;
+        return (x - mean) * scale * (dy * w) * factor;
       });
     case Formula::normalize_grad:
       // With g = w dy, `shift` is the row's mean of g, and `slope` that of g times the normalised

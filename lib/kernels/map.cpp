@@ -17,6 +17,25 @@ bool suits_float32(const MapCall& call) {
          std::ranges::all_of(call.constants, fits) && formula::has_float32_form(call.formula);
 }
 
+// Of these, the last argument only scales the result.
+bool ends_in_a_factor(Formula::Kind kind) {
+  constexpr std::array kinds{Formula::mul, Formula::mul3, Formula::mul5, Formula::squared_deviation,
+                             Formula::normalized_dot};
+  return std::ranges::count(kinds, kind) > 0;
+}
+
+// A sum is scaled once, in float64. Then no term underflows for that, and the mean of equal numbers
+// is that number.
+void narrow(MapCall& call) {
+  call.in_float32 = true;
+  const int last = formula::arity_of(call.formula) - 1;
+  if (!ends_in_a_factor(call.formula.kind) || call.count > last || call.reduce != Reduce::sum ||
+      !call.reduces())
+    return;
+  call.factor = std::exchange(call.constants[last], 1);
+  if (call.formula.kind == Formula::mul) call.formula = Formula::identity;
+}
+
 void include_in(Dims& shape, const Dims& other) {
   for (int d = 0; d < shape.size(); ++d) {
     if (other[d] != 1) shape[d] = other[d];
@@ -41,13 +60,6 @@ MapCall call_of(const MapStep& step, const std::vector<View>& views, const View&
     if (extent.strides[d] != 0) continue;
     for (int i = 0; i <= call.count; ++i) call.views[i].shape[d] = 1;
   }
-  call.in_float32 = suits_float32(call);
-  // Scaled once, in float64, the mean of equal numbers is that number.
-  if (call.in_float32 && call.formula.kind == Formula::mul && call.count == 1 &&
-      call.reduce == Reduce::sum && call.reduces()) {
-    call.formula = Formula::identity;
-    call.factor = call.constants[1];
-  }
   return call;
 }
 
@@ -60,7 +72,8 @@ void map_alone(Backend& backend, const MapStep& step, const std::vector<View>& v
 
 }  // namespace
 
-std::vector<MapCall> calls_of(const std::vector<MapStep>& steps, std::vector<View> views) {
+std::vector<MapCall> calls_of(const std::vector<MapStep>& steps, std::vector<View> views,
+                              bool allows_float32) {
   const std::size_t extents = views.size();
   for (const MapStep& step : steps)
     views.push_back(View::dense(nullptr, DType::float32, shape_of(step, views)));
@@ -72,6 +85,9 @@ std::vector<MapCall> calls_of(const std::vector<MapStep>& steps, std::vector<Vie
   calls.reserve(steps.size());
   for (const MapStep& step : steps)
     calls.push_back(call_of(step, views, views[extents + calls.size()]));
+  for (MapCall& call : calls) {
+    if (allows_float32 && suits_float32(call)) narrow(call);
+  }
   return calls;
 }
 
@@ -105,7 +121,7 @@ void map(Backend& backend, const std::vector<MapStep>& steps, std::vector<View> 
       view = arguments.emplace_back(backend, view, view.dtype, true).loaded();
     }
   }
-  backend.map(calls_of(steps, std::move(views)));
+  backend.map(calls_of(steps, std::move(views), !backend.maps_in_float64()));
   for (const StandIn& result : results) result.write_back();
 }
 

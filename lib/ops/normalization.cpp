@@ -57,8 +57,7 @@ struct Norm {
   }
 
   void add_normalize(Op& op) const {
-    op.forward.push_back(
-        map_kernel("invert its root", Formula::inverse_root, scale, {variance}, {eps}));
+    op.forward.push_back(map_kernel("scale", Formula::inverse_root, scale, {variance}, {eps}));
     op.forward.push_back(
         affine ? map_kernel("normalize", Formula::normalize, y, {x, mean, scale, w, b})
                : map_kernel("normalize", Formula::normalize, y, {x, mean, scale}, {1, 0}));
@@ -120,7 +119,7 @@ Op describe_rms_norm(const OpRequest& request) {
   op.forward.insert(
       op.forward.end(),
       {map_kernel("mean square", squaring(Formula::mul3, eps), square, {x, x}, {share}),
-       map_kernel("invert its root", Formula::inverse_root, scale, {square}, {eps}),
+       map_kernel("scale", Formula::inverse_root, scale, {square}, {eps}),
        map_kernel("normalize", Formula::mul3, y, {x, scale, w})});
   op.backward = {
       map_kernel("mean of dy y", Formula::mul5, slope, {x, scale, grad(y), w}, {share}),

@@ -47,6 +47,8 @@ struct Tolerance {
 
   // For allclose.
   bool is_stated() const { return atol || rtol; }
+  // Only the derived bounds know what float32 arithmetic may lose. A stated number may demand more.
+  bool needs_float64() const { return is_stated() || adjoint; }
 };
 
 // A one-op case is a chain of one step, with every operand of the op listed.

@@ -118,7 +118,9 @@ class Lowering {
     for (int i = 0; i < inputs_; ++i) needed[i] = context_.wants_gradient(i);
     std::vector<const Kernel*> kernels;
     const Op& op = *context_.op;
-    const bool reads_outputs = !op.backward_from_outputs.empty() && !is_16_bit(context_.step.dtype);
+    const bool reads_outputs = !op.backward_from_outputs.empty() &&
+                               !is_16_bit(context_.step.dtype) &&
+                               !context_.builder.plan().source->tolerance.needs_float64();
     const std::vector<Kernel>& all = reads_outputs ? op.backward_from_outputs : op.backward;
     for (auto kernel = all.rbegin(); kernel != all.rend(); ++kernel) {
       if (std::ranges::none_of(kernel->writes, [&](Slot s) { return needed[s.operand]; })) continue;

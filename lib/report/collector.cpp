@@ -89,6 +89,7 @@ void Collector::take(Letter letter) {
         if (!fail_fast_ || !next.mapped().is_bad() || reported_ == planned_cases_) continue;
         waiting_.clear();
         close("--fail-fast stopped it");
+        if (teams_.count > 1) finish_early();
       }
       return;
     case Letter::leaving:
@@ -99,6 +100,7 @@ void Collector::take(Letter letter) {
       incomplete_ = letter.reason;
       return;
     case Letter::interruption:
+      if (early_end_) world_.abort(early_end_->status);
       report_waiting();
       if (letter.content) reporter_->add(*letter.content);
       reporter_->finish(letter.reason);
@@ -109,6 +111,12 @@ void Collector::take(Letter letter) {
 // A run that is cut short keeps the cases that are finished, also those after a gap.
 void Collector::report_waiting() {
   for (const auto& [position, record] : std::exchange(waiting_, {})) reporter_->add(record);
+}
+
+// The cases that other teams are in are not wanted, so they get a moment to end and no more.
+void Collector::finish_early() {
+  constexpr double moment = 2;
+  early_end_ = {.status = reporter_->finish(incomplete_), .deadline = now_in_seconds() + moment};
 }
 
 void Collector::close(const std::string& reason) {
@@ -127,6 +135,8 @@ void Collector::tick() {
   const std::lock_guard held(mutex_);
   take_mail();
   if (reporter_) reporter_->checkpoint();
+  if (early_end_ && teams_at_work_ > 0 && now_in_seconds() > early_end_->deadline)
+    world_.abort(early_end_->status);
 }
 
 void Collector::interrupt(const Error& reason, const Outcome* unfinished) {

@@ -58,11 +58,17 @@ class Collector {
     std::string reason = {};
   };
 
+  struct EarlyEnd {
+    int status;
+    double deadline;
+  };
+
   Record recorded(const Outcome& outcome) const;
   void send(Letter letter);
   void take(Letter letter);
   void take_mail();
   void close(const std::string& reason);
+  void finish_early();
   void report_waiting();
 
   World& world_;
@@ -82,6 +88,7 @@ class Collector {
   int teams_at_work_;
   std::string incomplete_;
   bool has_lost_device_ = false;
+  std::optional<EarlyEnd> early_end_;
 };
 
 }  // namespace distop

@@ -89,6 +89,7 @@ void Executor::run(Direction direction, std::optional<Range> stages) {
   const std::vector<Stage>& pass = pass_of(*plan_, direction);
   const Range range = stages.value_or(Range{0, std::ssize(pass)});
   const Index earlier = direction == Direction::forward ? 0 : std::ssize(plan_->forward);
+  const MapsInFloat64 arithmetic(*backend_, plan_->source->tolerance.needs_float64());
   for (Index i = range.start; i < range.stop; ++i) {
     attempt([&] { storage_.poison_inherited(earlier + i, *backend_); });
     const Stage& stage = pass[i];

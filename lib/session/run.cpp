@@ -121,8 +121,9 @@ bool is_judged_in_place(const Plan& plan, const Backend& backend, World& world,
 Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOptions& options) {
   if (options.no_fold && plan.world_size > world.size()) {
     fail(Code::not_enough_ranks, "",
-         "the case needs {}, and --no-fold keeps it from running on {}. Use mpirun -np {}.",
-         counted(plan.world_size, "rank"), counted(world.size(), "process"), plan.world_size);
+         "the case needs {}, and --no-fold keeps it from running on {}. Use mpirun -np {}{}.",
+         counted(plan.world_size, "rank"), counted(world.size(), "process"), plan.world_size,
+         world.is_team() ? " without --jobs, or that many for each job" : "");
   }
   Verdict verdict;
   verdict.in_place = is_judged_in_place(plan, backend, world, options);

@@ -61,9 +61,28 @@ class Jobs(DistopTest):
                     finished, last = report["cases"]
                     self.assertEqual(finished["name"], cases[1 - stuck]["name"])
                     self.assertEqual((last["name"], last["error"]["code"]), ("stuck", "timeout"))
+                    if processes and stuck:
+                        self.assertIn(f"process {processes - 1} is in", last["error"]["message"])
+
+    def test_fail_fast_does_not_wait_for_a_later_case(self):
+        for processes, jobs in TEAMS[:2]:
+            for timeout in (0.5, 10 * PATIENCE):
+                with self.subTest(processes=processes, timeout=timeout):
+                    flags = [
+                        "--inject",
+                        "stall",
+                        "--timeout",
+                        timeout,
+                        "--fail-fast",
+                        "--jobs",
+                        jobs,
+                    ]
+                    report = self.report([refused(), conv()], *flags, processes=processes, status=2)
+                    self.assertEqual([c["name"] for c in report["cases"]], ["refused"])
+                    self.assertIn("--fail-fast", report["incomplete"])
 
     def test_a_signal_is_caught_after_the_first_team_has_finished(self):
-        for processes in (None, 2):
+        for processes in (None, 2, 4):
             with self.subTest(processes=processes):
                 report = self.folder / "r.json"
                 report.unlink(missing_ok=True)

@@ -130,10 +130,10 @@ DISTOP_VECTORIZED [[gnu::flatten]] bool differentiate_rows(const Operands& all, 
 #pragma omp simd reduction(+ : shift, slope)
       for (Index i = first; i < stop; ++i) {
         const float given = convert<float>(dy[i]);
-        const float product = own.normalized(x[i]) * given;
-        shift += given * convert<float>(w[i]);
-        slope += product * convert<float>(w[i]);
-        dw[i] += product;
+        const float g = given * convert<float>(w[i]);
+        shift += g;
+        slope += own.normalized(x[i]) * g;
+        dw[i] += own.normalized(x[i]) * given;
         db[i] += given;
       }
       shifts += shift;
@@ -264,7 +264,7 @@ bool run_as_layer_norm(std::span<const MapCall> calls) {
              {Formula::inverse_root, "sv"},
              {Formula::normalize, "yxmswb"}},
             views) &&
-      calls[0].factor == calls[1].constants[2]) {
+      calls[0].factor == calls[1].factor) {
     return forward(operands('b', {'v', 'v'}, calls[0].factor, calls[2].constants[1]));
   }
   if (match(calls,
@@ -274,9 +274,9 @@ bool run_as_layer_norm(std::span<const MapCall> calls) {
              {Formula::normalized_dot, "Wxmsd"},
              {Formula::identity, "Bd"}},
             views) &&
-      calls[0].constants[2] == calls[1].constants[5] &&
-      calls[3].constants[4] * calls[3].constants[5] * calls[4].factor == 1) {
-    return backward(operands('d', {'g', 'h'}, calls[0].constants[2], 0), *views['W'], *views['B']);
+      calls[0].factor == calls[1].factor && calls[3].constants[4] == 1 && calls[3].factor == 1 &&
+      calls[4].factor == 1) {
+    return backward(operands('d', {'g', 'h'}, calls[0].factor, 0), *views['W'], *views['B']);
   }
   return false;
 }

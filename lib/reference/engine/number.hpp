@@ -122,6 +122,17 @@ constexpr Cost cost_of_a_function{.roundings = 4};
   return a.rounding.error > 0 ? product : 0;
 }
 
+// What rounding a subnormal product or quotient of float32 may lose, in roundings. The floor of a
+// bound covers that in a result, but not once a later factor has magnified it.
+inline double subnormal_error() {
+  const Precision& precision = Computing::precision();
+  return precision.accumulator == FLT_EPSILON / 2 ? FLT_TRUE_MIN / precision.arithmetic : 0;
+}
+[[gnu::always_inline]] inline double if_subnormal(double value, double error) {
+  const double unless_zero = value == 0 ? 0 : error;
+  return std::abs(value) < FLT_MIN ? unless_zero : 0;
+}
+
 [[gnu::always_inline]] inline Number operator+(const Number& a, const Number& b) {
   return chain(a.value + b.value, a, 1, b, 1, cost_of_adding);
 }
@@ -135,6 +146,7 @@ constexpr Cost cost_of_a_function{.roundings = 4};
   const Precision& precision = Computing::precision();
   Number product = chain(a.value * b.value, a, b.value, b, a.value, cost_of_multiplying);
   product.rounding.error += product_of_errors(a, b, precision.arithmetic);
+  product.rounding.error += if_subnormal(product.value, subnormal_error());
   if (precision.stores_intermediates() && a.rounding.error > 0 && b.rounding.error > 0) {
     product.stored.shared +=
         Stores::one(a.stored.shared.within(2) * precision.storage * b.stored.shared.within(2));
@@ -143,7 +155,8 @@ constexpr Cost cost_of_a_function{.roundings = 4};
 }
 [[gnu::always_inline]] inline Number operator/(const Number& a, const Number& b) {
   const double value = a.value / b.value;
-  const Number quotient = chain(value, a, 1 / b.value, b, -value / b.value, cost_of_dividing);
+  Number quotient = chain(value, a, 1 / b.value, b, -value / b.value, cost_of_dividing);
+  quotient.rounding.error += if_subnormal(value, subnormal_error());
   const double doubt = error_of(b);
   if (doubt > small_error * std::abs(b.value))
     return magnified(quotient, 1 / std::max(1 - doubt / std::abs(b.value), 0.0));

@@ -166,19 +166,23 @@ NumberRow operator-(const RowOrNumber& a, const RowOrNumber& b) {
 }
 
 NumberRow operator*(const RowOrNumber& a, const RowOrNumber& b) {
-  const auto rule = [unit = Computing::precision().arithmetic](const Number& x, const Number& y) {
+  const double unit = Computing::precision().arithmetic;
+  const auto rule = [unit, lost = subnormal_error()](const Number& x, const Number& y) {
     Number product = plain_chain(x.value * y.value, x, y.value, y, x.value, cost_of_multiplying);
     product.rounding.error += product_of_errors(x, y, unit);
+    product.rounding.error += if_subnormal(product.value, lost);
     return Ruling{product};
   };
   return binary(a, b, rule, std::multiplies());
 }
 
 NumberRow operator/(const RowOrNumber& a, const RowOrNumber& b) {
-  const auto rule = [unit = Computing::precision().arithmetic](const Number& x, const Number& y) {
+  const double unit = Computing::precision().arithmetic;
+  const auto rule = [unit, lost = subnormal_error()](const Number& x, const Number& y) {
     const double value = x.value / y.value;
-    return Ruling{plain_chain(value, x, 1 / y.value, y, -value / y.value, cost_of_dividing),
-                  unit * y.rounding.error > small_error * std::abs(y.value)};
+    Number quotient = plain_chain(value, x, 1 / y.value, y, -value / y.value, cost_of_dividing);
+    quotient.rounding.error += if_subnormal(value, lost);
+    return Ruling{quotient, unit * y.rounding.error > small_error * std::abs(y.value)};
   };
   return binary(a, b, rule, std::divides());
 }

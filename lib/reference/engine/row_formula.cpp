@@ -131,7 +131,7 @@ class RowEvaluator final : public Evaluator {
     const Computing scope(precision_);
     if (tensor_.summed) return estimate_of(query_, tile.box.shape, sums_in(tile.box, team));
     const NumberRow own = elements_in(tile.box, team);
-    if (team.size == 1) return estimate_of_row(query_, tile.box.shape, own);
+    if (!team.pool) return estimate_of_row(query_, tile.box.shape, own);
     // One member has made each element, and the others hold zero.
     Numbers numbers = own.numbers();
     team.combine(std::span(numbers), [](Number& mine, const Number& other) {

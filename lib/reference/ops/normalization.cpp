@@ -33,6 +33,8 @@ NumberRow softmax_gradient(const NumberRow& x, const NumberRow& dy, Row& row) {
       add_roundings(dot, std::min(coarsest, residue / precision.storage));
   }
   NumberRow dx = y * (dy - dot);
+  // An infinite dy gives a NaN where it meets a y that float32 has lost.
+  if (std::isinf(dot.value)) dx.amend([](Index, Number& own) { own.may_overflow = true; });
   dx.amend_if_foreign([&](Index i, Number& own) {
     if (x.value(i) == largest) add_roundings(own, residue);
   });

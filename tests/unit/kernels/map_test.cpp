@@ -148,6 +148,30 @@ TEST(Maps, NormsOfDataBeyondTheRangeOfFloat32SquaresPass) {
   }
 }
 
+TEST(Maps, WhatUnderflowsOnTheWayIsNoFalseAlarm) {
+  for (
+      const char* json :
+      {R"({"op": "rms_norm", "inputs": {"x": {"values": [[1e-20, 3e-20]]}, "w": {"fill": 1e25}},
+            "outputs": {"y": {"values": [[0, 1e-25]]}}})",
+       R"({"op": "rms_norm", "params": {"eps": 1e-19}, "outputs": {"y": {"values": [[1e-21, 3e-21]]}},
+            "inputs": {"x": {"values": [[1e-12, 3e-12]]}, "w": {"fill": 1e-20}}})",
+       R"({"op": "layer_norm", "inputs": {"x": {"values": [[1e-42, 3e-42, 0], [0, 2e-43, 0]]}},
+            "outputs": {"y": {"fill": 1e30}}})",
+       R"({"op": "softmax", "inputs": {"x": {"values": [0, -100]}},
+            "outputs": {"y": {"values": ["inf", 1]}}})"}) {
+    EXPECT_EQ(failures(Planned(json).run()), "") << json;
+  }
+}
+
+TEST(Maps, AStatedToleranceGetsFloat64Arithmetic) {
+  for (const char* op : {"gelu", "tanh", "layer_norm", "softmax"}) {
+    const Planned planned(fmt::format(R"({{"op": "{}", "tolerance": {{"atol": 0, "rtol": 1e-7}},
+                                          "inputs": {{"x": {{"shape": [64, 64]}}}}}})",
+                                      op));
+    EXPECT_EQ(failures(planned.run()), "") << op;
+  }
+}
+
 // The bounds allow a function 4 units in the last place.
 TEST(Maps, TheVectorLibraryKeepsToItsStatedError) {
   constexpr Index count = 1 << 14;
@@ -204,7 +228,7 @@ TEST(Maps, BothPassesOfALayerNormTakeTheFastPath) {
       own.result = place_of(kernel.writes[0]);
       std::ranges::transform(kernel.reads, std::back_inserter(own.arguments), place_of);
     }
-    std::vector<MapCall> calls = calls_of(steps, views);
+    std::vector<MapCall> calls = calls_of(steps, views, /*allows_float32=*/true);
     EXPECT_TRUE(cpu::run_as_layer_norm(calls));
     std::swap(calls[3].views[2], calls[3].views[3]);
     EXPECT_FALSE(cpu::run_as_layer_norm(calls));

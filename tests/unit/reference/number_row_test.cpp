@@ -20,7 +20,7 @@ std::string text_of(const Number& x) {
 Numbers awkward_numbers() {
   Numbers all;
   for (const double value :
-       {0.0, 0.7, -3.0, 1e-310, -95.0, 800.0, HUGE_VAL, -HUGE_VAL, double{NAN}}) {
+       {0.0, 0.7, -3.0, 1e-40, 1e-310, -95.0, 800.0, HUGE_VAL, -HUGE_VAL, double{NAN}}) {
     for (const double error : {0.0, 2.5, 1e6}) {
       for (const double slope : {0.0, -1.5}) {
         Number& number = all.emplace_back(value, slope);
