@@ -35,8 +35,8 @@ DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormul
 #pragma GCC ivdep
 #pragma GCC unroll 1
       for (Index j = 0; j < count; ++j) {
-        const T value =
-            earlier[j] + formula::call(Function(), [&](int i) { return arguments[i][j]; });
+        const T own = formula::call(Function(), [&](int i) { return arguments[i][j]; });
+        const T value = own + earlier[j];
         values[j] = value;
         nans |= same_bits<Bits>(value - value);  // NOLINT(misc-redundant-expression)
       }
@@ -44,6 +44,30 @@ DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormul
     }
   }
   return nans == 0;
+}
+
+// Formula::softmax where a row has one logsumexp and one factor. Each call of the library costs the
+// saving of all vectors in use, and this loop has few. No weight exceeds 1, so none overflows.
+DISTOP_VECTORIZED [[gnu::flatten]] bool weigh_task(const PieceFormula<float>::Task& task) {
+  alignas(cache_line) std::array<float, longest_run> staged;
+  bool are_finite = true;
+  for (Index row = 0; row < task.rows; ++row) {
+    const auto of_row = [&](int i) { return *task.arguments[i].rows[row]; };
+    const formula::TwoFloats logsumexp{.high = of_row(1), .low = of_row(3)};
+    const float factor = of_row(2);
+    are_finite &= std::isfinite(factor);
+    for (Index column = 0; column < task.columns; column += longest_run) {
+      const Index count = in_whole_vectors(std::min(longest_run, task.columns - column));
+      const float* x = task.arguments[0].rows[row] + column;
+      float* values = task.streams ? staged.data() : task.results[row] + column;
+      prefetch_after<longest_run>(x);
+#pragma GCC ivdep
+#pragma GCC unroll 1
+      for (Index j = 0; j < count; ++j) values[j] = formula::softmax(x[j], logsumexp) * factor;
+      if (task.streams) stream_out(values, count, task.results[row] + column);
+    }
+  }
+  return are_finite;
 }
 
 // Null if it has no form in T.
@@ -194,6 +218,12 @@ bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool s
   task_.columns = piece.columns;
   task_.fold = fold;
   task_.streams = streams;
+  if constexpr (std::is_same_v<T, float>) {
+    const auto varies = [&](int i) { return task_.arguments[i].mask != 0; };
+    if (call_->formula.kind == Formula::softmax && fold == Fold::nothing && varies(0) &&
+        !varies(1) && !varies(2))
+      return weigh_task(task_);
+  }
   return function_(task_);
 }
 

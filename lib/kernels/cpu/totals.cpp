@@ -40,6 +40,12 @@ template <typename Sum, typename T, typename Term>
   return folded(sums, std::plus());
 }
 
+// A function of its own, so that few registers are saved around each call of the library.
+template <typename T>
+DISTOP_VECTORIZED [[gnu::flatten]] T sum_of_powers(const T* terms, Index count, T largest) {
+  return sum_of<T>(terms, count, [=](T x) { return formula::exp_or_zero(x - largest); });
+}
+
 // With a sign of -1, the least. A NaN beats all others.
 template <typename T>
 [[gnu::always_inline]] inline T extreme_of(const T* terms, Index count, T sign) {
@@ -75,8 +81,7 @@ DISTOP_VECTORIZED [[gnu::flatten]] void include_rows(Reduce reduce, const Terms<
     if (reduce == Reduce::logsumexp) {
       total.weight = totals.weights[at];
       if (std::isfinite(extreme)) {
-        part.weight =
-            sum_of<T>(own, terms.columns, [=](T x) { return formula::exp_or_zero(x - extreme); });
+        part.weight = sum_of_powers(own, terms.columns, extreme);
       }
     }
     total.include(reduce, part);
