@@ -51,7 +51,9 @@ def layer_of(op: str, params: Json, x: Tensor) -> Callable[..., Tensor]:
             x.shape[1], track_running_stats=False
         ),
     }
-    return modules[op]().to(x.dtype) if op in modules else getattr(torch, op)
+    functions: dict[str, Callable[..., Tensor]] = {"tanh": torch.tanh, "mul": torch.mul}
+    layer: Callable[..., Tensor] = modules[op]().to(x.dtype) if op in modules else functions[op]
+    return layer
 
 
 def step_of(case: Json) -> Step:
