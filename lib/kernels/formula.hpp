@@ -119,12 +119,12 @@ DISTOP_SHARED T sign(T x) {
   return indicator<T>(x > 0) - indicator<T>(x < 0);
 }
 
-// In float32 it is 0 where it would be subnormal. The vector form leaves such elements to a scalar
-// one, and a masked row is full of them.
+// The same as exp(). The vector form leaves an element that underflows to a scalar one, and a
+// masked row is full of them. So those that float32 would round to 0 never reach it.
 template <typename T>
 DISTOP_SHARED T exp_or_zero(T x) {
   if constexpr (std::is_same_v<T, float>) {
-    constexpr float least = -87.33654F;
+    constexpr float least = -104;
     const std::uint32_t kept = x < least ? 0 : UINT32_MAX;
     const float power = std::exp(same_bits<float>(same_bits<std::uint32_t>(x) & kept));
     return same_bits<float>(same_bits<std::uint32_t>(power) & kept);

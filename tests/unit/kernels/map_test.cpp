@@ -126,6 +126,8 @@ TEST(Maps, Float32LosesNothingThatFloat64Keeps) {
   EXPECT_FLOAT_EQ(float_result_of(Formula::softmax, {-0x1p30F}, {-0x1p30 + std::log(4.0)}, {1}),
                   0.25F);
 
+  EXPECT_EQ(float_result_of(Formula::softmax, {-95}, {0}, {1}), std::exp(-95.0F));  // subnormal
+
   std::vector<float> x(1000, 0.1F);
   double sum = NAN;
   const View all = View::dense(x.data(), DType::float32, {1000});
