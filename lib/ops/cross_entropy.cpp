@@ -94,6 +94,11 @@ Op describe_cross_entropy(const OpRequest& request) {
 
   loss.classes = op.add_indices(loss.axis);
   const int classes = loss.classes;
+  // Every row reads all the indices, so they have the dtype of the arithmetic.
+  constexpr Index float32_counts_to = 1 << 24;
+  const bool are_many = op.loops[loss.axis] > float32_counts_to;
+  if (!are_many) op.operands[classes].dtype = DType::float32;
+  const auto by_class = [&](Formula formula) { return formula.in_float64(are_many); };
   const double spread = smoothing / static_cast<double>(op.loops[loss.axis]);
   const int on = loss.add_weights_times(1 - smoothing + spread);
   const int off = loss.add_weights_times(spread);
@@ -103,10 +108,6 @@ Op describe_cross_entropy(const OpRequest& request) {
   const int shift =
       loss.add_forward("normalizer", loss.per_token, Formula::normalizer, {logsumexp});
   const int total = loss.add_total(on, off);
-  const auto by_class = [&](Formula formula) {
-    constexpr Index float32_counts_to = 1 << 24;
-    return formula.in_float64(op.loops[loss.axis] > float32_counts_to);
-  };
   op.forward.push_back(map_kernel("loss", by_class(Formula::cross_entropy), y,
                                   {x, shift, classes, target, on, off, divisor}, {loss.ignored}));
 

@@ -125,10 +125,11 @@ class SlabOfCall {
 // By call: its totals, if it reduces across the slabs.
 using ShareTotals = std::vector<std::optional<Totals>>;
 
-void run_share(Calls calls, const Slabs& slabs, Index share, std::vector<SlabOfCall>& parts,
-               ShareTotals& totals) {
+void run_share(Calls calls, const Slabs& slabs, Index share, bool backwards,
+               std::vector<SlabOfCall>& parts, ShareTotals& totals) {
   const Range own = slabs.of_share(share);
-  for (Index n = own.start; n < own.stop; ++n) {
+  for (Index turn = 0; turn < own.length(); ++turn) {
+    const Index n = backwards ? own.stop - 1 - turn : own.start + turn;
     for (std::size_t i = 0; i < calls.size(); ++i) {
       const MapCall& part = parts[i].narrowed(slabs[n]);
       if (calls[i].reduces(slabs.dim)) {
@@ -149,12 +150,18 @@ void run_share(Calls calls, const Slabs& slabs, Index share, std::vector<SlabOfC
 
 void run_together(Calls calls, const Slabs& slabs) {
   std::vector<ShareTotals> totals(slabs.shares);
+  // A result often follows statistics of the same data, whose end is then still in the last cache.
+  const bool backwards = std::ranges::any_of(calls, [](const MapCall& call) {
+    return !call.reduces() && call.views[0].bytes() >= streamed_bytes;
+  });
   in_parallel(slabs.shares, slabs.size * slabs.count(), [&](Range shares) {
     std::vector<SlabOfCall> parts;
     parts.reserve(calls.size());
     for (const MapCall& call : calls) parts.emplace_back(call, slabs.dim);
-    for (Index share = shares.start; share < shares.stop; ++share)
-      run_share(calls, slabs, share, parts, totals[share]);
+    for (Index turn = 0; turn < shares.length(); ++turn) {
+      const Index share = backwards ? shares.stop - 1 - turn : shares.start + turn;
+      run_share(calls, slabs, share, backwards, parts, totals[share]);
+    }
   });
   for (std::size_t i = 0; i < calls.size(); ++i) {
     if (!calls[i].reduces(slabs.dim)) continue;

@@ -13,68 +13,80 @@ alignas(cache_line) constexpr auto negative_zeros = [] {
   return zeros;
 }();
 
-template <typename T, typename Function>
-DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormula<T>::Task& task) {
+// Calls `visit(row, column, count, value)` for each run, with `value(j)` as the formula at its j.
+template <typename T, typename Function, typename Visit>
+[[gnu::always_inline]] inline void for_each_run_of(const typename PieceFormula<T>::Task& task,
+                                                   Visit visit) {
   using Traits = formula::Traits<Function>;
-  using Bits = std::conditional_t<std::is_same_v<T, float>, std::uint32_t, std::uint64_t>;
-  alignas(cache_line) std::array<T, longest_run> staged;
   std::array<const T*, Traits::arity + (Traits::takes_two_floats ? 1 : 0)> arguments;
-  Bits nans = 0;
   for (Index row = 0; row < task.rows; ++row) {
     for (Index column = 0; column < task.columns; column += longest_run) {
-      const Index count = in_whole_vectors(std::min(longest_run, task.columns - column));
       for (std::size_t i = 0; i < arguments.size(); ++i)
         arguments[i] = task.arguments[i].rows[row] + (column & task.arguments[i].mask);
-      for (int i = 0; i < task.fetched_count; ++i)
-        prefetch_after<longest_run>(task.fetched[i][row] + column);
-      T* result = task.results[row] + (task.fold == Fold::runs ? 0 : column);
-      const bool adds =
-          (task.fold == Fold::runs && column > 0) || (task.fold == Fold::rows && row > 0);
-      const T* earlier = adds ? result : negative_zeros<T>.data();
-      T* values = task.streams ? staged.data() : result;
-#pragma GCC ivdep
-#pragma GCC unroll 1
-      for (Index j = 0; j < count; ++j) {
-        const T own = formula::call(Function(), [&](int i) { return arguments[i][j]; });
-        const T value = own + earlier[j];
-        values[j] = value;
-        nans |= same_bits<Bits>(value - value);  // NOLINT(misc-redundant-expression)
-      }
-      if (task.streams) stream_out(values, count, result);
+      visit(row, column, in_whole_vectors(std::min(longest_run, task.columns - column)),
+            [&](Index j) {
+              return formula::call(Function(), [&](int i) { return arguments[i][j]; });
+            });
     }
   }
+}
+
+template <typename T, typename Function>
+DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormula<T>::Task& task) {
+  using Bits = std::conditional_t<std::is_same_v<T, float>, std::uint32_t, std::uint64_t>;
+  Bits nans = 0;
+  for_each_run_of<T, Function>(task, [&](Index row, Index column, Index count, auto value_at) {
+    for (int i = 0; i < task.fetched_count; ++i)
+      prefetch_after<longest_run>(task.fetched[i][row] + column);
+    T* result = task.results[row] + (task.fold == Fold::runs ? 0 : column);
+    const bool adds =
+        (task.fold == Fold::runs && column > 0) || (task.fold == Fold::rows && row > 0);
+    const T* earlier = adds ? result : negative_zeros<T>.data();
+#pragma GCC ivdep
+#pragma GCC unroll 1
+    for (Index j = 0; j < count; ++j) {
+      const T value = value_at(j) + earlier[j];
+      result[j] = value;
+      nans |= same_bits<Bits>(value - value);  // NOLINT(misc-redundant-expression)
+    }
+  });
   return nans == 0;
 }
 
+template <typename Function>
+DISTOP_VECTORIZED [[gnu::flatten]] bool stream_task(const PieceFormula<float>::Task& task) {
+  std::array<const float*, std::min(formula::Traits<Function>::arity, most_fetched)> fetched;
+  Streamer streamer;
+  for_each_run_of<float, Function>(task, [&](Index row, Index column, Index count, auto value_at) {
+    for (std::size_t i = 0; i < fetched.size(); ++i) fetched[i] = task.fetched[i][row] + column;
+    streamer.write(task.results[row] + column, count, fetched, value_at);
+  });
+  return streamer.all_were_finite();
+}
+
 // Formula::softmax where a row has one logsumexp and one factor. Each call of the library costs the
-// saving of all vectors in use, and this loop has few. No weight exceeds 1, so none overflows.
-DISTOP_VECTORIZED [[gnu::flatten]] bool weigh_task(const PieceFormula<float>::Task& task) {
-  alignas(cache_line) std::array<float, longest_run> staged;
-  bool are_finite = true;
+// saving of all vectors in use, and this loop has few.
+DISTOP_VECTORIZED [[gnu::flatten]] bool stream_weights(const PieceFormula<float>::Task& task) {
+  Streamer streamer;
   for (Index row = 0; row < task.rows; ++row) {
     const auto of_row = [&](int i) { return *task.arguments[i].rows[row]; };
     const formula::TwoFloats logsumexp{.high = of_row(1), .low = of_row(3)};
     const float factor = of_row(2);
-    are_finite &= std::isfinite(factor);
-    for (Index column = 0; column < task.columns; column += longest_run) {
-      const Index count = in_whole_vectors(std::min(longest_run, task.columns - column));
-      const float* x = task.arguments[0].rows[row] + column;
-      float* values = task.streams ? staged.data() : task.results[row] + column;
-      prefetch_after<longest_run>(x);
-#pragma GCC ivdep
-#pragma GCC unroll 1
-      for (Index j = 0; j < count; ++j) values[j] = formula::softmax(x[j], logsumexp) * factor;
-      if (task.streams) stream_out(values, count, task.results[row] + column);
-    }
+    const float* x = task.arguments[0].rows[row];
+    streamer.write(task.results[row], task.columns, std::array{x},
+                   [=](Index j) { return formula::softmax(x[j], logsumexp) * factor; });
   }
-  return are_finite;
+  return streamer.all_were_finite();
 }
 
 // Null if it has no form in T.
 template <typename T>
-auto function_of(Formula which) {
+auto function_of(Formula which, bool streams) {
   bool (*chosen)(const typename PieceFormula<T>::Task&) = nullptr;
-  with_formula<T>(which, [&]<typename Function>(Function) { chosen = evaluate_task<T, Function>; });
+  with_formula<T>(which, [&]<typename Function>(Function) {
+    chosen = evaluate_task<T, Function>;
+    if constexpr (std::is_same_v<T, float>) chosen = streams ? stream_task<Function> : chosen;
+  });
   return chosen;
 }
 
@@ -169,7 +181,9 @@ void store_values_in(const MapCall& call, bool streams) {
 // The rooms stay unwritten until a piece needs them.
 template <typename T>
 PieceFormula<T>::PieceFormula(const MapCall& call)  // NOLINT(*-member-init)
-    : call_(&call), function_(function_of<T>(call.formula)) {
+    : call_(&call),
+      function_(function_of<T>(call.formula, false)),
+      streaming_(function_of<T>(call.formula, true)) {
   const int arity = formula::arity_of(call.formula);
   if (std::is_same_v<T, float> && formula::takes_two_floats(call.formula)) low_part_ = arity;
   DISTOP_ASSERT(function_ != nullptr, "a formula has no form for its arithmetic");
@@ -203,11 +217,14 @@ typename PieceFormula<T>::Argument PieceFormula<T>::load(const View& view, const
 
 template <typename T>
 bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool streams) {
+  task_.fetched.fill({rooms_[0].data(), 0});
   task_.fetched_count = 0;
   for (int i = 0; i < call_->count; ++i) {
     task_.arguments[i] = load(call_->views[i + 1], piece, rooms_[i], false);
     const Rows<const T> rows = task_.arguments[i].rows;
-    if (rows.data != rooms_[i].data()) task_.fetched[task_.fetched_count++] = rows;
+    const bool is_in_place = rows.data != rooms_[i].data();
+    if (is_in_place && task_.fetched_count < most_fetched)
+      task_.fetched[task_.fetched_count++] = rows;
   }
   if (low_part_ != 0) {
     const View& precise = call_->views[formula::precise_argument + 1];
@@ -217,14 +234,13 @@ bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool s
   task_.rows = piece.rows;
   task_.columns = piece.columns;
   task_.fold = fold;
-  task_.streams = streams;
+  if (!streams) return function_(task_);
   if constexpr (std::is_same_v<T, float>) {
     const auto varies = [&](int i) { return task_.arguments[i].mask != 0; };
-    if (call_->formula.kind == Formula::softmax && fold == Fold::nothing && varies(0) &&
-        !varies(1) && !varies(2))
-      return weigh_task(task_);
+    if (call_->formula.kind == Formula::softmax && varies(0) && !varies(1) && !varies(2))
+      return stream_weights(task_);
   }
-  return function_(task_);
+  return streaming_(task_);
 }
 
 template <typename T>

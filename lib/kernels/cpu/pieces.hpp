@@ -13,6 +13,7 @@ constexpr Index piece_size = 4096;
 // The innermost loop takes this many elements of a row. Streamed values go out after each run, and
 // overlap with the arithmetic only if that is short.
 constexpr Index longest_run = 128;
+constexpr int most_fetched = 3;
 
 // A box in the last two dimensions of a call.
 struct Piece {
@@ -78,13 +79,12 @@ class PieceFormula {
   };
   struct Task {
     std::array<Argument, max_arguments + 1> arguments;
-    std::array<Rows<const T>, max_arguments> fetched;
+    std::array<Rows<const T>, most_fetched> fetched;
     int fetched_count;
     Rows<T> results;
     Index rows;
     Index columns;
     Fold fold;
-    bool streams;
   };
 
   explicit PieceFormula(const MapCall& call);
@@ -103,6 +103,7 @@ class PieceFormula {
 
   const MapCall* call_;
   bool (*function_)(const Task& task);
+  bool (*streaming_)(const Task& task);
   int low_part_ = 0;  // its place among the arguments; 0 if the formula takes none
   Task task_;
   alignas(64) std::array<Room, max_arguments + 2> rooms_;

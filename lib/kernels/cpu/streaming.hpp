@@ -6,7 +6,8 @@
 
 #include <algorithm>
 
-#include "core/dims.hpp"
+#include "core/dtype.hpp"
+#include "kernels/cpu/vector_math.hpp"
 
 // Getting large tensors from memory and back at its full rate.
 namespace distop::cpu {
@@ -40,6 +41,37 @@ template <typename T>
   std::copy_n(values, count, to);
 #endif
 }
+
+// Streams floats as they are made. Fetching, arithmetic and storing take turns vector by vector: in
+// longer turns they do not overlap.
+class Streamer {
+ public:
+  // `count` is in whole vectors. It fetches what follows the `inputs`, which lie as `to` does.
+  template <std::size_t Count, typename Value>
+  [[gnu::always_inline]] void write(float* to, Index count, std::array<const float*, Count> inputs,
+                                    Value value_at) {
+#pragma GCC unroll 1
+    for (Index first = 0; first < count; first += vector_length) {
+      for (const float* input : inputs) prefetch_after<vector_length>(input + first);
+      alignas(cache_line) std::array<float, vector_length> values;
+#pragma omp simd
+      for (Index lane = 0; lane < vector_length; ++lane) {
+        values[lane] = value_at(first + lane);
+        nans_[lane] += values[lane] * 0;
+      }
+      stream_out(values.data(), vector_length, to + first);
+    }
+  }
+
+  [[gnu::always_inline]] bool all_were_finite() const {
+    std::uint32_t nans = 0;
+    for (const float lane : nans_) nans |= same_bits<std::uint32_t>(lane);
+    return nans == 0;
+  }
+
+ private:
+  alignas(cache_line) std::array<float, vector_length> nans_{};
+};
 
 // Before another thread may read what was streamed.
 inline void finish_streaming() {
