@@ -3,6 +3,7 @@
 #include <set>
 
 #include "comm/launcher.hpp"
+#include "core/environment.hpp"
 #include "core/files.hpp"
 #include "scenario/hard.hpp"
 

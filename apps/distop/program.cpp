@@ -7,6 +7,7 @@
 #include "comm/launcher.hpp"
 #include "comm/log.hpp"
 #include "commands.hpp"
+#include "core/environment.hpp"
 #include "core/files.hpp"
 #include "kernels/cpu/cpu.hpp"
 #include "ops/plugin.hpp"

@@ -28,12 +28,17 @@ Teams teams_for(const Settings& settings, const World& world, Index cases) {
   return {.count = count, .processes = world.size()};
 }
 
+// For an exception, which would leave the other teams waiting for this one's cases.
+void end_all_teams(World& world, Collector& collector) {
+  collector.interrupt(current_error(), nullptr);
+  world.abort(3);
+}
+
 // The calling thread is the first team.
 int run_on_threads(const Settings& settings, World& world, const MakeBackend& make_backend,
                    Backend* first_backend, Collector& collector, const RunShare& run_share) {
   const Teams& teams = collector.teams();
   std::latch finished(1);
-  // An exception would leave the other teams waiting for this one's cases.
   const auto run_team = [&](int team, Backend* backend, const std::function<void()>& after) {
     try {
       World own;
@@ -44,8 +49,7 @@ int run_on_threads(const Settings& settings, World& world, const MakeBackend& ma
       batch.leave();
       after();
     } catch (...) {
-      collector.interrupt(current_error(), nullptr);
-      world.abort(3);
+      end_all_teams(world, collector);
     }
   };
   std::vector<std::jthread> others;
@@ -78,8 +82,7 @@ int run_in_teams(const Settings& settings, World& world, const MakeBackend& make
     run_share(team, own, batch, teams);
   } catch (...) {
     if (teams.count == 1) throw;
-    if (own.is_root()) collector.interrupt(current_error(), nullptr);
-    if (own.is_root()) world.abort(3);
+    if (own.is_root()) end_all_teams(world, collector);
   }
   batch.leave();
   // All wait with their watchdogs, since mpirun kills the root as soon as a signal ends another.

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/environment.hpp"
 #include "core/error.hpp"
 
 namespace distop {
@@ -38,11 +39,6 @@ std::string parent_of(const std::string& process) {
 }
 
 }  // namespace
-
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it by then
-  return value == nullptr ? "" : value;
-}
 
 bool has_launcher() {
   return is_set("OMPI_COMM_WORLD_SIZE") || is_set("PMIX_RANK") || is_set("PMI_RANK") ||

@@ -6,8 +6,6 @@
 // What the environment says about how this process was started, and about its machine.
 namespace distop {
 
-std::string environment(const char* name);
-
 // Whether mpirun, srun or the like started this process.
 bool has_launcher();
 

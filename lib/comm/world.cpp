@@ -16,6 +16,7 @@
 #include "comm/launcher.hpp"
 #include "comm/mpi_lock.hpp"
 #include "comm/peer_memory.hpp"
+#include "core/environment.hpp"
 #include "core/text.hpp"
 
 namespace distop {
@@ -110,6 +111,16 @@ World& World::alone() {
   return world;
 }
 
+void World::survey_group() {
+  MPI_Comm_rank(mpi_->group, &process_);
+  MPI_Comm_size(mpi_->group, &size_);
+  MPI_Comm node = node_within(mpi_->group);
+  MPI_Comm_size(node, &on_node_);
+  pids_ = readable_peers(node, process_, size_);
+  MPI_Comm_free(&node);
+  mpi_->one_node = on_node_ == size_;
+}
+
 std::unique_ptr<World> World::launch() {
   require_connectable();
   auto world = std::make_unique<World>();
@@ -120,16 +131,12 @@ std::unique_ptr<World> World::launch() {
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   world->allows_second_thread_ = provided >= MPI_THREAD_SERIALIZED;
   world->mpi_->group = MPI_COMM_WORLD;
-  MPI_Comm_rank(MPI_COMM_WORLD, &world->process_);
-  MPI_Comm_size(MPI_COMM_WORLD, &world->size_);
+  world->survey_group();
   require_connected(world->size_);
   world->mpi_->has_peers = world->size_ > 1;
 
   MPI_Comm node = node_within(MPI_COMM_WORLD);
-  MPI_Comm_size(node, &world->on_node_);
   MPI_Comm_rank(node, &world->index_on_node_);
-  world->mpi_->one_node = world->on_node_ == world->size_;
-  world->pids_ = readable_peers(node, world->process_, world->size_);
   // Each core is shared evenly by the processes that may run on it.
   std::vector<int> users(CPU_SETSIZE);
   for (const int core : usable_cores()) users[core] = 1;
@@ -144,13 +151,7 @@ std::unique_ptr<World> World::launch() {
 std::unique_ptr<World> World::split(int team) const {
   auto part = std::make_unique<World>();
   MPI_Comm_split(mpi_->group, team, process_, &part->mpi_->group);
-  MPI_Comm_rank(part->mpi_->group, &part->process_);
-  MPI_Comm_size(part->mpi_->group, &part->size_);
-  MPI_Comm node = node_within(part->mpi_->group);
-  MPI_Comm_size(node, &part->on_node_);
-  part->pids_ = readable_peers(node, part->process_, part->size_);
-  MPI_Comm_free(&node);
-  part->mpi_->one_node = part->on_node_ == part->size_;
+  part->survey_group();
   part->mpi_->has_peers = mpi_->has_peers;
   part->first_in_run_ = process_ - part->process_;
   part->is_team_ = true;

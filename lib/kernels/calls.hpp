@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -25,6 +26,10 @@ struct MapCall {
   bool in_float32 = false;
 
   const Dims& shape() const { return views[0].shape; }
+  bool reads(const View& view) const {
+    return std::any_of(&views[1], &views[1] + count,
+                       [&](const View& argument) { return argument.data == view.data; });
+  }
   bool reduces(int d) const { return views[0].strides[d] == 0 && shape()[d] > 1; }
   Dims result_shape() const {
     Dims kept = shape();

@@ -1,3 +1,4 @@
+#include "kernels/activations.hpp"
 #include "ops/families.hpp"
 
 namespace distop {

@@ -63,21 +63,30 @@ std::string ReportedBatch::repro(const Outcome& outcome, const Words& source) co
   return fmt::format("printf %s {} | {}", shell_quoted(to_text(json)), join(words, " "));
 }
 
-Status ReportedBatch::agree_on_status(Outcome& outcome) {
+void ReportedBatch::decide_status(Outcome& outcome) const {
   try {
-    if (team_.is_root()) conclude(outcome, options_.strict);
+    conclude(outcome, options_.strict);
   } catch (...) {
     outcome.error = current_error();
     outcome.status = Status::error;
   }
+}
+
+Status ReportedBatch::agree_on_status(Outcome& outcome) {
+  if (team_.is_root()) decide_status(outcome);
   return team_.broadcast_value(outcome.status);
 }
 
 Status ReportedBatch::record(Index position, Outcome& outcome, const Words& source) {
-  const Status status = agree_on_status(outcome);
+  struct News {
+    Status status;
+    bool is_closed;
+  } news{};
   team_.together([&] {
     if (!team_.is_root()) return;
-    if (status != Status::passed) outcome.repro = repro(outcome, source);
+    decide_status(outcome);
+    news.status = outcome.status;
+    if (news.status != Status::passed) outcome.repro = repro(outcome, source);
     try {
       if (!outcome.dump.empty()) dump_report(outcome);
     } catch (const Error& error) {
@@ -88,8 +97,10 @@ Status ReportedBatch::record(Index position, Outcome& outcome, const Words& sour
     current_.reset();
     collector_.add(position, outcome, std::exchange(printed_, ""));
   });
-  is_closed_ = team_.broadcast_value(team_.is_root() && collector_.is_closed());
-  return status;
+  news.is_closed = team_.is_root() && collector_.is_closed();
+  news = team_.broadcast_value(news);
+  is_closed_ = news.is_closed;
+  return news.status;
 }
 
 void ReportedBatch::leave() {

@@ -36,6 +36,7 @@ class ReportedBatch {
 
  private:
   void observe(Outcome& outcome, const Snapshot& snapshot);
+  void decide_status(Outcome& outcome) const;
   void interrupt(const Error& reason);
   std::string repro(const Outcome& outcome, const Words& source) const;
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "comm/launcher.hpp"
+#include "core/environment.hpp"
 #include "core/files.hpp"
 
 namespace distop {

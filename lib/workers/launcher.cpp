@@ -10,6 +10,7 @@
 #include <map>
 
 #include "comm/launcher.hpp"
+#include "core/environment.hpp"
 #include "core/files.hpp"
 
 namespace distop {

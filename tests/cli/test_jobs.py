@@ -5,7 +5,8 @@ import signal
 import subprocess
 import time
 
-from support import ENVIRONMENT, PATIENCE, DistopTest, command, conv, failing, refused, relu
+from checking import CheckTest
+from support import ENVIRONMENT, PATIENCE, command, conv, failing, refused, relu
 
 # Threads; teams of one process; and teams of two and of one.
 TEAMS = [(None, 3), (2, 2), (3, 2)]
@@ -17,7 +18,7 @@ def untimed(text):
     return re.sub(r'(time="|"seconds":|skipped in )[\d.e-]+', "", text)
 
 
-class Jobs(DistopTest):
+class Jobs(CheckTest):
     def outputs(self, *flags, processes, status):
         reports = {"--json": "r.json", "--junit": "r.xml", "--html": "r.html"}
         flags += (*sum(reports.items(), ()), "--threads", 1)
@@ -45,9 +46,16 @@ class Jobs(DistopTest):
         plans = [self.run_cases(SWEEP, "plan", "--jobs", jobs).stdout for jobs in (1, 4)]
         self.assertEqual(*map(untimed, plans))
         self.run_cases(SWEEP, "--dump", "dump", "--jobs", 4)
-        self.assertIn(
-            "12 failed", self.distop("check", "--against", "dump", "--jobs", 4, status=1).stdout
-        )
+        cases = sorted((self.folder / "dump").iterdir())
+        for number, case in enumerate(cases):
+            self.case = case
+            self.submit_own("y", "dx", "dw", "db", factor=1 if number % 3 else 2)
+        checks = [
+            self.distop("check", "--against", "dump", "--jobs", jobs, "--threads", 1, status=1)
+            for jobs in (1, 4)
+        ]
+        self.assertEqual(*(untimed(done.stdout) for done in checks))
+        self.assertIn("8 passed, 4 failed", checks[1].stdout)
 
     def test_a_timeout_in_any_team_names_its_case_and_keeps_those_that_finished(self):
         for processes, jobs in TEAMS:

@@ -3,8 +3,10 @@
 #include <atomic>
 #include <utility>
 
+#include "kernels/cpu/cache.hpp"
 #include "kernels/cpu/loops.hpp"
 #include "kernels/cpu/streaming.hpp"
+#include "kernels/formula_math.hpp"
 
 // A layer norm does so little with each element that even a pass over the second cache counts. Here
 // its five backward maps are two loops, and a row's statistics stay in registers.
@@ -56,7 +58,7 @@ template <typename T, typename Value>
 [[gnu::always_inline]] inline bool store_row(const Operands& all, Index row,
                                              std::initializer_list<const T*> inputs, Value value) {
   T* to = all.result->as<T>() + row * all.length;
-  const bool streams = all.result->bytes() >= streamed_bytes && starts_a_line(all.result->data) &&
+  const bool streams = outgrows_caches(all.result->bytes()) && starts_a_line(all.result->data) &&
                        all.length * Index{sizeof(T)} % cache_line == 0;
   alignas(cache_line) std::array<T, run_length> staged;
   std::uint32_t nans = 0;

@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "kernels/cpu/cache.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/layer_norm.hpp"
 #include "kernels/cpu/loops.hpp"
@@ -17,10 +18,11 @@
 namespace distop::cpu {
 namespace {
 
-constexpr Index usual_slab = 1 << 15;  // in elements
-constexpr Index largest_cached_slab = 1 << 17;
-constexpr Index shortest_run =
-    512;  // of a slab's rows, for memory to deliver them at its full rate
+// Both in elements.
+Index usual_slab() { return cache_bytes() / 32; }
+Index largest_cached_slab() { return cache_bytes() / 8; }
+
+constexpr Index shortest_run = 512;    // of a slab's rows, for memory to run at its full rate
 constexpr Index terms_per_total = 64;  // in a share, at least
 constexpr Index most_shares_of_a_sum = 64;
 constexpr Index enough_shares = 8;
@@ -28,10 +30,8 @@ constexpr Index enough_shares = 8;
 using Calls = std::span<const MapCall>;
 
 bool is_read_by(Calls later, const MapCall& call) {
-  const auto is_result = [&](const View& view) { return view.data == call.views[0].data; };
-  return std::ranges::any_of(later, [&](const MapCall& other) {
-    return std::any_of(&other.views[1], &other.views[1] + other.count, is_result);
-  });
+  return std::ranges::any_of(later,
+                             [&](const MapCall& other) { return other.reads(call.views[0]); });
 }
 
 struct Slabs {
@@ -61,7 +61,7 @@ std::optional<Slabs> slabs_along(Calls calls, int dim) {
     most_shares = std::min({most_shares, most_shares_of_a_sum, terms / terms_per_total});
   }
   const Index slice = elements / extent;
-  Index thickness = std::max<Index>(usual_slab / slice, 1);
+  Index thickness = std::max<Index>(usual_slab() / slice, 1);
   if (dim == calls[0].shape().size() - 1)
     thickness = ceil_div(thickness, shortest_run) * shortest_run;
   thickness = std::min(thickness, extent);
@@ -75,7 +75,7 @@ std::optional<Slabs> slabs_along(Calls calls, int dim) {
 // The outermost that fit the cache and give threads enough to do, or else the thinnest.
 std::optional<Slabs> best_slabs(Calls calls) {
   const auto flaws = [](const Slabs& slabs) {
-    return std::pair(std::max(slabs.size, largest_cached_slab),
+    return std::pair(std::max(slabs.size, largest_cached_slab()),
                      slabs.shares < std::min(slabs.count(), enough_shares));
   };
   std::optional<Slabs> best;
@@ -141,7 +141,7 @@ void run_share(Calls calls, const Slabs& slabs, Index share, bool backwards,
         complete.include(part);
         std::move(complete).store(part);
       } else {
-        store_values(part, calls[i].views[0].bytes() >= streamed_bytes &&
+        store_values(part, outgrows_caches(calls[i].views[0].bytes()) &&
                                !is_read_by(calls.subspan(i + 1), calls[i]));
       }
     }
@@ -152,7 +152,7 @@ void run_together(Calls calls, const Slabs& slabs) {
   std::vector<ShareTotals> totals(slabs.shares);
   // A result often follows statistics of the same data, whose end is then still in the last cache.
   const bool backwards = std::ranges::any_of(calls, [](const MapCall& call) {
-    return !call.reduces() && call.views[0].bytes() >= streamed_bytes;
+    return !call.reduces() && outgrows_caches(call.views[0].bytes());
   });
   in_parallel(slabs.shares, slabs.size * slabs.count(), [&](Range shares) {
     std::vector<SlabOfCall> parts;
@@ -190,7 +190,7 @@ void map(std::span<const MapCall> calls) {
     Slabs slabs = best_slabs(calls.first(1)).value();
     for (; count < calls.size(); ++count) {
       const std::optional<Slabs> shared = best_slabs(calls.first(count + 1));
-      if (!shared || shared->size > largest_cached_slab) break;
+      if (!shared || shared->size > largest_cached_slab()) break;
       slabs = *shared;
     }
     run_together(calls.first(count), slabs);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kernels/compute.hpp"
+#include "kernels/cpu/cache.hpp"
 
 namespace distop::cpu {
 namespace {
@@ -19,6 +20,7 @@ using Sizes = memory::dims;
 constexpr Index smallest_conv = 1 << 20;
 constexpr Index smallest_gemm = 1 << 18;
 constexpr std::size_t most_cached = 256;
+constexpr int first_spatial = 2;
 
 // Version 3 folded the op descriptor into the primitive descriptor.
 template <typename Op, typename... Arguments>
@@ -132,14 +134,37 @@ Prepared prepare(const dnnl::engine& engine, const ConvCall& call) {
 // The primitives work on reordered copies. For a few samples at a time those stay in the cache, and
 // take little memory. The weights are reordered for each slice, so they must be small beside it.
 Index samples_per_slice(const ConvCall& call) {
-  constexpr Index bytes_per_thread = 1 << 18;
+  const Index bytes_per_thread = cache_bytes() / 4;
   const Index threads = omp_get_max_threads();
   const Index sample_bytes = (call.x.bytes() + call.y.bytes()) / call.x.shape[0];
   return threads * ceil_div(std::max(bytes_per_thread, 16 * call.w.bytes()), sample_bytes);
 }
 
-View samples_of(const View& view, Range samples) {
-  return view.narrowed(0, {view.origin[0] + samples.start, view.origin[0] + samples.stop});
+// A weight gradient goes over x and dy once for each block of channels, so it takes large samples
+// in bands along their first spatial dimension. This is how many rows of y a band has.
+Index rows_per_band(const ConvCall& call, Index samples) {
+  const Index rows = call.y.shape[first_spatial];
+  if (call.pass != Pass::backward_weights) return rows;
+  const Index row_bytes =
+      ceil_div((call.x.bytes() + call.y.bytes()) / call.x.shape[0] * samples, rows);
+  const Index band_bytes = omp_get_max_threads() * std::max(cache_bytes(), 8 * call.w.bytes());
+  // Neighbouring bands both reorder the rows of x that they share.
+  const Index fewest = 2 * call.windows[0].reach();
+  return ceil_div(rows, std::max<Index>(rows / std::max(band_bytes / row_bytes, fewest), 1));
+}
+
+View part_of(const View& view, int d, Range range) {
+  return view.narrowed(d, {view.origin[d] + range.start, view.origin[d] + range.stop});
+}
+
+ConvCall slice_of(ConvCall call, Range samples, Range rows) {
+  const Range reach = call.windows[0].inputs_of(rows);
+  const Range held{std::max<Index>(reach.start, 0),
+                   std::min(reach.stop, call.x.shape[first_spatial])};
+  call.windows[0].before = held.start - reach.start;
+  call.x = part_of(part_of(call.x, 0, samples), first_spatial, held);
+  call.y = part_of(part_of(call.y, 0, samples), first_spatial, rows);
+  return call;
 }
 
 }  // namespace
@@ -152,7 +177,7 @@ struct OneDnn::State {
   // With AVX2 the direct kernel of a weight gradient takes no padding along the depth, and the one
   // that steps in has a third of its speed. So that padding goes into a copy of x.
   void conv_with_padded_depth(Backend& backend, ConvCall call) {
-    constexpr int depth = 2;
+    constexpr int depth = first_spatial;
     const Index before = std::exchange(call.windows[0].before, 0);
     Dims shape = call.x.shape;
     shape[depth] = call.windows[0].inputs_of({0, call.y.shape[depth]}).stop;
@@ -202,16 +227,18 @@ bool OneDnn::conv(Backend& backend, const ConvCall& call) {
   if (!state_) state_ = std::make_unique<State>();
   const Index batch = call.x.shape[0];
   const Index step = samples_per_slice(call);
+  const Index rows = call.y.shape[first_spatial];
+  const Index band = rows_per_band(call, std::min(step, batch));
   std::optional<Scratch> summand;
   for (Index first = 0; first < batch; first += step) {
-    const Range samples{first, std::min(first + step, batch)};
-    ConvCall slice = call;
-    slice.x = samples_of(call.x, samples);
-    slice.y = samples_of(call.y, samples);
-    if (first > 0 && call.pass == Pass::backward_weights)
-      slice.w = summand.emplace(backend, DType::float32, call.w.shape).view;
-    state_->conv(backend, slice);
-    if (summand) backend.add(summand->view, call.w);
+    for (Index row = 0; row < rows; row += band) {
+      ConvCall slice =
+          slice_of(call, {first, std::min(first + step, batch)}, {row, std::min(row + band, rows)});
+      if (first + row > 0 && call.pass == Pass::backward_weights)
+        slice.w = summand.emplace(backend, DType::float32, call.w.shape).view;
+      state_->conv(backend, slice);
+      if (summand) backend.add(summand->view, call.w);
+    }
   }
   return true;
 }

@@ -1,6 +1,7 @@
 #include "kernels/cpu/pieces.hpp"
 
 #include "core/vectorized.hpp"
+#include "kernels/formula_table.hpp"
 
 namespace distop::cpu {
 namespace {
@@ -153,9 +154,7 @@ void mend(const MapCall& call, const Piece& piece, Rows<float> values) {
 template <typename T>
 void store_values_in(const MapCall& call, bool streams) {
   const View& result = call.views[0];
-  const bool overwrites_argument =
-      std::any_of(&call.views[1], &call.views[1] + call.count,
-                  [&](const View& argument) { return argument.data == result.data; });
+  const bool overwrites_argument = call.reads(result);
   PieceFormula<T> formula(call);
   alignas(64) std::array<T, piece_size> room;
   for_each_piece(call, [&](const Piece& piece) {

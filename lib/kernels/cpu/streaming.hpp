@@ -13,7 +13,6 @@
 namespace distop::cpu {
 
 constexpr Index cache_line = 64;
-constexpr Index streamed_bytes = 1 << 22;  // a result this large would leave the caches anyway
 
 // Arithmetic leaves the processor too little room to look far ahead by itself.
 template <Index Count, typename T>

@@ -4,6 +4,7 @@
 #include "kernels/accumulator.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/pieces.hpp"
+#include "kernels/formula_math.hpp"
 
 namespace distop::cpu {
 namespace {

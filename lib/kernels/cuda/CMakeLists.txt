@@ -9,7 +9,15 @@ list(GET CMAKE_CUDA_ARCHITECTURES 0 oldest)
 string(REGEX MATCH "^[0-9]+" oldest ${oldest})
 target_compile_definitions(distop_cuda_host PRIVATE DISTOP_OLDEST_GPU=$<IF:$<BOOL:${oldest}>,${oldest},0>)
 
-add_library(distop_cuda MODULE general.cu lookup.cu map.cu scan.cu weights.cu windows.cu)
+# Most of a small file's time goes to CUB's headers, and CMake makes no unity build of CUDA.
+set(small_sources general.cu lookup.cu scan.cu weights.cu windows.cu)
+if(DISTOP_UNITY)
+  list(TRANSFORM small_sources REPLACE ".+" "#include \"kernels/cuda/\\0\"\n" OUTPUT_VARIABLE lines)
+  list(JOIN lines "" text)
+  file(CONFIGURE OUTPUT unity.cu CONTENT "${text}")
+  set(small_sources ${CMAKE_CURRENT_BINARY_DIR}/unity.cu)
+endif()
+add_library(distop_cuda MODULE map.cu ${small_sources})
 target_link_libraries(distop_cuda PRIVATE distop_cuda_host CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
 # Never --use_fast_math: widening a subnormal float16 passes through a subnormal float32.
 target_compile_options(distop_cuda PRIVATE --expt-relaxed-constexpr -Xptxas=-v

@@ -2,6 +2,7 @@
 
 #include "kernels/calls.hpp"
 #include "kernels/cuda/launch.hpp"
+#include "kernels/formula_table.hpp"
 
 // The kernel of every map, copy, fill and reduction. It is compiled for each arithmetic and each
 // number of arguments. Dtypes and the formula are chosen once for a run, the same way in all

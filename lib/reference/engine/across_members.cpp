@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "reference/engine/formula_estimate.hpp"
 #include "reference/engine/row_formula.hpp"
 
 namespace distop::reference {

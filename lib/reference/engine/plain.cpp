@@ -1,5 +1,7 @@
 #include "reference/engine/plain.hpp"
 
+#include "reference/engine/formula_estimate.hpp"
+
 namespace distop::reference {
 namespace {
 

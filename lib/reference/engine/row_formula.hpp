@@ -88,11 +88,6 @@ struct RowFormula {
 
 std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, RowFormula definition);
 
-// What Numbers are to be computed in.
-Precision precision_of_formulas(const Query& query);
-// `numbers` as a tile of what `query` asks for, within the scope in which they were computed.
-Estimate estimate_of(const Query& query, const Dims& shape, const Numbers& numbers);
-
 // {f(0), f(1), ..., f(count - 1)}. Arithmetic on whole rows is several times as fast.
 template <typename Function>
 Numbers tabulate(Index count, Function f) {

@@ -1,4 +1,5 @@
 #include "kernels/compute.hpp"
+#include "kernels/formula_table.hpp"
 #include "support.hpp"
 
 namespace distop {

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "kernels/activations.hpp"
 #include "kernels/compute.hpp"
 #include "kernels/cpu/layer_norm.hpp"
 #include "support.hpp"
@@ -117,6 +118,27 @@ TEST(Maps, AResultThatIsStreamedIsWholeAndMendedToo) {
   for (Index i = 0; i < shape[0]; ++i)
     wrong += y.view.as<float>()[i] == x.view.as<float>()[i] / 2 ? 0 : 1;
   EXPECT_EQ(wrong, 0);
+}
+
+TEST(Maps, StreamedWeightsAreThoseOfAShortRow) {
+  const Dims shape{300, 4096 + 16};
+  Views blocks(3);
+  const View x = blocks.add(DType::float32, shape);
+  const View totals = blocks.add(DType::float64, {shape[0], 1});
+  const View y = blocks.add(DType::float32, shape);
+  const View row = blocks.add(DType::float32, {1, shape[1]});
+  // Its power overflows, and the factor brings it back.
+  x.store(7 * shape[1] + 100, 95);
+  map(cpu_backend(), Formula::softmax, y, {x, totals}, {1e-10});
+  Index wrong = 0;
+  for (Index r = 0; r < shape[0]; ++r) {
+    const Range own{r, r + 1};
+    map(cpu_backend(), Formula::softmax, row, {x.narrowed(0, own), totals.narrowed(0, own)},
+        {1e-10});
+    wrong += bytes_of(row) == bytes_of(y.narrowed(0, own)) ? 0 : 1;
+  }
+  EXPECT_EQ(wrong, 0);
+  EXPECT_TRUE(std::isfinite(y.load(7 * shape[1] + 100)));
 }
 
 TEST(Maps, Float32LosesNothingThatFloat64Keeps) {

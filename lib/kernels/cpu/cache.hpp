@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/dims.hpp"
+#include "core/environment.hpp"
+
+namespace distop::cpu {
+
+// The size of a core's second cache, as the kernels take it. It is not the machine's own, since it
+// decides the order of sums. With a tiny one, small tests take the paths of large tensors.
+inline Index cache_bytes() {
+  static const Index bytes = environment("DISTOP_TINY_CACHE").empty() ? 1 << 20 : 256;
+  return bytes;
+}
+
+// Such a result would leave all caches anyway, so it is streamed.
+inline bool outgrows_caches(Index bytes) { return bytes >= 4 * cache_bytes(); }
+
+}  // namespace distop::cpu
