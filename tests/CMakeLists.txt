@@ -32,9 +32,13 @@ add_test(NAME fuzz.on_3_processes
          COMMAND ${mpirun} -np 3 $<TARGET_FILE:distop> fuzz --backend cpu --cases 5000)
 add_test(NAME fuzz.on_hard_fills
          COMMAND $<TARGET_FILE:distop> fuzz --backend cpu --cases 3000 --seed 1 --hard)
-add_test(NAME fuzz.with_a_tiny_cache
-         COMMAND $<TARGET_FILE:distop> fuzz --backend cpu --cases 5000 --seed 2)
-set_tests_properties(fuzz.with_a_tiny_cache PROPERTIES ENVIRONMENT DISTOP_TINY_CACHE=1)
+# Few cases of all ops reach a layer norm's streaming or a convolution's bands.
+foreach(name_and_flags "all" "layer_norm;--op;layer_norm" "conv;--op;conv")
+  list(POP_FRONT name_and_flags name)
+  add_test(NAME fuzz.tiny_cache.${name}
+           COMMAND $<TARGET_FILE:distop> fuzz --backend cpu --cases 3000 --seed 2 ${name_and_flags})
+  set_tests_properties(fuzz.tiny_cache.${name} PROPERTIES ENVIRONMENT DISTOP_TINY_CACHE=1)
+endforeach()
 add_test(NAME fuzz.in_tiles_on_3_processes
          COMMAND ${mpirun} -np 3 $<TARGET_FILE:distop> fuzz --backend cpu --cases 1500 --tile 24)
 add_test(NAME scenarios.in_tiles_on_2_processes

@@ -58,9 +58,12 @@ class OnTheDouble(DoubleTest):
             {"op": "upsample", "params": {"scale_factor": 2}, "in": ["x"], "out": ["h"]},
             {"op": "avg_pool", "params": {"kernel_size": 2}, "in": ["h"], "out": ["p"]},
             {"op": "attention", "in": ["p", "p", "p"], "out": ["a"]},
-            {"op": "softmax", "in": ["a"], "out": ["y"]},
+            {"op": "conv", "params": {"bias": False}, "in": ["a", "w"], "out": ["c"]},
+            {"op": "cumsum", "params": {"axis": 3}, "in": ["c"], "out": ["s"]},
+            {"op": "softmax", "in": ["s"], "out": ["y"]},
         ]
-        chain = {"inputs": {"x": {"shape": [1, 2, 4, 4]}}, "steps": steps}
+        inputs = {"x": {"shape": [1, 2, 4, 4]}, "w": {"shape": [2, 2, 2, 2]}}
+        chain = {"inputs": inputs, "steps": steps}
         result = run("--bench", cases=chain, DOUBLE_LOG_WAITS=1)
         self.passing_report(result)
         # The timed steps: each a forward and a backward pass, and each of those one wait.
