@@ -34,11 +34,12 @@ template <typename T, typename Function, typename Visit>
 
 template <typename T, typename Function>
 DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormula<T>::Task& task) {
-  using Bits = std::conditional_t<std::is_same_v<T, float>, std::uint32_t, std::uint64_t>;
-  Bits nans = 0;
+  BitsOf<T> nans = 0;
   for_each_run_of<T, Function>(task, [&](Index row, Index column, Index count, auto value_at) {
     for (int i = 0; i < task.fetched_count; ++i)
       prefetch_after<longest_run>(task.fetched[i][row] + column);
+    for (int i = 0; i < task.narrow_count; ++i)
+      prefetch_after<longest_run, piece_size * sizeof(std::uint16_t)>(task.narrow[i][row] + column);
     T* result = task.results[row] + (task.fold == Fold::runs ? 0 : column);
     const bool adds =
         (task.fold == Fold::runs && column > 0) || (task.fold == Fold::rows && row > 0);
@@ -48,17 +49,17 @@ DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormul
     for (Index j = 0; j < count; ++j) {
       const T value = value_at(j) + earlier[j];
       result[j] = value;
-      nans |= same_bits<Bits>(value - value);  // NOLINT(misc-redundant-expression)
+      nans |= same_bits<BitsOf<T>>(value - value);  // NOLINT(misc-redundant-expression)
     }
   });
   return nans == 0;
 }
 
-template <typename Function>
-DISTOP_VECTORIZED [[gnu::flatten]] bool stream_task(const PieceFormula<float>::Task& task) {
-  std::array<const float*, std::min(formula::Traits<Function>::arity, most_fetched)> fetched;
-  Streamer streamer;
-  for_each_run_of<float, Function>(task, [&](Index row, Index column, Index count, auto value_at) {
+template <typename T, typename Function>
+DISTOP_VECTORIZED [[gnu::flatten]] bool stream_task(const typename PieceFormula<T>::Task& task) {
+  std::array<const T*, std::min(formula::Traits<Function>::arity, most_fetched)> fetched;
+  Streamer<T> streamer;
+  for_each_run_of<T, Function>(task, [&](Index row, Index column, Index count, auto value_at) {
     for (std::size_t i = 0; i < fetched.size(); ++i) fetched[i] = task.fetched[i][row] + column;
     streamer.write(task.results[row] + column, count, fetched, value_at);
   });
@@ -68,7 +69,7 @@ DISTOP_VECTORIZED [[gnu::flatten]] bool stream_task(const PieceFormula<float>::T
 // Formula::softmax where a row has one logsumexp and one factor. Each call of the library costs the
 // saving of all vectors in use, and this loop has few.
 DISTOP_VECTORIZED [[gnu::flatten]] bool stream_weights(const PieceFormula<float>::Task& task) {
-  Streamer streamer;
+  Streamer<float> streamer;
   for (Index row = 0; row < task.rows; ++row) {
     const auto of_row = [&](int i) { return *task.arguments[i].rows[row]; };
     const formula::TwoFloats logsumexp{.high = of_row(1), .low = of_row(3)};
@@ -85,8 +86,7 @@ template <typename T>
 auto function_of(Formula which, bool streams) {
   bool (*chosen)(const typename PieceFormula<T>::Task&) = nullptr;
   with_formula<T>(which, [&]<typename Function>(Function) {
-    chosen = evaluate_task<T, Function>;
-    if constexpr (std::is_same_v<T, float>) chosen = streams ? stream_task<Function> : chosen;
+    chosen = streams ? stream_task<T, Function> : evaluate_task<T, Function>;
   });
   return chosen;
 }
@@ -215,16 +215,27 @@ typename PieceFormula<T>::Argument PieceFormula<T>::load(const View& view, const
 }
 
 template <typename T>
-bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool streams) {
+void PieceFormula<T>::choose_fetched(const Piece& piece) {
+  // A streaming loop fetches a fixed number, so the places that stay free point into the cache.
   task_.fetched.fill({rooms_[0].data(), 0});
   task_.fetched_count = 0;
-  for (int i = 0; i < call_->count; ++i) {
-    task_.arguments[i] = load(call_->views[i + 1], piece, rooms_[i], false);
+  for (int i = 0; i < call_->count && task_.fetched_count < most_fetched; ++i) {
     const Rows<const T> rows = task_.arguments[i].rows;
-    const bool is_in_place = rows.data != rooms_[i].data();
-    if (is_in_place && task_.fetched_count < most_fetched)
-      task_.fetched[task_.fetched_count++] = rows;
+    if (rows.data != rooms_[i].data()) task_.fetched[task_.fetched_count++] = rows;
   }
+  task_.narrow_count = 0;
+  for (int i = 0; i <= call_->count && task_.narrow_count < std::ssize(task_.narrow); ++i) {
+    const View& view = call_->views[i];
+    if (is_16_bit(view.dtype) && view.strides.back() == 1)
+      task_.narrow[task_.narrow_count++] = rows_in<const std::uint16_t>(view, piece);
+  }
+}
+
+template <typename T>
+bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool streams) {
+  for (int i = 0; i < call_->count; ++i)
+    task_.arguments[i] = load(call_->views[i + 1], piece, rooms_[i], false);
+  choose_fetched(piece);
   if (low_part_ != 0) {
     const View& precise = call_->views[formula::precise_argument + 1];
     task_.arguments[low_part_] = load(precise, piece, rooms_[low_part_], true);

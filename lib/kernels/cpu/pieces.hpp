@@ -10,10 +10,9 @@
 namespace distop::cpu {
 
 constexpr Index piece_size = 4096;
-// The innermost loop takes this many elements of a row. Streamed values go out after each run, and
-// overlap with the arithmetic only if that is short.
+// The innermost loop takes this many elements of a row, and a repeated argument is this long.
 constexpr Index longest_run = 128;
-constexpr int most_fetched = 3;
+constexpr int most_fetched = 3;  // arguments that are fetched ahead
 
 // A box in the last two dimensions of a call.
 struct Piece {
@@ -81,6 +80,9 @@ class PieceFormula {
     std::array<Argument, max_arguments + 1> arguments;
     std::array<Rows<const T>, most_fetched> fetched;
     int fetched_count;
+    // Converting does too little to hide memory, so the formula fetches the next piece of these.
+    std::array<Rows<const std::uint16_t>, most_fetched + 1> narrow;
+    int narrow_count;
     Rows<T> results;
     Index rows;
     Index columns;
@@ -99,6 +101,7 @@ class PieceFormula {
   using Room = std::array<T, piece_size>;
 
   Argument load(const View& view, const Piece& piece, Room& room, bool low_part);
+  void choose_fetched(const Piece& piece);
   bool run(const Piece& piece, Rows<T> results, Fold fold, bool streams);
 
   const MapCall* call_;

@@ -15,11 +15,10 @@ namespace distop::cpu {
 constexpr Index cache_line = 64;
 
 // Arithmetic leaves the processor too little room to look far ahead by itself.
-template <Index Count, typename T>
+template <Index Count, Index Distance = 4096, typename T>
 [[gnu::always_inline]] inline void prefetch_after(const T* elements) {
-  constexpr Index distance = 4096;
   for (Index at = 0; at < Count * Index{sizeof(T)}; at += cache_line)
-    __builtin_prefetch(reinterpret_cast<const char*>(elements) + distance + at);
+    __builtin_prefetch(reinterpret_cast<const char*>(elements) + Distance + at);
 }
 
 inline bool starts_a_line(const void* data) {
@@ -41,18 +40,19 @@ template <typename T>
 #endif
 }
 
-// Streams floats as they are made. Fetching, arithmetic and storing take turns vector by vector: in
+// Streams values as they are made. Fetching, arithmetic and storing take turns vector by vector: in
 // longer turns they do not overlap.
+template <typename T>
 class Streamer {
  public:
   // `count` is in whole vectors. It fetches what follows the `inputs`, which lie as `to` does.
   template <std::size_t Count, typename Value>
-  [[gnu::always_inline]] void write(float* to, Index count, std::array<const float*, Count> inputs,
+  [[gnu::always_inline]] void write(T* to, Index count, std::array<const T*, Count> inputs,
                                     Value value_at) {
 #pragma GCC unroll 1
     for (Index first = 0; first < count; first += vector_length) {
-      for (const float* input : inputs) prefetch_after<vector_length>(input + first);
-      alignas(cache_line) std::array<float, vector_length> values;
+      for (const T* input : inputs) prefetch_after<vector_length>(input + first);
+      alignas(cache_line) std::array<T, vector_length> values;
 #pragma omp simd
       for (Index lane = 0; lane < vector_length; ++lane) {
         values[lane] = value_at(first + lane);
@@ -63,13 +63,13 @@ class Streamer {
   }
 
   [[gnu::always_inline]] bool all_were_finite() const {
-    std::uint32_t nans = 0;
-    for (const float lane : nans_) nans |= same_bits<std::uint32_t>(lane);
+    BitsOf<T> nans = 0;
+    for (const T lane : nans_) nans |= same_bits<BitsOf<T>>(lane);
     return nans == 0;
   }
 
  private:
-  alignas(cache_line) std::array<float, vector_length> nans_{};
+  alignas(cache_line) std::array<T, vector_length> nans_{};
 };
 
 // Before another thread may read what was streamed.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <type_traits>
 
 #include "core/dims.hpp"
 
@@ -27,6 +28,9 @@ namespace distop::cpu {
 
 // The floats in the widest vector.
 constexpr Index vector_length = 16;
+
+template <typename T>
+using BitsOf = std::conditional_t<std::is_same_v<T, float>, std::uint32_t, std::uint64_t>;
 
 // The scalar form rounds differently. A loop of this length has no scalar tail, so a result does
 // not depend on where in a row its element lies.

@@ -108,16 +108,17 @@ TEST(Maps, FusedOnesGiveWhatPlainLoopsDoWithTheSameBitsOnAnyThreads) {
 
 TEST(Maps, AResultThatIsStreamedIsWholeAndMendedToo) {
   const Dims shape{(1 << 20) + 21};
-  const Scratch x(cpu_backend(), DType::float32, shape);
-  const Scratch y(cpu_backend(), DType::float32, shape);
-  count_up(cpu_backend(), x.view, 0, {1});
-  x.view.store(5000, 0x1p126);
-  fill(cpu_backend(), y.view, NAN);
-  map(cpu_backend(), Formula::mul3, y.view, {x.view}, {8, 0.0625});
-  Index wrong = 0;
-  for (Index i = 0; i < shape[0]; ++i)
-    wrong += y.view.as<float>()[i] == x.view.as<float>()[i] / 2 ? 0 : 1;
-  EXPECT_EQ(wrong, 0);
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    const Scratch x(cpu_backend(), dtype, shape);
+    const Scratch y(cpu_backend(), dtype, shape);
+    count_up(cpu_backend(), x.view, 0, {1});
+    x.view.store(5000, 0x1p126);
+    fill(cpu_backend(), y.view, NAN);
+    map(cpu_backend(), Formula::mul3, y.view, {x.view}, {8, 0.0625});
+    Index wrong = 0;
+    for (Index i = 0; i < shape[0]; ++i) wrong += y.view.load(i) == x.view.load(i) / 2 ? 0 : 1;
+    EXPECT_EQ(wrong, 0);
+  }
 }
 
 TEST(Maps, StreamedWeightsAreThoseOfAShortRow) {
