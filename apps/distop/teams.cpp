@@ -28,7 +28,7 @@ Teams teams_for(const Settings& settings, const World& world, Index cases) {
   return {.count = count, .processes = world.size()};
 }
 
-// For an exception, which would leave the other teams waiting for this one's cases.
+// Otherwise an exception would leave the other teams waiting for this one's cases.
 void end_all_teams(World& world, Collector& collector) {
   collector.interrupt(current_error(), nullptr);
   world.abort(3);

@@ -94,7 +94,7 @@ Op describe_cross_entropy(const OpRequest& request) {
 
   loss.classes = op.add_indices(loss.axis);
   const int classes = loss.classes;
-  // Every row reads all the indices, so they have the dtype of the arithmetic.
+  // Every row reads all the indices, and would convert them if they were float64.
   constexpr Index float32_counts_to = 1 << 24;
   const bool are_many = op.loops[loss.axis] > float32_counts_to;
   if (!are_many) op.operands[classes].dtype = DType::float32;

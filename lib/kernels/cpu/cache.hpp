@@ -12,7 +12,7 @@ inline Index cache_bytes() {
   return bytes;
 }
 
-// Such a result would leave all caches anyway, so it is streamed.
+// A result that does is streamed, and its slabs are taken from the end.
 inline bool outgrows_caches(Index bytes) { return bytes >= 4 * cache_bytes(); }
 
 }  // namespace distop::cpu

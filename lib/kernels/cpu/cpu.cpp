@@ -46,7 +46,7 @@ class CpuBackend final : public Backend {
   }
   bool on_host() const override { return true; }
   Words arithmetic_variables() const override {
-    return {"ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE"};
+    return {"DISTOP_TINY_CACHE", "ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE"};
   }
 
   Pool& memory() override { return pool_; }

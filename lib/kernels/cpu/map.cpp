@@ -151,6 +151,7 @@ void run_share(Calls calls, const Slabs& slabs, Index share, bool backwards,
 void run_together(Calls calls, const Slabs& slabs) {
   std::vector<ShareTotals> totals(slabs.shares);
   // A result often follows statistics of the same data, whose end is then still in the last cache.
+  // Sums among these calls take the slabs backwards too, in an order that the shapes still decide.
   const bool backwards = std::ranges::any_of(calls, [](const MapCall& call) {
     return !call.reduces() && outgrows_caches(call.views[0].bytes());
   });

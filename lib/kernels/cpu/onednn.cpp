@@ -158,10 +158,10 @@ View part_of(const View& view, int d, Range range) {
 }
 
 ConvCall slice_of(ConvCall call, Range samples, Range rows) {
-  const Range reach = call.windows[0].inputs_of(rows);
-  const Range held{std::max<Index>(reach.start, 0),
-                   std::min(reach.stop, call.x.shape[first_spatial])};
-  call.windows[0].before = held.start - reach.start;
+  const Range needed = call.windows[0].inputs_of(rows);
+  const Range held{std::max<Index>(needed.start, 0),
+                   std::min(needed.stop, call.x.shape[first_spatial])};
+  call.windows[0].before = held.start - needed.start;
   call.x = part_of(part_of(call.x, 0, samples), first_spatial, held);
   call.y = part_of(part_of(call.y, 0, samples), first_spatial, rows);
   return call;
@@ -234,7 +234,8 @@ bool OneDnn::conv(Backend& backend, const ConvCall& call) {
     for (Index row = 0; row < rows; row += band) {
       ConvCall slice =
           slice_of(call, {first, std::min(first + step, batch)}, {row, std::min(row + band, rows)});
-      if (first + row > 0 && call.pass == Pass::backward_weights)
+      const bool is_first = first == 0 && row == 0;
+      if (!is_first && call.pass == Pass::backward_weights)
         slice.w = summand.emplace(backend, DType::float32, call.w.shape).view;
       state_->conv(backend, slice);
       if (summand) backend.add(summand->view, call.w);

@@ -58,27 +58,28 @@ DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormul
 template <typename T, typename Function>
 DISTOP_VECTORIZED [[gnu::flatten]] bool stream_task(const typename PieceFormula<T>::Task& task) {
   std::array<const T*, std::min(formula::Traits<Function>::arity, most_fetched)> fetched;
-  Streamer<T> streamer;
+  VectorWriter<T> writer(/*streams=*/true);
   for_each_run_of<T, Function>(task, [&](Index row, Index column, Index count, auto value_at) {
     for (std::size_t i = 0; i < fetched.size(); ++i) fetched[i] = task.fetched[i][row] + column;
-    streamer.write(task.results[row] + column, count, fetched, value_at);
+    writer.write(task.results[row] + column, count, fetched, value_at);
   });
-  return streamer.all_were_finite();
+  return writer.all_were_finite();
 }
 
 // Formula::softmax where a row has one logsumexp and one factor. Each call of the library costs the
 // saving of all vectors in use, and this loop has few.
-DISTOP_VECTORIZED [[gnu::flatten]] bool stream_weights(const PieceFormula<float>::Task& task) {
-  Streamer<float> streamer;
+DISTOP_VECTORIZED [[gnu::flatten]] bool weigh_task(const PieceFormula<float>::Task& task,
+                                                   bool streams) {
+  VectorWriter<float> writer(streams);
   for (Index row = 0; row < task.rows; ++row) {
     const auto of_row = [&](int i) { return *task.arguments[i].rows[row]; };
     const formula::TwoFloats logsumexp{.high = of_row(1), .low = of_row(3)};
     const float factor = of_row(2);
     const float* x = task.arguments[0].rows[row];
-    streamer.write(task.results[row], task.columns, std::array{x},
-                   [=](Index j) { return formula::softmax(x[j], logsumexp) * factor; });
+    writer.write(task.results[row], in_whole_vectors(task.columns), std::array{x},
+                 [=](Index j) { return formula::softmax(x[j], logsumexp) * factor; });
   }
-  return streamer.all_were_finite();
+  return writer.all_were_finite();
 }
 
 // Null if it has no form in T.
@@ -216,13 +217,14 @@ typename PieceFormula<T>::Argument PieceFormula<T>::load(const View& view, const
 
 template <typename T>
 void PieceFormula<T>::choose_fetched(const Piece& piece) {
-  // A streaming loop fetches a fixed number, so the places that stay free point into the cache.
+  // A streaming loop fetches a fixed number, so the places that stay free name the rooms.
   task_.fetched.fill({rooms_[0].data(), 0});
   task_.fetched_count = 0;
   for (int i = 0; i < call_->count && task_.fetched_count < most_fetched; ++i) {
     const Rows<const T> rows = task_.arguments[i].rows;
     if (rows.data != rooms_[i].data()) task_.fetched[task_.fetched_count++] = rows;
   }
+  // The result too: it is not streamed, so storing it reads its lines.
   task_.narrow_count = 0;
   for (int i = 0; i <= call_->count && task_.narrow_count < std::ssize(task_.narrow); ++i) {
     const View& view = call_->views[i];
@@ -244,13 +246,13 @@ bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool s
   task_.rows = piece.rows;
   task_.columns = piece.columns;
   task_.fold = fold;
-  if (!streams) return function_(task_);
   if constexpr (std::is_same_v<T, float>) {
     const auto varies = [&](int i) { return task_.arguments[i].mask != 0; };
-    if (call_->formula.kind == Formula::softmax && varies(0) && !varies(1) && !varies(2))
-      return stream_weights(task_);
+    if (call_->formula.kind == Formula::softmax && fold == Fold::nothing &&
+        task_.narrow_count == 0 && varies(0) && !varies(1) && !varies(2))
+      return weigh_task(task_, streams);
   }
-  return streaming_(task_);
+  return streams ? streaming_(task_) : function_(task_);
 }
 
 template <typename T>

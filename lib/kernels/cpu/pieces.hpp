@@ -80,7 +80,7 @@ class PieceFormula {
     std::array<Argument, max_arguments + 1> arguments;
     std::array<Rows<const T>, most_fetched> fetched;
     int fetched_count;
-    // Converting does too little to hide memory, so the formula fetches the next piece of these.
+    // 16-bit views. The formula fetches a piece ahead in them, or converting would wait for memory.
     std::array<Rows<const std::uint16_t>, most_fetched + 1> narrow;
     int narrow_count;
     Rows<T> results;

@@ -40,11 +40,13 @@ template <typename T>
 #endif
 }
 
-// Streams values as they are made. Fetching, arithmetic and storing take turns vector by vector: in
-// longer turns they do not overlap.
+// Writes values as they are made. It fetches, computes and stores one vector at a time, since only
+// then does the arithmetic run while memory is busy.
 template <typename T>
-class Streamer {
+class VectorWriter {
  public:
+  explicit VectorWriter(bool streams) : streams_(streams) {}
+
   // `count` is in whole vectors. It fetches what follows the `inputs`, which lie as `to` does.
   template <std::size_t Count, typename Value>
   [[gnu::always_inline]] void write(T* to, Index count, std::array<const T*, Count> inputs,
@@ -56,9 +58,13 @@ class Streamer {
 #pragma omp simd
       for (Index lane = 0; lane < vector_length; ++lane) {
         values[lane] = value_at(first + lane);
-        nans_[lane] += values[lane] * 0;
+        nans_[lane] += values[lane] * 0;  // zero, unless the value is not finite
       }
-      stream_out(values.data(), vector_length, to + first);
+      if (streams_) {
+        stream_out(values.data(), vector_length, to + first);
+      } else {
+        std::copy_n(values.data(), vector_length, to + first);
+      }
     }
   }
 
@@ -69,6 +75,7 @@ class Streamer {
   }
 
  private:
+  bool streams_;
   alignas(cache_line) std::array<T, vector_length> nans_{};
 };
 
