@@ -89,6 +89,15 @@ struct World::Mpi {
   const std::string* activity = nullptr;
   std::span<const std::pair<Index, Index>> waits;
 
+  // Tells `world` its place in the group, and which members share its `node`.
+  void survey(World& world, MPI_Comm node) {
+    MPI_Comm_rank(group, &world.process_);
+    MPI_Comm_size(group, &world.size_);
+    MPI_Comm_size(node, &world.on_node_);
+    world.pids_ = readable_peers(node, world.process_, world.size_);
+    one_node = world.on_node_ == world.size_;
+  }
+
   MpiLock& guard() { return group == MPI_COMM_NULL ? own_lock : MpiLock::of_process(); }
   std::unique_lock<std::mutex> lock() { return guard().take(); }
   std::unique_lock<std::mutex> lock_for_watchdog() { return guard().borrow(); }
@@ -111,16 +120,6 @@ World& World::alone() {
   return world;
 }
 
-void World::survey_group() {
-  MPI_Comm_rank(mpi_->group, &process_);
-  MPI_Comm_size(mpi_->group, &size_);
-  MPI_Comm node = node_within(mpi_->group);
-  MPI_Comm_size(node, &on_node_);
-  pids_ = readable_peers(node, process_, size_);
-  MPI_Comm_free(&node);
-  mpi_->one_node = on_node_ == size_;
-}
-
 std::unique_ptr<World> World::launch() {
   require_connectable();
   auto world = std::make_unique<World>();
@@ -131,11 +130,11 @@ std::unique_ptr<World> World::launch() {
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   world->allows_second_thread_ = provided >= MPI_THREAD_SERIALIZED;
   world->mpi_->group = MPI_COMM_WORLD;
-  world->survey_group();
+  MPI_Comm node = node_within(MPI_COMM_WORLD);
+  world->mpi_->survey(*world, node);
   require_connected(world->size_);
   world->mpi_->has_peers = world->size_ > 1;
 
-  MPI_Comm node = node_within(MPI_COMM_WORLD);
   MPI_Comm_rank(node, &world->index_on_node_);
   // Each core is shared evenly by the processes that may run on it.
   std::vector<int> users(CPU_SETSIZE);
@@ -151,7 +150,9 @@ std::unique_ptr<World> World::launch() {
 std::unique_ptr<World> World::split(int team) const {
   auto part = std::make_unique<World>();
   MPI_Comm_split(mpi_->group, team, process_, &part->mpi_->group);
-  part->survey_group();
+  MPI_Comm node = node_within(part->mpi_->group);
+  part->mpi_->survey(*part, node);
+  MPI_Comm_free(&node);
   part->mpi_->has_peers = mpi_->has_peers;
   part->first_in_run_ = process_ - part->process_;
   part->is_team_ = true;

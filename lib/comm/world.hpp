@@ -84,8 +84,6 @@ class World {
  private:
   struct Mpi;
   std::string activity();
-  // Learns its place in the group, and which members share its node.
-  void survey_group();
 
   std::unique_ptr<Mpi> mpi_;
   int process_ = 0;

@@ -46,6 +46,9 @@ class Jobs(CheckTest):
         plans = [self.run_cases(SWEEP, "plan", "--jobs", jobs).stdout for jobs in (1, 4)]
         self.assertEqual(*map(untimed, plans))
         self.run_cases(SWEEP, "--dump", "dump", "--jobs", 4)
+        self.assertIn(
+            "12 failed", self.distop("check", "--against", "dump", "--jobs", 4, status=1).stdout
+        )
         cases = sorted((self.folder / "dump").iterdir())
         for number, case in enumerate(cases):
             self.case = case

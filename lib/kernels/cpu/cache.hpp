@@ -12,7 +12,7 @@ inline Index cache_bytes() {
   return bytes;
 }
 
-// A result that does is streamed, and its slabs are taken from the end.
+// A result that outgrows them is streamed, and its slabs are taken from the end.
 inline bool outgrows_caches(Index bytes) { return bytes >= 4 * cache_bytes(); }
 
 }  // namespace distop::cpu

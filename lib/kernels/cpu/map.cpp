@@ -125,11 +125,15 @@ class SlabOfCall {
 // By call: its totals, if it reduces across the slabs.
 using ShareTotals = std::vector<std::optional<Totals>>;
 
+Index taken_at(Index turn, Range range, bool backwards) {
+  return backwards ? range.stop - 1 - turn : range.start + turn;
+}
+
 void run_share(Calls calls, const Slabs& slabs, Index share, bool backwards,
                std::vector<SlabOfCall>& parts, ShareTotals& totals) {
   const Range own = slabs.of_share(share);
   for (Index turn = 0; turn < own.length(); ++turn) {
-    const Index n = backwards ? own.stop - 1 - turn : own.start + turn;
+    const Index n = taken_at(turn, own, backwards);
     for (std::size_t i = 0; i < calls.size(); ++i) {
       const MapCall& part = parts[i].narrowed(slabs[n]);
       if (calls[i].reduces(slabs.dim)) {
@@ -160,7 +164,7 @@ void run_together(Calls calls, const Slabs& slabs) {
     parts.reserve(calls.size());
     for (const MapCall& call : calls) parts.emplace_back(call, slabs.dim);
     for (Index turn = 0; turn < shares.length(); ++turn) {
-      const Index share = backwards ? shares.stop - 1 - turn : shares.start + turn;
+      const Index share = taken_at(turn, shares, backwards);
       run_share(calls, slabs, share, backwards, parts, totals[share]);
     }
   });

@@ -131,13 +131,16 @@ Prepared prepare(const dnnl::engine& engine, const ConvCall& call) {
   return prepared;
 }
 
+Index sample_bytes(const ConvCall& call) {
+  return (call.x.bytes() + call.y.bytes()) / call.x.shape[0];
+}
+
 // The primitives work on reordered copies. For a few samples at a time those stay in the cache, and
 // take little memory. The weights are reordered for each slice, so they must be small beside it.
 Index samples_per_slice(const ConvCall& call) {
   const Index bytes_per_thread = cache_bytes() / 4;
   const Index threads = omp_get_max_threads();
-  const Index sample_bytes = (call.x.bytes() + call.y.bytes()) / call.x.shape[0];
-  return threads * ceil_div(std::max(bytes_per_thread, 16 * call.w.bytes()), sample_bytes);
+  return threads * ceil_div(std::max(bytes_per_thread, 16 * call.w.bytes()), sample_bytes(call));
 }
 
 // A weight gradient goes over x and dy once for each block of channels, so it takes large samples
@@ -145,12 +148,13 @@ Index samples_per_slice(const ConvCall& call) {
 Index rows_per_band(const ConvCall& call, Index samples) {
   const Index rows = call.y.shape[first_spatial];
   if (call.pass != Pass::backward_weights) return rows;
-  const Index row_bytes =
-      ceil_div((call.x.bytes() + call.y.bytes()) / call.x.shape[0] * samples, rows);
+  const Index row_bytes = ceil_div(sample_bytes(call) * samples, rows);
   const Index band_bytes = omp_get_max_threads() * std::max(cache_bytes(), 8 * call.w.bytes());
   // Neighbouring bands both reorder the rows of x that they share.
   const Index fewest = 2 * call.windows[0].reach();
-  return ceil_div(rows, std::max<Index>(rows / std::max(band_bytes / row_bytes, fewest), 1));
+  const Index wanted = std::max(band_bytes / row_bytes, fewest);
+  const Index bands = std::max<Index>(rows / wanted, 1);
+  return ceil_div(rows, bands);
 }
 
 View part_of(const View& view, int d, Range range) {
@@ -159,8 +163,7 @@ View part_of(const View& view, int d, Range range) {
 
 ConvCall slice_of(ConvCall call, Range samples, Range rows) {
   const Range needed = call.windows[0].inputs_of(rows);
-  const Range held{std::max<Index>(needed.start, 0),
-                   std::min(needed.stop, call.x.shape[first_spatial])};
+  const Range held = clip(needed, {0, call.x.shape[first_spatial]});
   call.windows[0].before = held.start - needed.start;
   call.x = part_of(part_of(call.x, 0, samples), first_spatial, held);
   call.y = part_of(part_of(call.y, 0, samples), first_spatial, rows);

@@ -181,9 +181,7 @@ void store_values_in(const MapCall& call, bool streams) {
 // The rooms stay unwritten until a piece needs them.
 template <typename T>
 PieceFormula<T>::PieceFormula(const MapCall& call)  // NOLINT(*-member-init)
-    : call_(&call),
-      function_(function_of<T>(call.formula, false)),
-      streaming_(function_of<T>(call.formula, true)) {
+    : call_(&call), function_(function_of<T>(call.formula, /*streams=*/false)) {
   const int arity = formula::arity_of(call.formula);
   if (std::is_same_v<T, float> && formula::takes_two_floats(call.formula)) low_part_ = arity;
   DISTOP_ASSERT(function_ != nullptr, "a formula has no form for its arithmetic");
@@ -252,7 +250,8 @@ bool PieceFormula<T>::run(const Piece& piece, Rows<T> results, Fold fold, bool s
         task_.narrow_count == 0 && varies(0) && !varies(1) && !varies(2))
       return weigh_task(task_, streams);
   }
-  return streams ? streaming_(task_) : function_(task_);
+  if (streams) return function_of<T>(call_->formula, streams)(task_);
+  return function_(task_);
 }
 
 template <typename T>

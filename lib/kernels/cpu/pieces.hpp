@@ -106,7 +106,6 @@ class PieceFormula {
 
   const MapCall* call_;
   bool (*function_)(const Task& task);
-  bool (*streaming_)(const Task& task);
   int low_part_ = 0;  // its place among the arguments; 0 if the formula takes none
   Task task_;
   alignas(64) std::array<Room, max_arguments + 2> rooms_;
