@@ -9,6 +9,13 @@
 #define DISTOP_VECTORIZED
 #endif
 
+// Before a loop: no iteration reads what an earlier one wrote. clang checks that as it runs.
+#ifdef __clang__
+#define DISTOP_INDEPENDENT_ITERATIONS
+#else
+#define DISTOP_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#endif
+
 namespace distop {
 
 // A long sum runs in a fixed number of lanes, so that it vectorises, and so that every instruction

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <utility>
 
+#include "core/vectorized.hpp"
 #include "kernels/cpu/cache.hpp"
 #include "kernels/cpu/loops.hpp"
 #include "kernels/cpu/streaming.hpp"
@@ -69,7 +70,7 @@ template <typename T, typename Value>
     }
     T* values = streams ? staged.data() : to + first;
     std::uint32_t own = 0;
-#pragma GCC ivdep
+    DISTOP_INDEPENDENT_ITERATIONS
     for (Index i = 0; i < stop - first; ++i) {
       const float exact = value(first + i);
       values[i] = convert<T>(exact);

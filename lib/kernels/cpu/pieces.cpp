@@ -44,7 +44,7 @@ DISTOP_VECTORIZED [[gnu::flatten]] bool evaluate_task(const typename PieceFormul
     const bool adds =
         (task.fold == Fold::runs && column > 0) || (task.fold == Fold::rows && row > 0);
     const T* earlier = adds ? result : negative_zeros<T>.data();
-#pragma GCC ivdep
+    DISTOP_INDEPENDENT_ITERATIONS
 #pragma GCC unroll 1
     for (Index j = 0; j < count; ++j) {
       const T value = value_at(j) + earlier[j];
