@@ -76,17 +76,23 @@ configure_file(report/report_page.hpp.in generated/report_page.hpp @ONLY)
 target_include_directories(distop_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # These loop over every element of large tensors. With options of its own, a file is compiled alone.
+set(optimised "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
+set_source_files_properties(${cpu_sources} PROPERTIES COMPILE_OPTIONS "${optimised}")
+# Under the sanitizers only the rest save the tests more time than it takes to optimise them.
+if(DISTOP_SANITIZE)
+  list(PREPEND optimised -O1)
+endif()
 set_source_files_properties(
-  ${cpu_sources} core/dtype.cpp data/generator.cpp reference/engine/sums.cpp
+  core/dtype.cpp data/generator.cpp reference/engine/sums.cpp
   reference/engine/network.cpp reference/ops/attention/softmax.cpp
   reference/ops/attention/weighted_sums.cpp check/allclose.cpp
   check/sensitivity.cpp check/adjoint_sums.cpp check/backend/multiplier.cpp PROPERTIES
-  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
+  COMPILE_OPTIONS "${optimised}")
 # These must round as the same arithmetic does on single Numbers, so they fuse no multiplication.
 set_source_files_properties(
   reference/engine/number_row.cpp reference/engine/row_arithmetic.cpp
   reference/engine/statistics.cpp PROPERTIES COMPILE_OPTIONS
-  "-fopenmp-simd;-ffp-contract=off;$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
+  "-fopenmp-simd;-ffp-contract=off;${optimised}")
 
 if(DISTOP_CUDA_LIBRARIES)
   add_subdirectory(kernels/cuda)
