@@ -80,7 +80,7 @@ set(optimised "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
 set_source_files_properties(${cpu_sources} PROPERTIES COMPILE_OPTIONS "${optimised}")
 # Under the sanitizers only the rest save the tests more time than it takes to optimise them.
 if(DISTOP_SANITIZE)
-  list(PREPEND optimised -O1)
+  list(PREPEND optimised -O1 -Wno-pass-failed) # their checks keep loops from being vectorised
 endif()
 set_source_files_properties(
   core/dtype.cpp data/generator.cpp reference/engine/sums.cpp
