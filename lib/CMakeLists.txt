@@ -78,9 +78,10 @@ target_include_directories(distop_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/gen
 # These loop over every element of large tensors. With options of its own, a file is compiled alone.
 set(optimised "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
 set_source_files_properties(${cpu_sources} PROPERTIES COMPILE_OPTIONS "${optimised}")
-# Under the sanitizers only the rest save the tests more time than it takes to optimise them.
+# A sanitized build optimises the files below, where its tests spend their time. The CPU kernels
+# would take longer to compile than they would save.
 if(DISTOP_SANITIZE)
-  list(PREPEND optimised -O1 -Wno-pass-failed) # their checks keep loops from being vectorised
+  list(PREPEND optimised -O1 -Wno-pass-failed) # clang cannot vectorise a sanitized loop
 endif()
 set_source_files_properties(
   core/dtype.cpp data/generator.cpp reference/engine/sums.cpp

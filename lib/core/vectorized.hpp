@@ -9,7 +9,8 @@
 #define DISTOP_VECTORIZED
 #endif
 
-// Before a loop: no iteration reads what an earlier one wrote. clang checks that as it runs.
+// Promises g++ that no iteration of the next loop reads what an earlier one wrote, so that it can
+// vectorise the loop. clang warns of this pragma.
 #ifdef __clang__
 #define DISTOP_INDEPENDENT_ITERATIONS
 #else
