@@ -39,6 +39,7 @@ if(DISTOP_SANITIZE)
   add_compile_options(-fsanitize=${DISTOP_SANITIZE} -fno-sanitize-recover=all)
   # New versions of clang blame us for what libstdc++ 12's stable_sort calls.
   add_compile_options(-Wno-deprecated-declarations)
+  add_compile_definitions(DISTOP_SANITIZED)
   add_link_options(-fsanitize=${DISTOP_SANITIZE})
 endif()
 

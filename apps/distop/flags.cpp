@@ -168,8 +168,35 @@ void refuse_misplaced(CLI::App& app, bool is_test) {
   }
 }
 
+// The flags that no list has suit every command.
+Words idle_flags(CLI::App& app, const std::string& command) {
+  const std::vector<std::pair<Words, Words>> flags_by_commands = {
+      {{"run", "plan", "check", "fuzz", "test"},
+       {"--filter", "--exclude", "--case", "--shard", "--list", "--fail-fast", "--jobs",
+        "--timeout", "--json", "--junit", "--html", "--color", "--brief", "--quiet"}},
+      {{"run", "plan", "check", "fuzz"}, {"--op", "--set", "--hard", "--rank"}},
+      {{"run", "plan", "check"}, {"--scenario", "--shape", "--partition", "--to"}},
+      {{"run", "check", "fuzz", "test"},
+       {"--backend", "--seed", "--threads", "--tf32", "--strict"}},
+      {{"run", "check", "fuzz"}, {"--reference", "--no-cudnn"}},
+      {{"run", "fuzz"},
+       {"--tile", "--inject", "--device-messages", "--no-fold", "--bench", "--trace", "--dump",
+        "--print"}},
+      {{"fuzz", "test"}, {"--cases"}},
+      {{"fuzz"}, {"--out"}},
+      {{"check"}, {"--against"}},
+      {{"plan"}, {"--latency", "--bandwidth", "--gflops", "--memory-bandwidth"}}};
+  Words idle;
+  for (const auto& [commands, flags] : flags_by_commands) {
+    if (std::ranges::count(commands, command) > 0) continue;
+    std::ranges::copy_if(flags, std::back_inserter(idle),
+                         [&](const std::string& flag) { return app.count(flag) > 0; });
+  }
+  return idle;
+}
+
 void apply_config(CLI::App& app, const std::string& file, const ConfigValues& config) {
-  for (const auto& [key, values] : config) {
+  for (const auto& [key, values, is_boolean] : config) {
     const std::string name = join(split(key, '_'), "-");
     CLI::Option* option = app.get_option_no_throw((name.size() == 1 ? "-" : "--") + name);
     if (option == nullptr || name == "config" || name == "help") {
@@ -177,6 +204,11 @@ void apply_config(CLI::App& app, const std::string& file, const ConfigValues& co
            suggestion(key, flag_names(app, "")));
     }
     if (option->count() > 0 || values.empty()) continue;
+    if (is_boolean && option->get_expected_min() > 0) {
+      if (values[0] == "false") continue;
+      fail(Code::bad_value, "", "{}: {}: needs a value, as --{} does, or false for none.", file,
+           key, name);
+    }
     try {
       option->add_result(values)->run_callback();
     } catch (const CLI::Error& error) {
@@ -224,6 +256,7 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
   refuse_extras(app);
   for (const CLI::App* chosen : app.get_subcommands()) settings.command = chosen->get_name();
   refuse_misplaced(app, settings.command == "test");
+  settings.idle_flags = idle_flags(app, settings.command);
   apply_config(app, settings.config, config);
   if (settings.command == "test") {
     const SearchOptions usual;

@@ -33,7 +33,8 @@ void shrink(const Settings& settings, World& world, ReportedBatch& batch, Collec
   const bool can_shrink = !batch.has_lost_device();
   Json smallest = shrink_case(failing.json, [&](const Json& candidate) {
     if (batch.has_lost_device()) return false;
-    Outcome outcome = batch.attempt({failing.name, "", candidate, {}}, {}, /*observed=*/false);
+    Outcome outcome =
+        batch.attempt({failing.name, "", candidate, {}}, piped_source, /*observed=*/false);
     if (batch.has_lost_device()) {
       collector.print(fmt::format("Shrinking stops, since the GPU was lost in this case:\n{}\n",
                                   to_text(candidate)));
@@ -80,13 +81,16 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
   };
   Index chosen = 0;
   Index taken = 0;
+  Unmatched unmatched(settings);
   for (Index number = 1; number <= settings.cases; ++number) {
+    unmatched.cross_off(name_of_case(number));
     chosen += is_chosen(settings, name_of_case(number)) ? 1 : 0;
     taken += is_taken(number) ? 1 : 0;
   }
   if (chosen == 0)
     fail(Code::bad_value, "", "no case was selected: the names are \"{}\" and so on.",
          name_of_case(1));
+  if (world.is_root()) unmatched.warn();
   if (settings.list) {
     if (!world.is_root()) return 0;
     // As a scenario file, so that the cases can be kept or planned.
@@ -104,6 +108,10 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
     return 0;
   }
 
+  world.from_root([&] {
+    require_outputs_elsewhere(settings, {});
+    return "";
+  });
   Collector collector = start_reports(settings, world, backend, {.processes = world.size()}, taken);
   ReportedBatch batch = start_batch(settings, world, backend, collector);
   bool has_shrunk = false;
@@ -111,7 +119,7 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
   for (Index number = 1; number <= settings.cases && !batch.must_stop(); ++number) {
     if (!is_taken(number)) continue;
     Entry entry = draw(number);
-    const Words source = entry.error ? words_to_draw(settings, entry.name, number) : Words();
+    const Words source = entry.error ? words_to_draw(settings, entry.name, number) : piped_source;
     Outcome outcome = batch.attempt(std::move(entry), source);
     const Status status = batch.record(position, outcome, source);
     ++position;

@@ -3,8 +3,10 @@
 #include <set>
 
 #include "comm/launcher.hpp"
+#include "comm/log.hpp"
 #include "core/environment.hpp"
 #include "core/files.hpp"
+#include "core/npy.hpp"
 #include "scenario/hard.hpp"
 
 namespace distop {
@@ -22,9 +24,11 @@ Words rerun_flags(const Settings& settings) {
   add("--backend", settings.backend, "auto");
   add("--reference", settings.reference, "auto");
   if (settings.tile) add("--tile", std::to_string(*settings.tile));
+  add("--threads", std::to_string(settings.threads), "0");
   add("--inject", settings.inject);
   add("--timeout", fmt::format("{:g}", settings.timeout), "600");
   if (settings.strict) words.emplace_back("--strict");
+  if (settings.bench) words.emplace_back("--bench");
   if (settings.tf32) words.emplace_back("--tf32");
   if (settings.no_cudnn) words.emplace_back("--no-cudnn");
   if (settings.device_messages) words.emplace_back("--device-messages");
@@ -67,6 +71,10 @@ Words arithmetic_environment(World& world, const Backend* backend) {
   return words_of(all);
 }
 
+bool pattern_matches(const std::string& glob, const std::string& name) {
+  return glob_matches(glob, name) || glob_matches(glob, plain_name(name));
+}
+
 }  // namespace
 
 ReportSettings report_settings(const Settings& settings) {
@@ -85,6 +93,25 @@ ReportSettings report_settings(const Settings& settings) {
           .brief = settings.brief || settings.command == "fuzz",
           .quiet = settings.quiet,
           .color = settings.color};
+}
+
+void require_outputs_elsewhere(const Settings& settings, Words inputs) {
+  inputs.push_back(settings.config);
+  inputs.insert(inputs.end(), settings.plugins.begin(), settings.plugins.end());
+  for (const std::string& output :
+       {settings.json, settings.junit, settings.html, settings.trace, settings.out}) {
+    if (output.empty() || output == "-") continue;
+    if (std::ranges::any_of(inputs,
+                            [&](const auto& input) { return is_same_file(input, output); })) {
+      fail(Code::bad_value, "", "{} is read by this run, so a report cannot be written over it.",
+           output);
+    }
+    // Reports are begun before any case is read, so it is not yet known which arrays those name.
+    if (is_npy_file(output) || (settings.command == "test" && output.ends_with(".py"))) {
+      fail(Code::bad_value, "",
+           "{} may be read by this run, so a report cannot be written over it.", output);
+    }
+  }
 }
 
 Collector start_reports(const Settings& settings, World& world, const Backend* backend, Teams teams,
@@ -108,7 +135,8 @@ Collector start_reports(const Settings& settings, World& world, const Backend* b
 
 ReportedBatch start_batch(const Settings& settings, World& team, Backend* backend,
                           Collector& collector) {
-  Words start{settings.program};
+  Words start = launcher_words(team.size());
+  start.push_back(settings.program);
   if (settings.command == "plan" || settings.command == "check") start.push_back(settings.command);
   const ReportOptions options{.dump = settings.dump,
                               .print = settings.print,
@@ -136,14 +164,25 @@ Overrides read_overrides(const Settings& settings) {
 }
 
 bool is_chosen(const Settings& settings, const std::string& name) {
-  const std::string plain = plain_name(name);
-  const auto matches = [&](const std::string& glob) {
-    return glob_matches(glob, name) || glob_matches(glob, plain);
-  };
+  const auto matches = [&](const std::string& glob) { return pattern_matches(glob, name); };
   const bool unrestricted = settings.filters.empty() && settings.names.empty();
   return (unrestricted || std::ranges::any_of(settings.filters, matches) ||
           std::ranges::count(settings.names, name) > 0) &&
          std::ranges::none_of(settings.excludes, matches);
+}
+
+void Unmatched::cross_off(const std::string& name) {
+  std::erase(names_, name);
+  std::erase_if(filters_, [&](const std::string& glob) { return pattern_matches(glob, name); });
+}
+
+void Unmatched::warn() const {
+  for (const auto& [flag, words] : {std::pair{"--case", &names_}, {"--filter", &filters_}}) {
+    for (const std::string& word : *words) {
+      log_warning(fmt::format("warning: {} \"{}\" matches nothing. --list shows the names.", flag,
+                              printable(word)));
+    }
+  }
 }
 
 bool is_in_shard(const Settings& settings, const std::string& name) {

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "comm/crash.hpp"
 #include "comm/launcher.hpp"
 #include "comm/log.hpp"
 #include "commands.hpp"
@@ -41,9 +42,7 @@ int say(const std::string& text) {
 }
 
 ConfigValues read_config(const std::string& file, World& world) {
-  std::string bytes;
-  world.together([&] { bytes = world.is_root() ? read_file(file, largest_file) : ""; });
-  world.broadcast(bytes);
+  const std::string bytes = world.from_root([&] { return read_file(file, largest_file); });
   ConfigValues values;
   try {
     const Json json = parse_json(bytes);
@@ -55,7 +54,8 @@ ConfigValues read_config(const std::string& file, World& world) {
         const bool whole = value.is_number_float() && value == std::floor(value.get<double>());
         return whole ? fmt::format("{:.0f}", value.get<double>()) : to_text(value);
       };
-      Words& words = values.emplace_back(key, Words()).second;
+      values.push_back({.key = key, .is_boolean = node.json().is_boolean()});
+      Words& words = values.back().words;
       for (const auto& item : node.json().items()) {
         words.push_back(node.json().is_object() ? item.key() + "=" + to_text(item.value())
                                                 : text(item.value()));
@@ -110,6 +110,11 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
   if (world.is_root() && !world.allows_second_thread())
     log_warning(
         "warning: this MPI allows no second thread, so a timeout cannot say who is waiting.");
+  for (const std::string& flag : world.is_root() ? settings.idle_flags : Words())
+    log_warning(fmt::format("warning: {} has no effect on distop {}.", flag, settings.command));
+  const std::string outputs = settings.json + settings.junit + settings.html + settings.dump;
+  if (world.is_root() && settings.list && settings.config.empty() && !outputs.empty())
+    log_warning("warning: --list writes no report and no dump.");
   world.together([&] {
     for (const std::string& plugin : settings.plugins) load_plugin(plugin);
   });
@@ -144,6 +149,7 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
 }  // namespace
 
 int run_program(const Words& arguments, const CudaLoader& load_cuda) {
+  reserve_standard_streams();
   // The judge makes and drops large arrays. Keeping their pages spares the kernel zeroing new ones.
   mallopt(M_MMAP_MAX, 0);              // NOLINT(concurrency-mt-unsafe)
   mallopt(M_TRIM_THRESHOLD, 1 << 30);  // NOLINT(concurrency-mt-unsafe)
@@ -165,6 +171,7 @@ int run_program(const Words& arguments, const CudaLoader& load_cuda) {
                              has_cuda_module() ? DISTOP_CUDA_LIBRARIES : "not built"));
     }
     world = distributed ? World::launch() : std::make_unique<World>();
+    const CrashGuard guard;  // after MPI, which has handlers of its own
     status = dispatch(arguments, settings, *world, load_cuda);
   } catch (...) {
     if (world ? world->is_root() : is_first_task()) status = complain(current_error(), runs_python);

@@ -16,6 +16,7 @@ struct Settings {
   std::string topic;  // of `distop ops`
   std::string help;   // if it was asked for
   bool version = false;
+  Words idle_flags;  // those on the command line that its command has no use for
 
   std::string config;
   Words scenarios;
@@ -75,8 +76,13 @@ struct Settings {
   double memory_gb = 20;
 };
 
-// The values of a config file, each as a flag's name and its arguments.
-using ConfigValues = std::vector<std::pair<std::string, Words>>;
+// A key of a config file, as a flag's name and its arguments.
+struct ConfigValue {
+  std::string key;
+  Words words = {};
+  bool is_boolean = false;
+};
+using ConfigValues = std::vector<ConfigValue>;
 
 // Refuses bad usage. The config's values count for the flags that the command line lacks.
 Settings parse_flags(const Words& arguments, const ConfigValues& config = {});

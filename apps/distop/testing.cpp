@@ -109,6 +109,8 @@ Outcome test_subject(const FoundSubject& subject, const SearchOptions& options, 
 std::vector<FoundSubject> chosen_subjects(const Settings& settings, Workers& workers) {
   std::vector<FoundSubject> subjects = find_subjects(settings.paths, workers);
   const Index found = std::ssize(subjects);
+  Unmatched unmatched(settings);
+  for (const FoundSubject& subject : subjects) unmatched.cross_off(subject.name);
   // A file that cannot be imported may hold the very subject that a filter asks for.
   std::erase_if(subjects, [&](const FoundSubject& subject) {
     return !subject.is_file && !is_chosen(settings, subject.name);
@@ -116,6 +118,7 @@ std::vector<FoundSubject> chosen_subjects(const Settings& settings, Workers& wor
   if (subjects.empty()) {
     fail(Code::bad_value, "", "no subject was selected, of {}. --list shows their names.", found);
   }
+  unmatched.warn();
   return subjects;
 }
 
@@ -130,20 +133,12 @@ int list_subjects(const std::vector<FoundSubject>& subjects) {
   return 0;
 }
 
-void require_reports_elsewhere(const Settings& settings) {
-  for (const std::string& report : {settings.json, settings.junit, settings.html}) {
-    if (report.ends_with(".py") || (report != "-" && is_same_file(settings.config, report)))
-      fail(Code::bad_value, "",
-           "{} may be read by this run, so a report cannot be written over it.", report);
-  }
-}
-
 }  // namespace
 
 int run_tests(const Settings& settings, World& world) {
   if (settings.paths.empty())
     fail(Code::bad_value, "", "nothing to do: give a Python file, or a folder with test_*.py.");
-  require_reports_elsewhere(settings);
+  require_outputs_elsewhere(settings, {});
   const SearchOptions options = search_options(settings);
   // JAX's devices are fixed when it starts, and a subject may ask for more than the default.
   constexpr Index spare_devices = 16;

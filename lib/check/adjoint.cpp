@@ -26,7 +26,9 @@ AdjointTest::AdjointTest(CaseReference& reference, int tensor)
       dx_(&reference.operands().blocks(this->tensor(), this->tensor().gradient)),
       noise_(noise_for(reference.plan(), this->tensor())) {
   if (reference.holds_whole_tensors()) whole_v_ = Array::zeros(dx_->map().whole_shape());
-  if (!reference.plan().source->chain) cofactors_ = reference.op(0).cofactors(tensor);
+  // A pass of its own for each of many inputs would cost the square of their number.
+  if (!reference.plan().source->chain && !reference.op(0).place_of(tensor))
+    cofactors_ = reference.op(0).cofactors(tensor);
 }
 
 void AdjointTest::add_gradient(const Patch& tile, const Array& got, const Estimate& want) {
@@ -60,30 +62,63 @@ Reader AdjointTest::direction() const {
   return {.read = read, .is_finite = [] { return true; }};
 }
 
-void AdjointTest::use_derivative() {
+void AdjointTest::add_output(const Tensor& y, const Reader& dy, const Patch& tile,
+                             const Estimate& jv) {
+  const bool random_signs = y.gradient == y.incoming && y.fill.kind == FillKind::normal;
+  sums_.add_output(jv, read_patch(dy, tile), random_signs);
+}
+
+void AdjointTest::derive_step(int s) {
   const Plan& plan = reference_->plan();
+  const Step& step = plan.steps[s];
   Operands& operands = reference_->operands();
-  const auto is_x = [&](const Use& use) { return use.tensor == index_ && use.differentiable; };
-  for (int s = 0; s < std::ssize(plan.steps); ++s) {
-    const Step& step = plan.steps[s];
-    if (!step.runs_backward || std::ranges::none_of(step.inputs, is_x)) continue;
-    std::vector<Reader> directions;
-    directions.reserve(step.inputs.size());
-    for (const Use& use : step.inputs) directions.push_back(is_x(use) ? direction() : Reader{});
-    for (int output = 0; output < std::ssize(step.outputs); ++output) {
-      const Tensor& y = plan.tensors[step.outputs[output].tensor];
-      if (!y.differentiable) continue;
-      Query slope = reference_->query(s, Query::Kind::derivative, output);
-      slope.directions = directions;
-      Evaluators evaluators;
-      evaluators.push_back(reference_->evaluator(s, std::move(slope)));
-      const Reader dy = operands.reader_of(y, y.gradient);
-      const bool random_signs = y.gradient == y.incoming && y.fill.kind == FillKind::normal;
-      const auto add = [&](const Patch& tile, const std::vector<Estimate>& jv) {
-        sums_.add_output(jv[0], read_patch(dy, tile), random_signs);
-      };
-      reference_->for_each_tile(operands.blocks(y, y.gradient), evaluators, add);
+  std::vector<Reader> directions;
+  directions.reserve(step.inputs.size());
+  for (const Use& use : step.inputs)
+    directions.push_back(use.tensor == index_ && use.differentiable ? direction() : Reader{});
+  for (int output = 0; output < std::ssize(step.outputs); ++output) {
+    const Tensor& y = plan.tensors[step.outputs[output].tensor];
+    if (!y.differentiable) continue;
+    Query slope = reference_->query(s, Query::Kind::derivative, output);
+    slope.directions = directions;
+    Evaluators evaluators;
+    evaluators.push_back(reference_->evaluator(s, std::move(slope)));
+    const Reader dy = operands.reader_of(y, y.gradient);
+    const auto add = [&](const Patch& tile, const std::vector<Estimate>& jv) {
+      add_output(y, dy, tile, jv[0]);
+    };
+    reference_->for_each_tile(operands.blocks(y, y.gradient), evaluators, add);
+  }
+}
+
+// J v is zero outside of `place`.
+void AdjointTest::derive_within(const Reading& source, const Box& place) {
+  const Plan& plan = reference_->plan();
+  const Tensor& y = plan.tensors[plan.steps[source.step].outputs[0].tensor];
+  Query slope = reference_->query(source.step, Query::Kind::derivative, 0, source.input);
+  DISTOP_ASSERT(slope.only_input.has_value(), "the one direction must stand for the one input");
+  slope.directions = {direction()};
+  const auto evaluator = reference_->evaluator(source.step, std::move(slope));
+  const Reader dy = reference_->operands().reader_of(y, y.gradient);
+  Subject& subject = reference_->subject();
+  Index number = 0;
+  for_each_slab(place, reference_->light_tile(), [&](const Box& slab, Range) {
+    if (subject.judges().owns(number))
+      add_output(y, dy, {0, slab}, evaluator->evaluate({0, slab}, {}));
+    ++number;
+  });
+  subject.meet();
+}
+
+void AdjointTest::use_derivative() {
+  int last_step = -1;
+  for (const Reading& source : sources_of_gradient(reference_->plan(), index_)) {
+    if (const std::optional<Box> place = reference_->op(source.step).place_of(source.input)) {
+      derive_within(source, *place);
+    } else if (source.step != last_step) {
+      derive_step(source.step);
     }
+    last_step = source.step;
   }
 }
 

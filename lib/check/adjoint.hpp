@@ -39,7 +39,7 @@ class AdjointTest {
                     const reference::Estimate& want);
 
   // All judges call the rest. J v comes from the subject's own forward pass where the case is one
-  // op that is linear in x, and from the reference's derivative otherwise.
+  // op of few inputs that is linear in x, and from the reference's derivative otherwise.
   bool takes_forward_pass() const { return cofactors_.has_value(); }
   // It reads the gradients of the tensors that follow, so it comes before their own tests.
   void use_derivative();
@@ -51,6 +51,10 @@ class AdjointTest {
  private:
   const Tensor& tensor() const { return reference_->plan().tensors[index_]; }
   reference::Reader direction() const;
+  void add_output(const Tensor& y, const reference::Reader& dy, const reference::Patch& tile,
+                  const reference::Estimate& jv);
+  void derive_step(int s);
+  void derive_within(const Reading& source, const Box& place);
   void give_inputs(LiveSubject& subject, const WholeTensors& loaded,
                    std::vector<InputState>& inputs) const;
   bool is_cofactor(int input) const { return std::ranges::count(*cofactors_, input) > 0; }

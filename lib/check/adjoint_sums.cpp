@@ -73,6 +73,17 @@ bool overflows(const reference::Estimate& estimate, DType dtype) {
   return !estimate.excused.empty() || exceeds(estimate, format_of(dtype).largest);
 }
 
+// The summands of an average or a logsumexp give back their total only up to rounding.
+double rounding_of_summands(const Plan& plan) {
+  double relative = 0;
+  for (const Tensor& each : plan.tensors) {
+    const auto summands = static_cast<double>(each.layout->summands());
+    if (summands > 1 && each.layout->reduce != Reduce::sum)
+      relative += 16 * (1 + std::log2(summands)) * format_of(each.dtype).unit;
+  }
+  return relative;
+}
+
 }  // namespace
 
 void InnerProduct::add(const double* a, const double* b, Index count) {
@@ -147,12 +158,7 @@ Check AdjointSums::check(const Plan& plan, int tensor, bool by_derivative) const
       (random_squares_ > 0 ? std::min(random_sum_, 8 * std::sqrt(random_squares_)) : random_sum_);
   // In float64 the derivative rounds as much as the gradient does.
   if (by_derivative && plan.tensors[tensor].dtype == DType::float64) allowance *= 2;
-  // The summands of an average or a logsumexp give back their total only up to rounding.
-  for (const Tensor& each : plan.tensors) {
-    const auto summands = static_cast<double>(each.layout->summands());
-    if (!by_derivative && summands > 1 && each.layout->reduce != Reduce::sum)
-      allowance += 16 * (1 + std::log2(summands)) * format_of(each.dtype).unit * scale;
-  }
+  if (!by_derivative) allowance += rounding_of_summands(plan) * scale;
   // With a derivative, that side is the reference's own.
   const bool is_undefined = undefined_ || !std::isfinite(allowance_ + random_sum_) ||
                             (by_derivative && !std::isfinite(forward_.sum));

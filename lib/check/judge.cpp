@@ -25,6 +25,7 @@ class Judge {
         options_(options),
         loaded_(loaded),
         allowances_(allowances_for_hidden_values(subject, backend, options)),
+        shown_(subject),
         reference_(subject, backend, options) {}
 
   Findings run() && {
@@ -202,7 +203,7 @@ class Judge {
     }
     Check& check = checks.emplace_back(report(comparison.check(), result.name, "", result.step));
     check.dtype = map.dtype();
-    check.is_step_known = shows_operands(subject_, result);
+    check.is_step_known = shown_.cover(result);
     check.must_reject_half =
         !closeness.is_stated() && (options_.arithmetic.foreign || whole.has_value());
     if (whole) whole->finish(check);
@@ -249,6 +250,7 @@ class Judge {
   const JudgeOptions& options_;
   const WholeTensors& loaded_;
   std::map<ValueId, Allowance> allowances_;
+  ShownOperands shown_;
   CaseReference reference_;
   std::map<int, AdjointTest> adjoints_;  // by tensor
   Findings findings_;

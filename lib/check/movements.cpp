@@ -147,6 +147,7 @@ double rounding_of(const Plan& plan, const Movement& movement) {
 std::vector<Check> test_movements(InPlaceSubject& subject) {
   Executor& executor = subject.executor();
   const Plan& plan = executor.plan();
+  if (plan.movements.empty()) return {};
   std::vector<std::array<MovedProduct, 2>> own;
   own.reserve(plan.movements.size());
   for (const Movement& movement : plan.movements) own.push_back(Trial(subject, movement).run());
@@ -172,7 +173,7 @@ std::vector<Check> test_movements(InPlaceSubject& subject) {
     check.aspect = "its movement alone";
     check.step = movement.step;
     check.elements = std::llround(totals[m][0].elements / counts[0]);
-    // The groups of one collective make one check.
+    // A collective has a movement for each shape of its groups. They make one check.
     const bool continues = m > 0 && plan.values[movement.forward.from].view_of != no_value &&
                            plan.movements[m - 1].step == movement.step;
     if (!continues) {

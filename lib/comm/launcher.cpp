@@ -1,8 +1,11 @@
 #include "comm/launcher.hpp"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
+#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -104,6 +107,33 @@ double machine_memory() {
     return least;
   }();
   return bytes;
+}
+
+double memory_left_by_ulimit() {
+  static const double bytes = [] {
+    std::array<double, 6> pages{};  // first all that is mapped, and last the data
+    std::ifstream usage("/proc/self/statm");
+    for (double& count : pages) usage >> count;
+    const auto left = [](auto resource, double used_pages) {
+      rlimit limit{};
+      if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return HUGE_VAL;
+      const double used = used_pages * static_cast<double>(sysconf(_SC_PAGE_SIZE));
+      return std::max(static_cast<double>(limit.rlim_cur) - used, 0.0);
+    };
+    return std::min(left(RLIMIT_AS, pages.front()), left(RLIMIT_DATA, pages.back()));
+  }();
+  return bytes;
+}
+
+Words launcher_words(int processes) {
+  if (processes == 1) return {};
+  const bool is_open_mpi = is_set("OMPI_COMM_WORLD_SIZE");
+  if (!is_open_mpi && slurm_tasks() > 1) return {"srun", "-n", std::to_string(processes)};
+  Words words{"mpirun", "-np", std::to_string(processes)};
+  if (environment("OMPI_MCA_mpi_oversubscribe") == "1") words.emplace_back("--oversubscribe");
+  if (is_open_mpi && geteuid() == 0 && !is_set("OMPI_ALLOW_RUN_AS_ROOT"))
+    words.emplace_back("--allow-run-as-root");
+  return words;
 }
 
 bool reaches_terminal(int stream) {

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "core/text.hpp"
+
 // What the environment says about how this process was started, and about its machine.
 namespace distop {
 
@@ -22,6 +24,12 @@ std::vector<int> usable_cores();
 
 // In bytes: the machine's memory, or its control group's limit.
 double machine_memory();
+// What `ulimit -v` and `ulimit -d` leave beside the process as it is at the first call. It is
+// infinite without them.
+double memory_left_by_ulimit();
+
+// The words that start a program on that many processes, as this one was started.
+Words launcher_words(int processes);
 
 // Under a launcher a stream is always a terminal, so this looks at the launcher's own.
 bool reaches_terminal(int stream);

@@ -1,18 +1,11 @@
 #include "comm/mail.hpp"
 
-#include <mpi.h>
-
 #include <deque>
 
-#include "comm/mpi_lock.hpp"
+#include "comm/world_mpi.hpp"
 #include "core/error.hpp"
 
 namespace distop {
-namespace {
-
-constexpr int mail_tag = 3;  // which no World uses
-
-}  // namespace
 
 struct Mail::Letters {
   struct Letter {

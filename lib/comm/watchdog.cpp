@@ -1,42 +1,19 @@
 #include "comm/watchdog.hpp"
 
-#include <atomic>
 #include <cmath>
-#include <csignal>
 
+#include "comm/log.hpp"
 #include "core/text.hpp"
 
 namespace distop {
-namespace {
 
-std::atomic<int> caught_signal{0};  // NOLINT(*-avoid-non-const-global-variables)
-
-extern "C" void note_signal(int number) { caught_signal = number; }
-
-void handle_stop_signals(void (*handler)(int)) {
-  struct sigaction action {};
-  action.sa_handler = handler;
-  action.sa_flags = SA_RESTART;
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction before {};
-    sigaction(number, &action, &before);
-    if (number == SIGHUP && before.sa_handler == SIG_IGN)
-      sigaction(number, &before, nullptr);  // nohup
-  }
-}
-
-}  // namespace
-
-// The other processes outlast a signal too: mpirun kills all that are left as soon as one ends.
 Watchdog::Watchdog(World& world, Backend* backend, double limit_seconds, Stop stop,
                    std::function<void()> tick)
     : world_(&world),
       limit_(limit_seconds),
       stop_(std::move(stop)),
       tick_(std::move(tick)),
-      thread_([this, backend] { watch(backend); }) {
-  handle_stop_signals(note_signal);
-}
+      thread_([this, backend] { watch(backend); }) {}
 
 Watchdog::~Watchdog() {
   {
@@ -45,7 +22,6 @@ Watchdog::~Watchdog() {
   }
   wake_.notify_one();
   thread_.join();
-  handle_stop_signals(SIG_DFL);
 }
 
 void Watchdog::restart() {
@@ -64,16 +40,12 @@ void Watchdog::watch(Backend* backend) {
   const auto period = std::chrono::milliseconds(world_->is_root() ? 20 : 100);
   std::unique_lock held(mutex_);
   while (!wake_.wait_for(held, period, [&] { return finished_; })) {
+    if (const std::optional<std::string> ending = witness_.ending()) report(*ending);
     if (!world_->is_root()) {
-      if (caught_signal != 0) {
-        std::this_thread::sleep_for(std::chrono::seconds(1));
-        std::_Exit(3);
-      }
       world_->answer_if_asked();
-    } else if (caught_signal != 0) {
-      end({Code::runtime, "",
-           fmt::format("the run was stopped by signal {}.", caught_signal.load())});
-    } else if (std::chrono::steady_clock::now() - start_ > limit_) {
+    } else if (const std::optional<std::string> words = world_->take_last_words()) {
+      end({Code::runtime, "", *words});
+    } else if (std::chrono::steady_clock::now() - start_ > limit_ && !*waits_for_turn_) {
       Words activities = world_->ask_activities();
       activities.resize(std::min<std::size_t>(activities.size(), 64));
       end({Code::timeout, "",
@@ -83,6 +55,16 @@ void Watchdog::watch(Backend* backend) {
       tick_();
     }
   }
+}
+
+// The others wait for the root to end them: mpirun kills all that are left as soon as one ends.
+void Watchdog::report(const std::string& ending) {
+  const std::string words = fmt::format("{} {}.", world_->name(), ending);
+  if (world_->is_root()) end({Code::runtime, "", words});
+  const bool is_heard = world_->send_last_words(words);
+  std::this_thread::sleep_for(std::chrono::seconds(is_heard ? 12 : 1));
+  log_warning(words);
+  world_->abort(3);
 }
 
 void Watchdog::end(const Error& reason) {

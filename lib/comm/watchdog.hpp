@@ -6,13 +6,15 @@
 #include <mutex>
 #include <thread>
 
+#include "comm/crash.hpp"
 #include "comm/world.hpp"
+#include "core/turns.hpp"
 #include "kernels/backend.hpp"
 
 namespace distop {
 
-// Ends a run that hangs or is told to stop, after the root has saved what it has. The other
-// processes only say what they are waiting for, when the root asks.
+// Ends a run that hangs, crashes or is told to stop, after the root has saved what it has. The
+// other processes tell the root of their own end, and what they are waiting for when it asks.
 class Watchdog {
  public:
   // Called on the root, on the watchdog's thread. The process exits with status 3 afterwards.
@@ -31,6 +33,7 @@ class Watchdog {
 
  private:
   void watch(Backend* backend);
+  [[noreturn]] void report(const std::string& ending);
   [[noreturn]] void end(const Error& reason);
 
   World* world_;
@@ -41,6 +44,8 @@ class Watchdog {
   std::condition_variable wake_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   bool finished_ = false;
+  const std::atomic<bool>* waits_for_turn_ = &waits_for_turn();
+  Witness witness_;
   std::thread thread_;
 };
 

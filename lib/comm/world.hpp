@@ -13,8 +13,8 @@
 
 namespace distop {
 
-// The processes of this run. Everything is built on three nonblocking calls, so at any moment it
-// is known whom a process is waiting for.
+// The processes of this run. Everything is built on nonblocking calls, so at any moment it is
+// known whom a process is waiting for.
 class World {
  public:
   // One process, with no MPI.
@@ -34,6 +34,8 @@ class World {
   int size() const { return size_; }
   bool is_root() const { return process_ == 0; }
   bool is_team() const { return is_team_; }
+  // "process 3", as the launcher numbers them.
+  std::string name() const;
   int owner(Index rank) const { return static_cast<int>(rank % size_); }
   bool owns(Index rank) const { return owner(rank) == process_; }
 
@@ -55,6 +57,8 @@ class World {
   void receive(int from, void* data, Index bytes);
   // A patient wait gives up the core, for when the others may be busy for long.
   void wait(bool patient = false);
+  Index waits() const { return waits_; }
+  Index requests() const { return requests_; }
 
   // Within a node, processes may be able to read each other's blocks where they lie. Both ends of a
   // pair get the same answer.
@@ -63,22 +67,28 @@ class World {
   Index blocks_read() const { return blocks_read_; }
 
   // Every process calls each of these.
-  void broadcast(std::string& bytes);
+  void broadcast(std::string& bytes, int from = 0);
   template <typename T>
   T broadcast_value(T roots);
   std::vector<std::string> gather(const std::string& bytes);        // empty except on the root
   std::string scatter(const std::vector<std::string_view>& bytes);  // the root gives one for each
+  // Each gives a short text for each, and gets those for itself, joined in order.
+  std::string exchange(const std::vector<std::string>& bytes);
+  int least(int own);
+  // Runs `action` on the root alone. All get what it returns, or throw what it throws.
+  std::string from_root(const std::function<std::string()>& action);
   // Runs `action`, which must not communicate. If it throws on any process, all throw that error.
   void together(const std::function<void()>& action);
-  void barrier() {
-    together([] {});
-  }
+  void barrier() { least(0); }
 
   // For the watchdog's thread, on a channel of its own.
   void note_activity(const std::string* activity,
                      std::span<const std::pair<Index, Index>> waits = {});
   std::vector<std::string> ask_activities();  // the root
   void answer_if_asked();                     // the others
+  // Tells the root why this process cannot go on. Returns whether MPI allows that.
+  bool send_last_words(const std::string& words);
+  std::optional<std::string> take_last_words();  // the root
   [[noreturn]] void abort(int status);
 
  private:
@@ -97,6 +107,8 @@ class World {
   bool allows_second_thread_ = true;
   std::vector<int> pids_;
   Index blocks_read_ = 0;
+  Index waits_ = 0;
+  Index requests_ = 0;
 };
 
 // Plain values to and from the bytes of a message.

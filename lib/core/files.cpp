@@ -1,5 +1,6 @@
 #include "core/files.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -22,12 +23,17 @@ int close_unless_standard(std::FILE* file) {
   return file == stdin || file == stdout ? 0 : std::fclose(file);
 }
 
+auto open_to_read(const std::string& path) {
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
+      path == "-" ? stdin : std::fopen(path.c_str(), "rb"), close_unless_standard);
+  if (!file) fail(Code::io, "", "cannot read {}: {}.", path, errno_text());
+  return file;
+}
+
 }  // namespace
 
 std::string read_file(const std::string& path, Index limit) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
-      path == "-" ? stdin : std::fopen(path.c_str(), "rb"), close_unless_standard);
-  if (!file) fail(Code::io, "", "cannot read {}: {}.", path, errno_text());
+  const auto file = open_to_read(path);
   std::string bytes;
   std::array<char, 65536> piece{};
   while (const std::size_t count = std::fread(piece.data(), 1, piece.size(), file.get())) {
@@ -39,6 +45,35 @@ std::string read_file(const std::string& path, Index limit) {
   }
   if (std::ferror(file.get()) != 0) fail(Code::io, "", "cannot read {}: {}.", path, errno_text());
   return bytes;
+}
+
+std::string read_start(const std::string& path, Index count) {
+  const auto file = open_to_read(path);
+  std::string bytes(count, '\0');
+  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
+  if (std::ferror(file.get()) != 0) fail(Code::io, "", "cannot read {}: {}.", path, errno_text());
+  return bytes;
+}
+
+bool is_descriptor(const std::string& path) {
+  return path == "-" || path == "/dev/stdin" || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/fd/");
+}
+
+bool is_stream(const std::string& path) {
+  std::error_code ignored;
+  return is_descriptor(path) || fs::is_fifo(path, ignored);
+}
+
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // open() takes the lowest free number.
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+bool was_closed(std::FILE* stream) {
+  return (fcntl(fileno(stream), F_GETFL) & O_ACCMODE) == O_RDONLY;
 }
 
 bool is_replaceable(const std::string& path) {

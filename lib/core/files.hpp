@@ -11,6 +11,20 @@ namespace distop {
 // "-" is stdin. Fails as `io`, or as `too_large` beyond `limit` bytes.
 std::string read_file(const std::string& path, Index limit);
 
+// At most its first `count` bytes.
+std::string read_start(const std::string& path, Index count);
+
+// Whether `path` names an open file and no place, as with stdin or the shell's <(...).
+bool is_descriptor(const std::string& path);
+// Whether reading it uses it up: those, and a named pipe.
+bool is_stream(const std::string& path);
+
+// Gives a closed stdin, stdout or stderr a placeholder, or the next file to be opened would become
+// it. Writing to that stdout still fails.
+void reserve_standard_streams();
+// Whether `stream` has such a placeholder.
+bool was_closed(std::FILE* stream);
+
 // A file that appears whole or not at all: it is written beside its place and renamed by commit().
 // "-" is stdout, and a device or a pipe is written in place. Every failure is a `runtime` error.
 class OutputFile {

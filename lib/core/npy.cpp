@@ -1,5 +1,7 @@
 #include "core/npy.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -53,7 +55,8 @@ Dims parse_shape(std::string_view text, const std::string& name) {
 Header parse_header(std::string_view text, const std::string& name) {
   std::string_view type = entry(text, "descr", name);
   type = type.substr(0, type.find_first_of("'\""));
-  const Words readable = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"};
+  const Words readable = {"f2", "f4", "f8", "i1", "i2", "i4", "i8",
+                          "u1", "u2", "u4", "u8", "b1", "V2"};
   if (type.empty() || std::ranges::find(readable, type.substr(1)) == readable.end()) {
     fail(Code::io, "", "{}: its dtype \"{}\" is not a plain float or integer type.", name,
          type.substr(0, 20));
@@ -68,6 +71,8 @@ double decode(const char* item, const Header& header, const std::string& name) {
   std::copy_n(item, header.item_size, bytes.begin());
   if (header.big_endian) std::reverse(bytes.begin(), bytes.begin() + header.item_size);
   const auto bits = std::bit_cast<std::uint64_t>(bytes);
+  // NumPy has no name for the bfloat16 of JAX and ml_dtypes, and saves it as two bytes of no type.
+  if (header.kind == 'V') return std::bit_cast<float>(static_cast<std::uint32_t>(bits << 16));
   if (header.kind == 'f') {
     if (header.item_size == 2) return Float16{static_cast<std::uint16_t>(bits)}.widened();
     if (header.item_size == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
@@ -84,9 +89,27 @@ double decode(const char* item, const Header& header, const std::string& name) {
   return static_cast<double>(value);
 }
 
-}  // namespace
+void refuse_other_formats(std::string_view bytes, const std::string& name) {
+  const bool is_zip = bytes.starts_with("PK\3\4");
+  // An archive names its first member at once. Older PyTorch wrote a plain pickle.
+  const bool is_pickle = is_zip ? bytes.substr(0, 512).find(".pkl") != std::string_view::npos
+                                : bytes.starts_with('\x80');
+  if (is_pickle) {
+    fail(Code::io, "",
+         "{} is a PyTorch .pt file or a pickle, not a .npy file. Save the tensor with "
+         "numpy.save(path, tensor.detach().cpu().numpy()), after .float() if it is a bfloat16.",
+         name);
+  }
+  if (is_zip) {
+    fail(Code::io, "",
+         "{} is an .npz archive, not a .npy file. Save each array by itself with numpy.save.",
+         name);
+  }
+}
 
-Array parse_npy(std::string_view bytes, const std::string& name) {
+// Leaves the data in `bytes`.
+Header take_header(std::string_view& bytes, const std::string& name) {
+  refuse_other_formats(bytes, name);
   if (bytes.size() < 12 || !bytes.starts_with(magic)) {
     fail(Code::io, "", "{} is not a .npy file, or is truncated. Write it with numpy.save.", name);
   }
@@ -96,9 +119,15 @@ Array parse_npy(std::string_view bytes, const std::string& name) {
   std::memcpy(&length, &bytes[8], length_size);
   bytes.remove_prefix(8 + length_size);
   if (length > bytes.size()) fail(Code::io, "", "{} is truncated within its header.", name);
-  const Header header = parse_header(bytes.substr(0, length), name);
+  Header header = parse_header(bytes.substr(0, length), name);
   bytes.remove_prefix(length);
+  return header;
+}
 
+}  // namespace
+
+Array parse_npy(std::string_view bytes, const std::string& name) {
+  const Header header = take_header(bytes, name);
   auto needed = static_cast<double>(header.item_size);
   for (const Index extent : header.shape) needed *= static_cast<double>(std::max<Index>(extent, 1));
   if (needed > 0x1p62) fail(Code::too_large, "", "{}: its shape is too large.", name);
@@ -125,6 +154,18 @@ Array parse_npy(std::string_view bytes, const std::string& name) {
 
 Array read_npy(const std::string& path) {
   return parse_npy(read_file(path, std::numeric_limits<Index>::max()), path);
+}
+
+Dims shape_of_npy(const std::string& path) {
+  constexpr Index longest_header = 1 << 17;
+  const std::string start = read_start(path, longest_header);
+  std::string_view bytes = start;
+  return take_header(bytes, path).shape;
+}
+
+bool is_npy_file(const std::string& path) {
+  return is_replaceable(path) && access(path.c_str(), R_OK) == 0 &&
+         read_start(path, std::ssize(magic)) == magic;
 }
 
 void write_npy(const std::string& path, const Array& array, DType dtype) {

@@ -10,6 +10,24 @@ Window within_blocks(Window window, const View& x, const View& y, int dim) {
   return window;
 }
 
+// A window that meets the same inputs in the same order. It may be far longer than they are, and a
+// kernel spends time and memory on each tap.
+Window without_idle_taps(Window window, Index inputs, Index outputs) {
+  const auto taps_of = [&](Index output) {
+    const Index start = output * window.stride - window.before;
+    return Range{ceil_div(-start, window.dilation), ceil_div(inputs - start, window.dilation)};
+  };
+  const Range first = clip(taps_of(0), {0, window.kernel});
+  const Range last = clip(taps_of(outputs - 1), {0, window.kernel});
+  if (outputs == 0 || first.empty() || last.empty()) return window;
+  // Two windows may begin so far apart that the taps in the middle serve neither.
+  const Index gap = outputs == 2 ? std::max<Index>(first.start - last.stop, 0) : 0;
+  window.kernel = first.stop - last.start - gap;
+  window.stride -= gap * window.dilation;
+  window.before -= (last.start + gap) * window.dilation;
+  return window;
+}
+
 }  // namespace
 
 Scratch::Scratch(Backend& backend, DType dtype, const Dims& shape)
@@ -147,7 +165,9 @@ void max_pool(Backend& backend, Pass pass, const View& x, const View& y, const V
   PoolCall call{x, y, choice, {}};
   const int missing = 3 - static_cast<int>(windows.size());
   for (int d = missing; d < 3; ++d) {
-    call.windows[d] = within_blocks(windows[d - missing], x, y, 2 + d - missing);
+    const int dim = 2 + d - missing;
+    call.windows[d] = without_idle_taps(within_blocks(windows[d - missing], x, y, dim),
+                                        x.shape[dim], y.shape[dim]);
   }
   for (int d = 0; d < missing; ++d) {
     for (View* view : {&call.x, &call.y, &call.choice}) *view = view->with_dim(2);

@@ -76,14 +76,16 @@ Layout completed(Layout layout) {
   return layout;
 }
 
-Layout rankwise_layout(const Mesh& mesh, const std::vector<Block>& blocks) {
+Layout rankwise_layout(const Mesh& mesh, const std::function<Block(Index position)>& block_at) {
   Dims every_axis;
   for (int axis = 0; axis < mesh.shape().size(); ++axis) every_axis.push_back(axis);
-  Layout layout{mesh, blocks.at(0).shape(), {}, {}};
-  for (int d = 0; d < layout.shape.size(); ++d) {
-    Cut& cut = layout.cuts.emplace_back(Cut{every_axis, {}});
-    for (const Block& block : blocks) {
-      cut.spans.push_back(block.span(d));
+  Layout layout{mesh, block_at(0).shape(), {}, {}};
+  layout.cuts.assign(layout.shape.size(), Cut{every_axis, {}});
+  for (Cut& cut : layout.cuts) cut.spans.reserve(mesh.size());
+  for (Index position = 0; position < mesh.size(); ++position) {
+    const Block block = block_at(position);
+    for (int d = 0; d < layout.shape.size(); ++d) {
+      layout.cuts[d].spans.push_back(block.span(d));
       layout.shape[d] = std::max(layout.shape[d], block.shape()[d]);
     }
   }

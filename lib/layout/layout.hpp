@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -44,7 +45,7 @@ Layout replicated(const Mesh& mesh, const Dims& shape);
 // The same blocks with replicas in place of summands, which is how a gradient is held.
 Layout completed(Layout layout);
 // Each rank has a block of its own that means nothing to the others. It takes part in no move.
-Layout rankwise_layout(const Mesh& mesh, const std::vector<Block>& blocks);
+Layout rankwise_layout(const Mesh& mesh, const std::function<Block(Index position)>& block_at);
 
 // Such as "mesh {dp: 2, cp: 4}: dim 1 by axis cp (zigzag), partial sum on axis dp".
 std::string to_text(const Layout& layout);

@@ -9,17 +9,10 @@ struct Group {
   const Tensor& x;
   const Params& params;
   const std::vector<Index>& ranks;
+  Index root;
 
   int axis(std::string_view name = "axis") const {
     return axis_of(params, name, x.layout->shape.size());
-  }
-  Index root() const {
-    const Index root = params["root"].integer();
-    if (root >= std::ssize(ranks)) {
-      fail(Code::bad_value, "params.root", "root {} is out of range: a group has {}.", root,
-           counted(std::ssize(ranks), "member"));
-    }
-    return ranks[root];
   }
 
   Layout replicas(const Dims& shape) const { return replicated(mesh_of(ranks), shape); }
@@ -57,7 +50,7 @@ Exchange all_gather(const Group& group) {
 
 Exchange gather(const Group& group) {
   const Layout from = group.joined_along(group.axis());
-  return {from, on_rank(group.root(), from.shape)};
+  return {from, on_rank(group.root, from.shape)};
 }
 
 Exchange reduce_scatter(const Group& group) {
@@ -66,8 +59,8 @@ Exchange reduce_scatter(const Group& group) {
 }
 
 Exchange scatter(const Group& group) {
-  const Dims shape = local_shape(group.x, group.root());
-  return {on_rank(group.root(), shape), group.parts(shape, group.axis())};
+  const Dims shape = local_shape(group.x, group.root);
+  return {on_rank(group.root, shape), group.parts(shape, group.axis())};
 }
 
 Exchange all_to_all(const Group& group) {
@@ -104,11 +97,17 @@ Backward lower_within_groups(const StepContext& context, Exchange (*exchange)(co
     fail(Code::unsupported, "params.reduce", "avg needs a floating-point dtype.");
   if (reduce == "sum" && context.step.dtype == DType::boolean)
     fail(Code::unsupported, "params.reduce", "bool has no sum. Use max or min, or int32.");
-  std::vector<Exchange> exchanges;
-  for (const std::vector<Index>& ranks : groups_of(grid, over)) {
-    exchanges.push_back(exchange({context.input(), params, ranks}));
+  const Index root = params.takes("root") ? params["root"].integer() : 0;
+  if (root >= grid.extent(over)) {
+    fail(Code::bad_value, "params.root", "root {} is out of range: a group has {}.", root,
+         counted(grid.extent(over), "member"));
   }
-  return lower_exchanges(context, grid, exchanges);
+  std::vector<RankGroup> groups;
+  for (const std::vector<Index>& ranks : groups_of(grid, over))
+    groups.push_back({ranks, ranks[root]});
+  return lower_exchanges(context, grid, groups, [&](const RankGroup& group) {
+    return exchange({context.input(), params, group.ranks, group.root});
+  });
 }
 
 Mesh reversed_if(bool reverse, const Mesh& grid) {
@@ -156,14 +155,14 @@ Backward lower_between_grids(const StepContext& context, Flow flow) {
          "must be 1 or equal the other's.",
          to_text(small.shape()), to_text(large.shape()));
   }
-  std::vector<Exchange> exchanges;
-  for (const std::vector<Index>& ranks : groups_of(large, over)) {
-    const Group group{x, context.params(), ranks};
-    const Index root = small.rank_at(std::ssize(exchanges));
-    const Layout from = sums ? group.summands() : on_rank(root, local_shape(x, root));
-    exchanges.push_back({from, sums ? on_rank(root, from.shape) : group.replicas(from.shape)});
-  }
-  return lower_exchanges(context, grid, exchanges);
+  std::vector<RankGroup> groups;
+  for (const std::vector<Index>& ranks : groups_of(large, over))
+    groups.push_back({ranks, small.rank_at(std::ssize(groups))});
+  return lower_exchanges(context, grid, groups, [&](const RankGroup& members) {
+    const Group group{x, context.params(), members.ranks, members.root};
+    const Layout from = sums ? group.summands() : on_rank(group.root, local_shape(x, group.root));
+    return Exchange{from, sums ? on_rank(group.root, from.shape) : group.replicas(from.shape)};
+  });
 }
 
 OpInfo within_groups(std::string name, std::string summary, std::vector<ParamInfo> params,

@@ -151,6 +151,17 @@ void add_conv_kernels(Op& op, const Geometry& geometry, bool bias) {
       {.name = "bias gradient", .reads = {grad(y)}, .writes = {grad(b)}, .run = sum_dy});
 }
 
+// Zeros around x are not laid out, but the outputs that they add are.
+Index rim_of(const Geometry& geometry, int i, Index outputs) {
+  const Window& window = geometry.windows.along[i];
+  const Index inputs = geometry.x_shape[i + 2];
+  if (!has_only_zeros(geometry.modes)) return window.before + geometry.windows.after[i];
+  // What a stride adds to a transposed convolution is its job, unless that stride is itself huge.
+  constexpr Index longest_usual_stride = 1024;
+  return outputs -
+         inputs * (geometry.transposed ? std::min(window.stride, longest_usual_stride) : 1);
+}
+
 Op describe_conv(const OpRequest& request, bool transposed) {
   const Geometry geometry = read_geometry(request, transposed);
   const auto& [unused, shape, groups, out_channels, windows, modes] = geometry;
@@ -179,6 +190,7 @@ Op describe_conv(const OpRequest& request, bool transposed) {
     require_padding_fits(modes[i + 2], std::max(window.before, windows.after[i]), shape[i + 2],
                          i + 2);
     if (transposed) x.dims[i + 2].reach = [=](Range range) { return window.outputs_of(range); };
+    op.added.include(rim_of(geometry, i, space[i]), modes[i + 2]);
   }
 
   const bool bias = request.params["bias"].flag();

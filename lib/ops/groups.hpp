@@ -8,9 +8,15 @@
 // as the blocks, the summands or the replicas of one tensor.
 namespace distop {
 
+// Each lies on all members of a group, or on one rank with a mesh of no axes.
 struct Exchange {
   Layout from;
   Layout to;
+};
+
+struct RankGroup {
+  std::vector<Index> ranks;
+  Index root = 0;  // a rank, which need not be one of those
 };
 
 // The ranks of each group, in row-major order; `over` names the grid axes within a group.
@@ -23,8 +29,10 @@ Dims local_shape(const Tensor& tensor, Index rank);
 // The shape that all of `ranks` share, apart from the length along `free_axis`.
 Dims common_shape(const Tensor& tensor, const std::vector<Index>& ranks, int free_axis = -1);
 
-// The output lies on `grid`, with a block wherever an exchange ends.
+// The output lies on `grid`, with a block wherever an exchange ends. Of the groups whose tensors
+// have the same shapes, only the first is asked for its exchange.
 Backward lower_exchanges(const StepContext& context, const Mesh& grid,
-                         const std::vector<Exchange>& exchanges);
+                         const std::vector<RankGroup>& groups,
+                         const std::function<Exchange(const RankGroup&)>& exchange_of);
 
 }  // namespace distop

@@ -1,3 +1,4 @@
+#include "kernels/compute.hpp"
 #include "ops/windows.hpp"
 #include "plan/graph.hpp"
 #include "plan/halos.hpp"
@@ -46,6 +47,7 @@ Op describe_pad(const OpRequest& request) {
       request.mismatch(0, "the padding crops more than dimension {} (length {}) has.", d, shape[d]);
     }
     op.loops[d] += before[d] + after;
+    op.added.include(before[d] + after, modes[d]);
     shifts.along.push_back({1, 1, 1, before[d]});
     shifts.after.push_back(after);
     if (modes[d] == PadMode::zeros && std::max(before[d], after) > 0) op.constant = value;
@@ -107,8 +109,13 @@ Op describe_halo(const OpRequest& request) {
     op.loops = joined(shape.slice(0, first), count_windows(request, windows));
   }
   op.operands.assign(1, Operand::along_all(op.loops));
-  read_through(op.operands[0], shape, windows, first, pad_modes_of(params, shape.size(), count));
+  const PadModes modes = pad_modes_of(params, shape.size(), count);
+  read_through(op.operands[0], shape, windows, first, modes);
   op.operands.push_back(op.operands[0]);
+  for (int i = 0; i < count; ++i) {
+    const Index read = windows.along[i].inputs_of({0, op.loops[first + i]}).length();
+    op.added.include(read - shape[first + i], modes[first + i]);
+  }
   return op;
 }
 
@@ -185,67 +192,142 @@ void record_halos(const StepContext& context, const Layout& grown, const LayoutP
   x.halo_widths = widths_of_halos(*x.layout, x.reach->needs);
 }
 
+// A rank with no output keeps its block as it is, and has no halo.
+bool is_idle(const StepContext& context, Index position) {
+  return !context.params().has("halo") && volume(context.work->local_shape(position)) == 0;
+}
+
+LayoutPtr result_layout(const StepContext& context, const Layout& blocks, const Layout& grown) {
+  const Tensor& y = context.output();
+  return share(rankwise_layout(grown.mesh, [&](Index position) {
+    const Block block = (is_idle(context, position) ? blocks : grown).held_at(position);
+    require_fits(block.shape(), y.dtype, y.path);
+    return block;
+  }));
+}
+
+// A layout is a product of its dimensions. So a rank that is idle along one would get the halos of
+// the others, unless it fetches nothing at all. Returns whether that had to be arranged.
+bool leave_idle_ranks_out(const StepContext& context, const Layout& blocks, Layout& fetched) {
+  bool would_get_halos = false;
+  for (Index position = 0; position < fetched.mesh.size() && !would_get_halos; ++position) {
+    would_get_halos = is_idle(context, position) &&
+                      volume(fetched.local_shape(position)) > volume(blocks.local_shape(position));
+  }
+  if (!would_get_halos) return false;
+  for (int d = 0; d < fetched.shape.size(); ++d) {
+    const Cut& outputs = context.work->cuts[context.op->operands[0].dims[d].loops[0]];
+    for (std::size_t part = 0; part < outputs.spans.size(); ++part) {
+      if (outputs.spans[part].empty()) fetched.cuts[d].spans[part] = Span();
+    }
+  }
+  return true;
+}
+
+// Between what a rank has fetched and its y.
+struct Rim {
+  std::shared_ptr<const Op> op;
+  LayoutPtr rimmed;
+  LayoutPtr fetched;
+  LayoutPtr work;  // null, unless the idle ranks fetch nothing
+
+  bool is_left_out(Index position) const {
+    return work && volume(work->local_shape(position)) == 0;
+  }
+
+  std::vector<Stencil> stencils(Index position) const {
+    const Dims at = rimmed->mesh.coordinates(position);
+    std::vector<Stencil> all;
+    all.reserve(fetched->shape.size());
+    for (int d = 0; d < fetched->shape.size(); ++d) {
+      all.push_back(padding_stencil(rimmed->span(d, at), fetched->span(d, at), fetched->shape[d],
+                                    op->operands[0].dims[d].padding));
+    }
+    return all;
+  }
+
+  // It reads what was fetched, and last the rank's own block.
+  void fill_in(const Blocks& on) const {
+    if (is_left_out(on.position)) return copy(on.backend, on.reads.back(), on.writes[0]);
+    take(on.backend, on.reads[0], on.writes[0], stencils(on.position), 0);
+  }
+
+  void fold(const Blocks& on) const {
+    if (is_left_out(on.position)) return;
+    const View& dx = on.writes[0];
+    resample(on.backend, on.reads[0], dx, transposed(stencils(on.position), dx));
+  }
+
+  // It reads the other ranks' gradient for the block, and dy.
+  void add_own_gradient(const Blocks& on) const {
+    if (!is_left_out(on.position)) return copy(on.backend, on.reads[0], on.writes[0]);
+    map(on.backend, Formula::add, on.writes[0], on.reads);
+  }
+};
+
+// Each replica's y is a variable of its own, so their gradients add up.
+LayoutPtr with_summands_for_replicas(Layout layout) {
+  layout.partial = layout.replica_axes();
+  return share(std::move(layout));
+}
+
+ValueId lower_halo_gradient(const StepContext& context, const Rim& rim, const Reshard& forward) {
+  Builder& builder = context.builder;
+  const Tensor& x = context.input();
+  const ValueId dy = context.output().gradient;
+  const ValueId folded =
+      builder.value(with_summands_for_replicas(*rim.fetched), context.dtype_of_part(0));
+  builder.kernel("fold the rim back",
+                 {.reads = {dy}, .writes = {folded}, .run = std::bind_front(&Rim::fold, rim)});
+  const LayoutPtr home =
+      rim.work ? with_summands_for_replicas(completed(*x.layout)) : x.gradient_layout;
+  const Reshard backward = builder.move(context.as_gradient_of(0, folded), home,
+                                        x.gradient_name() + ": halos back to their owners");
+  builder.pair(x.name, forward, backward);
+  int& roundings = context.step.inputs[0].early_roundings;
+  roundings = builder.roundings(backward);
+  if (!rim.work) return backward.to;
+
+  const ValueId sum = builder.value(home, x.gradient_dtype);
+  builder.kernel("add the idle ranks' gradients",
+                 {.reads = {backward.to, builder.converted(dy, x.gradient_dtype, "dy")},
+                  .writes = {sum},
+                  .run = std::bind_front(&Rim::add_own_gradient, rim)});
+  const Reshard last = builder.move(sum, x.gradient_layout, x.gradient_name() + " home");
+  roundings += 1 + builder.roundings(last);
+  return last.to;
+}
+
 Backward lower_halo(const StepContext& context) {
   Builder& builder = context.builder;
-  Tensor& x = context.input();
+  const Tensor& x = context.input();
   Tensor& y = context.output();
   if (y.request != nullptr && (y.request->layout || y.request->shape)) {
     fail(Code::bad_layout, y.path,
          "{} is rank-wise: it lies where {} does, and takes no layout or shape.", y.name, x.name);
   }
-  const Layout& work = *context.work;
   const Layout blocks = completed(*x.layout);
   const Layout grown = grown_blocks(context, blocks);
-  const bool stated = context.params().has("halo");
-  std::vector<Block> members;
-  for (Index position = 0; position < work.mesh.size(); ++position) {
-    const bool idle = !stated && volume(work.local_shape(position)) == 0;
-    members.push_back((idle ? blocks : grown).held_at(position));
-    require_fits(members.back().shape(), y.dtype, y.path);
-  }
-  Layout fetched = fetched_for(grown, context.op->operands[0], work.shape);
-
-  const LayoutPtr with_halos = share(fetched);
-  const Reshard forward = builder.move(x.value, with_halos, x.name + ": halo exchange");
-  context.step.inputs[0].local = forward.to;
-  record_halos(context, grown, with_halos);
-  y.grid = work.mesh;
+  y.grid = context.work->mesh;
   y.shape.reset();
   y.in_op.reset();
-  y.layout = share(rankwise_layout(work.mesh, members));
-  y.value = builder.value(y.layout, y.dtype);
-  const auto stencils = [op = context.op, rimmed = y.layout, with_halos](Index position) {
-    const Dims at = rimmed->mesh.coordinates(position);
-    std::vector<Stencil> all;
-    all.reserve(with_halos->shape.size());
-    for (int d = 0; d < with_halos->shape.size(); ++d) {
-      all.push_back(padding_stencil(rimmed->span(d, at), with_halos->span(d, at),
-                                    with_halos->shape[d], op->operands[0].dims[d].padding));
-    }
-    return all;
-  };
-  const auto fill_rim = [stencils](const Blocks& on) {
-    take(on.backend, on.reads[0], on.writes[0], stencils(on.position), 0);
-  };
-  const auto fold_rim = [stencils](const Blocks& on) {
-    const View& dx = on.writes[0];
-    resample(on.backend, on.reads[0], dx, transposed(stencils(on.position), dx));
-  };
-  builder.kernel("fill the rim", {.reads = {forward.to}, .writes = {y.value}, .run = fill_rim});
+  y.layout = result_layout(context, blocks, grown);
+  Layout fetched = fetched_for(grown, context.op->operands[0], context.work->shape);
+  const bool leaves_out = leave_idle_ranks_out(context, blocks, fetched);
+  const Rim rim{context.op, y.layout, share(fetched), leaves_out ? context.work : nullptr};
 
-  // Each replica's y is a variable of its own, so their gradients add up.
-  fetched.partial = fetched.replica_axes();
-  return [context, forward, fold_rim, fetched, &x, &y] {
-    const ValueId folded = context.builder.value(share(fetched), context.dtype_of_part(0));
-    context.builder.kernel("fold the rim back",
-                           {.reads = {y.gradient}, .writes = {folded}, .run = fold_rim});
-    const Reshard backward =
-        context.builder.move(context.as_gradient_of(0, folded), x.gradient_layout,
-                             x.gradient_name() + ": halos back to their owners");
-    context.builder.pair(x.name, forward, backward);
-    context.step.inputs[0].early_roundings = context.builder.roundings(backward);
-    return std::vector{backward.to};
-  };
+  const ValueId own =
+      leaves_out ? builder.move(x.value, share(blocks), "combine " + x.name).to : x.value;
+  const Reshard forward = builder.move(own, rim.fetched, x.name + ": halo exchange");
+  context.step.inputs[0].local = leaves_out ? own : forward.to;
+  record_halos(context, grown, rim.fetched);
+  y.value = builder.value(y.layout, y.dtype);
+  std::vector reads{forward.to};
+  if (leaves_out) reads.push_back(own);
+  builder.kernel("fill the rim",
+                 {.reads = reads, .writes = {y.value}, .run = std::bind_front(&Rim::fill_in, rim)});
+  return
+      [context, rim, forward] { return std::vector{lower_halo_gradient(context, rim, forward)}; };
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <distop/plugin.h>
 #include <dlfcn.h>
 
-#include <mutex>
 #include <span>
 
+#include "core/turns.hpp"
 #include "ops/registry.hpp"
 
 namespace distop {
@@ -113,9 +113,7 @@ void run_plugin(const distop_op& op, const Loops& loops, const Call& call, Direc
   const PluginBlocks reads(call.backend, call.reads);
   const PluginBlocks writes(call.backend, call.writes);
   reads.download();
-  // A plugin need not be safe for threads, and its message may lie in a static buffer.
-  static std::mutex one_at_a_time;
-  const std::lock_guard held(one_at_a_time);
+  const std::unique_lock turn = take_turn();  // also for its message, which may be a static buffer
   const char* failure = nullptr;
   if (direction == Direction::forward) {
     failure = op.forward(reads.data(), writes.data());

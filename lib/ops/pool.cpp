@@ -64,16 +64,19 @@ Op describe_avg(const OpRequest& request) {
   }
   const auto add_taps = [windows = pooling.windows.along, shape = request.shape(0),
                          with_padding = request.params["count_include_pad"].flag()](
-                            int d, Index output, Index origin, Stencil& stencil) {
+                            int d, Index output, Range inputs, Stencil& stencil) {
     const Window& window = windows[d - 2];
     const Range padded =
         clip(window.inputs_of({output, output + 1}), {-window.before, shape[d] + window.before});
     const Range inside = clip(padded, {0, shape[d]});
     const auto divisor = static_cast<double>((with_padding ? padded : inside).length());
-    for (Index i = inside.start; i < inside.stop; ++i) stencil.add_tap(i - origin, 1 / divisor);
+    const Range wanted = clip(inside, inputs);
+    for (Index i = wanted.start; i < wanted.stop; ++i)
+      stencil.add_tap(i - inputs.start, 1 / divisor);
   };
-  add_separable_kernels(pooling.op, "average", add_taps,
-                        static_cast<double>(volume(pooling.windows.kernel())));
+  const Dims kernel = pooling.windows.kernel();
+  add_separable_kernels(pooling.op, "average", add_taps, static_cast<double>(volume(kernel)),
+                        kernel);
   return pooling.op;
 }
 

@@ -74,22 +74,22 @@ Op describe_concat(const OpRequest& request) {
   op.loops[axis] = offsets.back();
   const Operand result = Operand::along_all(op.loops);
   const int y = count;
-  // The part of y's block that the block of input i fills.
-  const auto place = [axis, offsets](const View& whole, const View& piece, int i) {
-    const Index start = piece.origin[axis] + offsets[i];
+  // The part of y's block that the block of an input fills.
+  const auto place = [axis](const View& whole, const View& piece, Index offset) {
+    const Index start = piece.origin[axis] + offset;
     return whole.narrowed(axis, {start, start + piece.shape[axis]});
   };
-  const auto forward = [place](const Call& call) {
+  const auto forward = [place, offsets](const Call& call) {
     for (int i = 0; i < std::ssize(call.reads); ++i) {
-      copy(call.backend, call.reads[i], place(call.writes[0], call.reads[i], i));
+      copy(call.backend, call.reads[i], place(call.writes[0], call.reads[i], offsets[i]));
     }
   };
   op.forward = {{.name = "join", .reads = {}, .writes = {y}, .run = forward, .flops = 0}};
   for (int i = 0; i < count; ++i) {
     const int x = op.add(shifted(result, axis, offsets[i + 1] - offsets[i], -offsets[i]));
     op.forward[0].reads.emplace_back(x);
-    const auto backward = [place, i](const Call& call) {
-      copy(call.backend, place(call.reads[0], call.writes[0], i), call.writes[0]);
+    const auto backward = [place, offset = offsets[i]](const Call& call) {
+      copy(call.backend, place(call.reads[0], call.writes[0], offset), call.writes[0]);
     };
     op.backward.push_back({.name = "take a part of dy",
                            .reads = {grad(y)},

@@ -93,13 +93,13 @@ Op describe_upsample(const OpRequest& request) {
     };
   }
   op.operands = {x, Operand::along_all(op.loops)};
-  const auto add_taps = [axes](int d, Index output, Index origin, Stencil& stencil) {
+  const auto add_taps = [axes](int d, Index output, Range inputs, Stencil& stencil) {
     const Axis& axis = axes[d - 2];
     const Range sources = axis.sources(output);
     const double right =
         sources.length() == 1 ? 0 : axis.position(output) - static_cast<double>(sources.start);
-    stencil.add_tap(sources.start - origin, 1 - right);
-    if (sources.length() == 2) stencil.add_tap(sources.start + 1 - origin, right);
+    stencil.add_tap(sources.start - inputs.start, 1 - right);
+    if (sources.length() == 2) stencil.add_tap(sources.start + 1 - inputs.start, right);
   };
   add_separable_kernels(op, "interpolate", add_taps, 4 * static_cast<double>(axes.size()));
   return op;

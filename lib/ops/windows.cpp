@@ -73,23 +73,52 @@ void read_through(Operand& operand, const Dims& shape, const Windows& windows, i
   }
 }
 
-void add_separable_kernels(Op& op, const std::string& name, const AddTaps& add_taps, double flops) {
+namespace {
+
+// A stencil lists every tap, and wide windows that overlap have far more of those than the tensors
+// have elements. So the result, which is x or y, is then made in parts.
+std::vector<View> parts_of(const View& result, const View& x, const View& y, const Dims& taps) {
+  int dim = 0;
+  Index parts = 1;
+  for (int d = 2; d < 2 + taps.size(); ++d) {
+    const Index room = std::max<Index>(1 << 20, 16 * std::max(x.shape[d], y.shape[d]));
+    const Index needed = ceil_div(y.shape[d] * std::min(taps[d - 2], x.shape[d]), room);
+    if (needed <= parts) continue;
+    dim = d;
+    parts = needed;
+  }
+  if (parts == 1) return {result};
+  std::vector<View> all;
+  const Range whole = result.range(dim);
+  const Index length = ceil_div(whole.length(), parts);
+  for (Index start = whole.start; start < whole.stop; start += length)
+    all.push_back(result.narrowed(dim, {start, std::min(start + length, whole.stop)}));
+  return all;
+}
+
+}  // namespace
+
+void add_separable_kernels(Op& op, const std::string& name, const AddTaps& add_taps, double flops,
+                           const Dims& taps) {
   const auto stencils = [add_taps](const View& x, const View& y) {
     std::vector<Stencil> all(y.shape.size());
     for (int d = 2; d < y.shape.size(); ++d) {
       for (Index output = y.origin[d]; output < y.range(d).stop; ++output) {
         all[d].add_row();
-        add_taps(d, output, x.origin[d], all[d]);
+        add_taps(d, output, x.range(d), all[d]);
       }
     }
     return all;
   };
-  const auto forward = [stencils](const Call& call) {
-    resample(call.backend, call.reads[0], call.writes[0], stencils(call.reads[0], call.writes[0]));
+  const auto forward = [stencils, taps](const Call& call) {
+    const View& x = call.reads[0];
+    for (const View& y : parts_of(call.writes[0], x, call.writes[0], taps))
+      resample(call.backend, x, y, stencils(x, y));
   };
-  const auto backward = [stencils](const Call& call) {
-    const View& dx = call.writes[0];
-    resample(call.backend, call.reads[0], dx, transposed(stencils(dx, call.reads[0]), dx));
+  const auto backward = [stencils, taps](const Call& call) {
+    const View& dy = call.reads[0];
+    for (const View& dx : parts_of(call.writes[0], call.writes[0], dy, taps))
+      resample(call.backend, dy, dx, transposed(stencils(dx, dy), dx));
   };
   op.forward = {
       {.name = name, .reads = {only_x}, .writes = {only_y}, .run = forward, .flops = flops}};

@@ -27,11 +27,14 @@ Dims count_windows(const OpRequest& request, const Windows& windows, bool ceil_m
 void read_through(Operand& operand, const Dims& shape, const Windows& windows, int first_loop,
                   const PadModes& modes = {});
 
-// Adds to `stencil`'s last row the taps of one output along dimension d, counted from `origin`.
-using AddTaps = std::function<void(int d, Index output, Index origin, Stencil& stencil)>;
+// Adds to `stencil`'s last row the taps of one output along dimension d, counted from the start of
+// `inputs`.
+using AddTaps = std::function<void(int d, Index output, Range inputs, Stencil& stencil)>;
 
-// Both kernels of a linear op from x to y that acts on each spatial dimension by itself.
-void add_separable_kernels(Op& op, const std::string& name, const AddTaps& add_taps, double flops);
+// Both kernels of a linear op from x to y that acts on each spatial dimension by itself. If
+// an output may have many `taps` along some, `add_taps` must leave out those beyond `inputs`.
+void add_separable_kernels(Op& op, const std::string& name, const AddTaps& add_taps, double flops,
+                           const Dims& taps = {});
 
 ParamInfo kernel_param();
 ParamInfo stride_param(std::string fallback);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/dtype.hpp"
+#include "core/error.hpp"
 #include "core/params.hpp"
 #include "core/text.hpp"
 #include "data/fill.hpp"
@@ -27,6 +28,8 @@ struct TensorRequest {
   std::optional<LayoutRequest> grad;
   std::optional<DType> grad_dtype;
   std::optional<Fill> fill;
+  // Why its file gave none. That matters only if a shape is needed.
+  std::optional<Error> why_no_shape;
   bool requires_grad = true;
   Words dim_names;  // if a signature gives them
 };

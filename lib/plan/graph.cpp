@@ -1,6 +1,7 @@
 #include "plan/graph.hpp"
 
 #include <map>
+#include <set>
 
 #include "plan/infer.hpp"
 #include "plan/op_info.hpp"
@@ -71,6 +72,8 @@ void connect(Plan& plan) {
              "\"{}\" is neither an input nor the result of an earlier step. {}", name,
              suggestion(name, known(names)));
       }
+      plan.tensors[names[name]].readings.push_back(
+          {static_cast<int>(plan.steps.size()) - 1, static_cast<int>(step.inputs.size())});
       step.inputs.push_back({names[name]});
     }
     for (const std::string& name : request.out) {
@@ -118,6 +121,7 @@ Op describe(Plan& plan, Step& step) {
   Op op = info.describe(request);
   DISTOP_ASSERT(op.operands.size() >= step.inputs.size() + step.outputs.size(),
                 info.name + " describes fewer operands than its signature names");
+  step.added = op.added;
   const Operand* operand = op.operands.data();
   for (auto* uses : {&step.inputs, &step.outputs}) {
     for (Use& use : *uses) {
@@ -227,18 +231,32 @@ LayoutPtr place(Plan& plan, const Step& step, const Op& op) {
 
 // Layouts spread from the steps that have one to go by, forward and backward.
 void spread_layouts(Plan& plan, std::vector<Placement>& placements) {
-  const auto count = std::ssize(placements);
-  const auto is_open = [&](Index s) { return !placements[s].work; };
-  const auto is_ready = [&](Index s) {
+  const auto count = static_cast<int>(placements.size());
+  std::vector<int> makers(plan.tensors.size(), -1);
+  std::set<int> ready;
+  for (int s = 0; s < count; ++s) {
     const Step& step = plan.steps[s];
-    return is_open(s) && (step.request->work || !claims_of(plan, step, *placements[s].op).empty());
+    for (const Use& use : step.outputs) makers[use.tensor] = s;
+    if (step.request->work || !claims_of(plan, step, *placements[s].op).empty()) ready.insert(s);
+  }
+  const auto wake = [&](int s) {
+    if (s >= 0 && !placements[s].work) ready.insert(s);
   };
-  for (Index first = 0; first < count;) {
-    Index next = first;
-    while (next < count && !is_ready(next)) ++next;
-    if (next == count) next = first;
-    placements[next].work = place(plan, plan.steps[next], *placements[next].op);
-    while (first < count && !is_open(first)) ++first;
+  for (int first = 0; first < count;) {
+    const int next = ready.empty() ? first : ready.extract(ready.begin()).value();
+    const Step& step = plan.steps[next];
+    std::vector<int> placed_now;
+    for (const auto* uses : {&step.inputs, &step.outputs}) {
+      for (const Use& use : *uses) {
+        if (!plan.tensors[use.tensor].layout) placed_now.push_back(use.tensor);
+      }
+    }
+    placements[next].work = place(plan, step, *placements[next].op);
+    for (const int tensor : placed_now) {
+      wake(makers[tensor]);
+      for (const Reading& reading : plan.tensors[tensor].readings) wake(reading.step);
+    }
+    while (first < count && placements[first].work) ++first;
   }
 }
 
@@ -251,8 +269,8 @@ void place_collective_input(Tensor& tensor, DType dtype) {
   const Mesh grid = request.layout ? request.layout->mesh : Mesh();
   require_fits(joined({grid.size()}, *request.local_shape), dtype, tensor.path + ".local_shape");
   tensor.grid = grid;
-  tensor.layout = share(
-      rankwise_layout(grid, std::vector(grid.size(), Block(whole_box(*request.local_shape)))));
+  tensor.layout =
+      share(rankwise_layout(grid, [&](Index) { return Block(whole_box(*request.local_shape)); }));
 }
 
 void require_right_keys(const Tensor& tensor, bool collective) {

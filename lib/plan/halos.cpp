@@ -6,15 +6,15 @@ namespace distop {
 
 Halo halo_at(const Layout& layout, const Reach& reach, Index position) {
   const Dims zeros = Dims::filled(layout.shape.size(), 0);
-  Halo halo{reach.needs.held_at(position), zeros, zeros, zeros, zeros};
-  if (volume(reach.work.local_shape(position)) == 0) {
-    halo.needs = Block({layout.held_at(position).origin(), zeros});
-    return halo;
-  }
+  Halo halo{Block({layout.held_at(position).origin(), zeros}), zeros, zeros, zeros, zeros};
+  // The op may run on another input's mesh, where the rank has another position or none.
+  const auto at_work = reach.work.mesh.position_of(layout.mesh.rank_at(position));
+  if (!at_work || volume(reach.work.local_shape(*at_work)) == 0) return halo;
+  halo.needs = reach.needs.held_at(*at_work);
   const Dims coordinates = layout.mesh.coordinates(position);
   for (int d = 0; d < layout.shape.size(); ++d) {
     const Span& held = layout.span(d, coordinates);
-    const Span& needed = reach.needs.span(d, coordinates);
+    const Span& needed = halo.needs.span(d);
     if (!held.is_range() || !needed.is_range()) continue;
     const Range need = needed.range();
     halo.before[d] = std::max<Index>(held.first() - need.start, 0);

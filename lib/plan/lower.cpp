@@ -77,16 +77,18 @@ class Lowering {
                                          fmt::format(fmt::runtime(what), tensor.name, op_name()));
     values_[i] = reshards_[i].to;
     context_.step.inputs[i].local = values_[i];
-    if (has_reach(operand(i)) && tensor.halo_widths.empty() && !context_.step.request->work &&
-        tensor.layout->mesh == work_->mesh)
+    if (has_reach(operand(i)) && tensor.halo_widths.empty() && !context_.step.request->work)
       record_reach(tensor, i);
   }
 
   void record_reach(Tensor& tensor, int i) const {
-    tensor.halo_widths = widths_of_windows(*tensor.layout, operand(i));
+    // On another mesh, what travels are whole blocks and not the rims of blocks.
+    const bool has_halos = tensor.layout->mesh == work_->mesh;
+    if (has_halos) tensor.halo_widths = widths_of_windows(*tensor.layout, operand(i));
     if (slides_along_pieces(*tensor.layout, *context_.work, operand(i))) return;
+    if (!has_halos && tensor.reach) return;
     tensor.reach = {reached_layout(*work_, operand(i)), *work_, Move(tensor.layout, touched_[i])};
-    tensor.halo_widths = widths_of_halos(*tensor.layout, tensor.reach->needs);
+    if (has_halos) tensor.halo_widths = widths_of_halos(*tensor.layout, tensor.reach->needs);
   }
 
   ValueId made_output(int i) {
@@ -124,11 +126,12 @@ class Lowering {
     const std::vector<Kernel>& all = reads_outputs ? op.backward_from_outputs : op.backward;
     for (auto kernel = all.rbegin(); kernel != all.rend(); ++kernel) {
       if (std::ranges::none_of(kernel->writes, [&](Slot s) { return needed[s.operand]; })) continue;
-      kernels.insert(kernels.begin(), &*kernel);
+      kernels.push_back(&*kernel);
       for (const Slot slot : kernel->reads) {
         if (slot.operand >= inputs_ + outputs_) needed[slot.operand] = true;
       }
     }
+    std::ranges::reverse(kernels);
     return kernels;
   }
 

@@ -103,6 +103,7 @@ struct Op {
   // Its kernels take each block for a box. Otherwise only a loop that has a `reach` is one range,
   // and along the others a view's origin says no more than where it starts.
   bool needs_boxes = false;
+  AddedPositions added;
   // It works on each summand of a partial input, and so leaves its output partial.
   bool keeps_summands = false;
   // An op that only moves data may put this beside its inputs' elements.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,17 @@ constexpr std::array<std::string_view, 4> pad_mode_names = {"zeros", "reflect", 
 using PadModes = std::vector<PadMode>;
 PadModes pad_modes_of(const Params& params, int ndim, int padded);
 bool has_only_zeros(const PadModes& modes);
+
+// The most positions along one dimension that an op's parameters add, and that it has to lay out.
+struct AddedPositions {
+  Index most = 0;
+  Index most_copied = 0;  // those that are not zeros
+
+  void include(Index count, PadMode mode) {
+    most = std::max(most, count);
+    if (mode != PadMode::zeros) most_copied = std::max(most_copied, count);
+  }
+};
 
 // Refuses, as PyTorch does, a mirror or a wrap that is wider than what it copies.
 void require_padding_fits(PadMode mode, Index width, Index extent, int dim);

@@ -86,12 +86,27 @@ void add_backward(Builder& builder, const std::vector<Backward>& backwards) {
   }
 }
 
+// Where a shape is missed that a file should have given, the file is the cause.
+std::vector<Placement> place_steps_or_blame_file(Plan& plan) {
+  try {
+    return place_steps(plan);
+  } catch (const Error& error) {
+    for (const TensorRequest& input : plan.source->inputs) {
+      const bool is_missed =
+          error.path() == input.path + ".shape" || error.path() == input.path + ".local_shape";
+      if (error.code() == Code::missing_key && is_missed && input.why_no_shape)
+        throw Error(*input.why_no_shape);
+    }
+    throw;
+  }
+}
+
 }  // namespace
 
 Plan make_plan(const Case& source) {
   Plan plan;
   plan.source = &source;
-  const std::vector<Placement> placements = place_steps(plan);
+  const std::vector<Placement> placements = place_steps_or_blame_file(plan);
   settle_dtypes(plan, placements);
   mark_differentiable(plan);
 
@@ -127,10 +142,8 @@ Plan make_plan(const Case& source) {
 }
 
 int first_use(const Plan& plan, int tensor) {
-  for (int step = 0; step < std::ssize(plan.steps); ++step) {
-    if (std::ranges::count(plan.steps[step].inputs, tensor, &Use::tensor) > 0) return step;
-  }
-  return 0;
+  const std::vector<Reading>& readings = plan.tensors[tensor].readings;
+  return readings.empty() ? 0 : readings[0].step;
 }
 
 Traffic traffic_of(const Plan& plan, const Stage& stage) {

@@ -10,6 +10,7 @@
 #include "kernels/backend.hpp"
 #include "layout/move.hpp"
 #include "plan/case.hpp"
+#include "plan/padding.hpp"
 
 // What every rank does for one case. The run, the checks and the reports all read this one plan.
 namespace distop {
@@ -67,6 +68,12 @@ struct Reach {
   Move direct;   // from the tensor's blocks to what is fetched, even where the stages take a detour
 };
 
+// A step takes a tensor as one of its inputs.
+struct Reading {
+  int step;
+  int input;
+};
+
 struct Tensor {
   enum class Role { input, intermediate, output };
 
@@ -88,6 +95,7 @@ struct Tensor {
   Domain domain;                          // of an input, as the ops that read it need
   Fill fill;                              // an input's values, or an output's incoming gradient
   bool differentiable = false;
+  std::vector<Reading> readings;  // in the order of the steps
 
   ValueId value = no_value;
   ValueId incoming = no_value;  // the gradient sent into an output
@@ -119,6 +127,7 @@ struct Step {
   bool runs_backward = false;
   // It only moves data, and its output's gradient has the dtype that is stated for its inputs'.
   bool carries_gradient = false;
+  AddedPositions added;
   Index ranks_per_statistic = 1;  // that share a row's sum or maximum
 };
 

@@ -10,13 +10,6 @@
 namespace distop {
 namespace {
 
-// An object that outgrows its room copies all that it holds, however deep.
-Json object_with_room(std::size_t members) {
-  Json json = Json::object();
-  json.get_ref<Json::object_t&>().reserve(members);
-  return json;
-}
-
 Json json_of(const Dims& dims) { return std::vector<Index>(dims.begin(), dims.end()); }
 Json json_of(const Box& box) {
   return {{"start", json_of(box.start)}, {"shape", json_of(box.shape)}};
@@ -305,7 +298,7 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
           layout_json(plan, tensor, *tensor.gradient_layout, tensor.gradient_dtype, detail);
     }
     if (outcome.search) entry.erase("in_op");
-    tensors[tensor.name] = std::move(entry);
+    add_new_member(tensors, tensor.name, std::move(entry));
   }
   json["tensors"] = std::move(tensors);
   // What a user's function sends is not known.

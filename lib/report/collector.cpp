@@ -143,7 +143,7 @@ void Collector::interrupt(const Error& reason, const Outcome* unfinished) {
   Letter letter{.kind = Letter::interruption, .reason = reason.what()};
   if (unfinished != nullptr) {
     letter.content = recorded(*unfinished);
-    letter.reason = "a case timed out";
+    if (reason.code() == Code::timeout) letter.reason = "a case timed out";
   }
   tick();
   send(std::move(letter));

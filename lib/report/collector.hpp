@@ -40,7 +40,7 @@ class Collector {
   bool is_closed();
   // For a watchdog: moves the mail, and saves the reports now and then.
   void tick();
-  // For a watchdog that is about to end the process. `unfinished` is the case that timed out.
+  // For a watchdog that is about to end the process. `unfinished` is the case that it was in.
   void interrupt(const Error& reason, const Outcome* unfinished);
 
   // A team has run its last case. `loss` is why its GPU has failed for good, if it has.

@@ -7,6 +7,7 @@
 #include "core/files.hpp"
 #include "core/npy.hpp"
 #include "report/case_json.hpp"
+#include "scenario/read.hpp"
 
 namespace distop {
 
@@ -32,11 +33,23 @@ std::set<fs::path> folders_without_case(const std::string& dumps) {
   return folders;
 }
 
+// A dump's has the key "scenario", which no scenario has. Null if there is none that can be read.
+Json case_file_in(const fs::path& folder) {
+  try {
+    return parse_json(read_file(folder / "case.json", std::numeric_limits<Index>::max()));
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 void begin_dump(const std::string& folder) {
   if (fs::is_symlink(folder))
     fail(Code::runtime, "", "cannot dump into {}: it is a link, and may lead outside.", folder);
+  if (const Json earlier = case_file_in(folder);
+      !earlier.is_null() && !earlier.contains("scenario"))
+    fail(Code::runtime, "", "cannot dump into {}: its case.json is not from a dump.", folder);
   make_folder(folder + "/results");
   if (!fs::exists(folder + "/case.json")) return;
   for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder), {})) {
@@ -67,13 +80,21 @@ void dump_report(const Outcome& outcome) {
   // It must run from any folder.
   for (const auto* tensors : {&outcome.source->inputs, &outcome.source->outputs}) {
     for (const TensorRequest& tensor : *tensors) {
-      if (tensor.fill && tensor.fill->kind == FillKind::file)
-        set_path(scenario, tensor.path + ".file", fs::absolute(tensor.fill->file).string());
+      if (!tensor.fill || tensor.fill->kind != FillKind::file) continue;
+      set_path(scenario, tensor.path + ".file", fs::absolute(tensor.fill->file).string());
     }
   }
+  state_shapes_of_files(scenario, *outcome.source);  // and be checked where those files are not
   report["scenario"] = std::move(scenario);
   report["version"] = 1;
   write_file(outcome.dump + "/case.json", to_text(report, 1) + "\n");
+}
+
+bool belongs_to_dump(const std::string& file) {
+  const fs::path path(file);
+  if (path.parent_path().filename() == "results")
+    return case_file_in(path.parent_path().parent_path()).contains("scenario");
+  return path.filename() == "case.json" && case_file_in(path.parent_path()).contains("scenario");
 }
 
 std::vector<Document> dumped_cases(const std::string& dumps) {

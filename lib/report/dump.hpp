@@ -10,6 +10,9 @@ void begin_dump(const std::string& folder);
 void dump_tensor(const std::string& folder, const Snapshot& snapshot);
 void dump_report(const Outcome& outcome);
 
+// Whether the file is a dump's case.json, or lies among the results beside one.
+bool belongs_to_dump(const std::string& file);
+
 // The cases that were dumped under `dumps`, as scenario documents.
 std::vector<Document> dumped_cases(const std::string& dumps);
 

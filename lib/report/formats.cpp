@@ -6,6 +6,8 @@
 namespace distop {
 namespace {
 
+constexpr std::string_view trace_start = R"({"displayTimeUnit":"ms","traceEvents":[)";
+
 // Without its closing brace, so that the cases can follow.
 std::string open_report(const Totals& totals) {
   Json head{{"version", 1},
@@ -110,13 +112,15 @@ Format json_format(const Detail& detail, bool brief) {
 Format junit_format() {
   const auto head = [](const Totals& totals) {
     const Index extra = totals.incomplete.empty() ? 0 : 1;
-    const std::string counts = fmt::format(
-        R"(name="distop" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}")",
-        totals.cases() + extra, totals.count(Status::failed), totals.count(Status::error) + extra,
-        totals.count(Status::skipped), totals.seconds);
+    const std::string counts =
+        fmt::format(R"(name="distop" tests="{}" failures="{}" errors="{}" time="{:.3f}")",
+                    totals.cases() + extra, totals.count(Status::failed),
+                    totals.count(Status::error) + extra, totals.seconds);
+    // The schema of Jenkins's xUnit plugin allows `skipped` on the inner element alone.
     return fmt::format(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0}>\n",
-        counts);
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n"
+        "  <testsuite {0} skipped=\"{1}\">\n",
+        counts, totals.count(Status::skipped));
   };
   const auto tail = [](const Totals& totals) {
     const std::string unfinished = fmt::format(
@@ -152,6 +156,10 @@ Format html_format(const Detail& detail) {
   return {head, piece, tail, ","};
 }
 
+bool is_own_json(std::string_view start) {
+  return start.starts_with(R"({"version":1,"command":")") || start.starts_with(trace_start);
+}
+
 Format trace_format() {
   const auto head = [](const Totals& totals) {
     Words names;
@@ -163,7 +171,7 @@ Format trace_format() {
                {"tid", process},
                {"args", {{"name", fmt::format("process {}; its threads are ranks", process)}}}}));
     }
-    return "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n" + join(names, ",\n");
+    return std::string(trace_start) + "\n" + join(names, ",\n");
   };
   return {head, trace_events, [](const Totals&) { return "\n]}\n"; }};
 }

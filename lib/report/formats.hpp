@@ -39,4 +39,7 @@ Format html_format(const Detail& detail);
 // Chrome's trace format, which Perfetto opens.
 Format trace_format();
 
+// Whether a file begins as a JSON report or a trace does.
+bool is_own_json(std::string_view start);
+
 }  // namespace distop

@@ -48,6 +48,7 @@ Record record_of(const Outcome& outcome, const ReportSettings& settings,
   record.status = outcome.status;
   record.exit_status = outcome.exit_status();
   record.is_inconclusive = outcome.failed_kinds().empty() && !outcome.caveats().empty();
+  if (outcome.plan) record.ranks = outcome.plan->world_size;
   for (const ReportFile& file : files) record.pieces.push_back(file.format.piece(outcome, before));
   describe(outcome, settings, before.command, record);
   for (const std::string& warning : outcome.warnings) {

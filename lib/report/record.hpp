@@ -28,6 +28,7 @@ struct Record {
   Status status = Status::passed;
   int exit_status = 0;
   bool is_inconclusive = false;
+  Index ranks = 0;      // if it was planned
   Words pieces;         // by report file
   std::string printed;  // ahead of the case's line
   std::string text;     // after its label; empty if it is not shown
@@ -39,8 +40,8 @@ struct Record {
   bool is_bad() const { return status == Status::failed || status == Status::error; }
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, status, exit_status, is_inconclusive, pieces, printed,
-                                   text, recap, errors, warnings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, status, exit_status, is_inconclusive, ranks, pieces,
+                                   printed, text, recap, errors, warnings)
 
 Record record_of(const Outcome& outcome, const ReportSettings& settings,
                  const std::vector<ReportFile>& files, const Totals& before);

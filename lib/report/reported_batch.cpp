@@ -1,5 +1,8 @@
 #include "report/reported_batch.hpp"
 
+#include <filesystem>
+#include <thread>
+
 #include "core/files.hpp"
 #include "report/case_text.hpp"
 #include "report/dump.hpp"
@@ -7,6 +10,24 @@
 #include "session/dump_folder.hpp"
 
 namespace distop {
+namespace {
+
+// A piped case finds its files from the working folder.
+Json to_be_piped(const Entry& entry) {
+  Json json = entry.json;
+  // A sweep that is still there will add its values to the name again.
+  if (!json.contains("sweep")) json["name"] = entry.name;
+  for (const char* key : {"inputs", "outputs"}) {
+    if (!json.contains(key) || !json[key].is_object()) continue;
+    for (Json& tensor : json[key]) {
+      if (tensor.contains("file") && tensor["file"].is_string())
+        tensor["file"] = std::filesystem::path(entry.folder()) / tensor["file"].get<std::string>();
+    }
+  }
+  return json;
+}
+
+}  // namespace
 
 ReportedBatch::ReportedBatch(const BatchOptions& batch, ReportOptions options, World& team,
                              Backend* backend, Collector& collector)
@@ -17,8 +38,16 @@ ReportedBatch::ReportedBatch(const BatchOptions& batch, ReportOptions options, W
              std::bind_front(&Collector::tick, &collector)) {}
 
 void ReportedBatch::interrupt(const Error& reason) {
-  const std::lock_guard held(mutex_);
-  if (!current_ || reason.code() != Code::timeout) return collector_.interrupt(reason, nullptr);
+  std::unique_lock held(mutex_);
+  // A signal may also have reached a team that is in a case, and that one should end the run.
+  const double patience = now_in_seconds() + (collector_.teams().count > 1 ? 0.5 : 0);
+  while (!current_ && now_in_seconds() < patience) {
+    held.unlock();
+    collector_.tick();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    held.lock();
+  }
+  if (!current_) return collector_.interrupt(reason, nullptr);
   Outcome unfinished;
   unfinished.entry = current_->first;
   unfinished.error = reason;
@@ -50,16 +79,21 @@ Outcome ReportedBatch::attempt(Entry entry, const Words& source, bool observed) 
 
 std::string ReportedBatch::repro(const Outcome& outcome, const Words& source) const {
   Words words = options_.rerun_start;
+  const bool is_piped = std::ranges::mismatch(piped_source, source).in1 == piped_source.end();
+  // What was piped in held no case, so there is none to pipe in again.
+  if (is_piped && outcome.entry.error && outcome.entry.json.empty()) return "";
   words.insert(words.end(), source.begin(), source.end());
-  if (source.empty()) words.insert(words.end(), {"--scenario", "-"});
   words.insert(words.end(), options_.rerun_end.begin(), options_.rerun_end.end());
   if (outcome.error && outcome.error->code() == Code::not_enough_ranks)
     words.emplace_back("--no-fold");
+  // It needs whole tensors as a dump does, and writes no files.
+  if (outcome.error && outcome.error->code() == Code::too_large && outcome.plan &&
+      (options_.print || !options_.dump.empty()))
+    words.emplace_back("--print");
   for (std::string& word : words) word = shell_quoted(word);
   words.insert(words.begin(), collector_.environment().begin(), collector_.environment().end());
-  if (!source.empty()) return join(words, " ");
-  Json json = outcome.entry.json;
-  json["name"] = outcome.entry.name;
+  if (!is_piped) return join(words, " ");
+  const Json json = to_be_piped(outcome.entry);
   return fmt::format("printf %s {} | {}", shell_quoted(to_text(json)), join(words, " "));
 }
 
@@ -81,12 +115,11 @@ Status ReportedBatch::record(Index position, Outcome& outcome, const Words& sour
   struct News {
     Status status;
     bool is_closed;
-  } news{};
-  team_.together([&] {
-    if (!team_.is_root()) return;
+  };
+  const std::string bytes = team_.from_root([&] {
     decide_status(outcome);
-    news.status = outcome.status;
-    if (news.status != Status::passed) outcome.repro = repro(outcome, source);
+    const Status status = outcome.status;
+    if (status != Status::passed) outcome.repro = repro(outcome, source);
     try {
       if (!outcome.dump.empty()) dump_report(outcome);
     } catch (const Error& error) {
@@ -96,9 +129,9 @@ Status ReportedBatch::record(Index position, Outcome& outcome, const Words& sour
     const std::lock_guard held(mutex_);
     current_.reset();
     collector_.add(position, outcome, std::exchange(printed_, ""));
+    return to_bytes<News>({{status, collector_.is_closed()}});
   });
-  news.is_closed = team_.is_root() && collector_.is_closed();
-  news = team_.broadcast_value(news);
+  const News news = from_bytes<News>(bytes)[0];
   is_closed_ = news.is_closed;
   return news.status;
 }

@@ -15,6 +15,9 @@ struct ReportOptions {
   Words rerun_end;
 };
 
+// The arguments that choose a case which its rerun line has to pipe in.
+inline const Words piped_source = {"--scenario", "-"};
+
 // One team's batch, whose outcomes go to the collector and the dumps. All processes of the team
 // make the same calls.
 class ReportedBatch {
@@ -22,8 +25,8 @@ class ReportedBatch {
   ReportedBatch(const BatchOptions& batch, ReportOptions options, World& team, Backend* backend,
                 Collector& collector);
 
-  // `source` is the arguments that choose the case again; if there are none, the rerun command
-  // pipes the case in. A case that is not `observed` is neither dumped nor printed.
+  // `source` is the arguments that choose the case again, and may begin with `piped_source`. A case
+  // that is not `observed` is neither dumped nor printed.
   Outcome attempt(Entry entry, const Words& source, bool observed = true);
   // Reports the outcome, and tells every process its status. `position` counts the run's cases.
   Status record(Index position, Outcome& outcome, const Words& source);

@@ -115,6 +115,7 @@ void Reporter::add(const Record& record) {
   totals_.inconclusive += record.is_inconclusive ? 1 : 0;
   totals_.seconds = now_in_seconds() - start_;
   exit_status_ = std::max(exit_status_, record.exit_status);
+  most_ranks_ = std::max(most_ranks_, record.ranks);
   show(record);
 }
 
@@ -172,16 +173,23 @@ int Reporter::finish(const std::string& incomplete) {
   if (totals_.inconclusive > 0) summary += fmt::format("; {} inconclusive", totals_.inconclusive);
   if (!settings_.quiet || bad > 0)
     write(painted(bad > 0 ? Status::failed : Status::passed, summary) + "\n");
+  if (const auto rank = settings_.detail.only_rank;
+      rank && most_ranks_ > 0 && *rank >= most_ranks_) {
+    complain(fmt::format("distop: warning: --rank {} matches nothing: the highest rank is {}.",
+                         *rank, most_ranks_ - 1));
+  }
   if (!incomplete.empty()) complain("distop: the run is incomplete: " + incomplete);
   if (totals_.cases() > 0 && totals_.cases() == totals_.count(Status::skipped) &&
       incomplete.empty()) {
     complain("distop: every case was skipped, so nothing was checked.");
     exit_status_ = 2;
   }
-  // A reader that has gone away, as head does, is no fault.
-  if (std::fflush(terminal_) != 0
+  // A reader that has gone away, as head does, or that never was there is no fault.
+  const bool has_failed =
+      std::fflush(terminal_) != 0
           ? errno != EPIPE
-          : std::ferror(terminal_) != 0 && lseek(fileno(terminal_), 0, SEEK_CUR) >= 0) {
+          : std::ferror(terminal_) != 0 && lseek(fileno(terminal_), 0, SEEK_CUR) >= 0;
+  if (has_failed && !was_closed(terminal_)) {
     complain("distop: cannot write the output: the device is full or has failed.");
     exit_status_ = 3;
   }

@@ -52,6 +52,7 @@ class Reporter {
   Index saved_cases_ = 0;
   Words recap_;
   std::set<std::string> warned_;
+  Index most_ranks_ = 0;
   int exit_status_ = 0;
   bool finished_ = false;
 };

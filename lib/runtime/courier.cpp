@@ -11,7 +11,7 @@ void Courier::run(const std::function<void()>& action) {
   } catch (...) {
     if (stopped_) throw;
     failure_ = std::current_exception();
-    round({}, false);
+    round({});
   }
 }
 
@@ -38,49 +38,35 @@ void Courier::carry(const std::vector<BlockPart>& parts, bool writes) {
       remote.push_back({part, world.process(), holder, writes});
     }
   }
-  if (!remote.empty()) round(remote, false);
+  if (!remote.empty()) round(remote);
 }
 
 void Courier::meet() {
-  while (!round({}, true)) {
+  while (round({})) {
   }
 }
 
-std::pair<Courier::News, std::vector<Courier::Request>> Courier::announce(
-    const std::vector<Request>& own, bool waits) const {
+std::vector<Courier::Request> Courier::requests_to_serve(const std::vector<Request>& own) const {
   World& world = executor_->world();
-  News news;
-  std::vector<std::string> orders(world.is_root() ? world.size() : 0);
-  for (const std::string& bytes :
-       world.gather(to_bytes<News>({{waits, failure_ || !own.empty()}}) + to_bytes(own))) {
-    const News theirs = from_bytes<News>(bytes.substr(0, sizeof(News)))[0];
-    news = {news.all_wait && theirs.all_wait, news.eventful || theirs.eventful};
-    for (const Request& request : from_bytes<Request>(bytes.substr(sizeof(News))))
-      orders[request.holder] += to_bytes<Request>({request});
-  }
-  for (std::string& order : orders) order.insert(0, to_bytes<News>({news}));
-  const std::string mine =
-      world.scatter(std::vector<std::string_view>(orders.begin(), orders.end()));
-  return {from_bytes<News>(mine.substr(0, sizeof(News)))[0],
-          from_bytes<Request>(mine.substr(sizeof(News)))};
+  std::vector<std::string> by_holder(world.size());
+  for (const Request& request : own) by_holder[request.holder] += to_bytes<Request>({request});
+  return from_bytes<Request>(world.exchange(by_holder));
 }
 
 // No process knows when another will want its blocks, and a message needs both ends. So all of them
 // go through the same rounds, whether they come to ask or only to wait:
 //
-//   1. all -> root    the requests that each has, and whether it waits or has failed
-//   2. root -> all    the requests that each must serve, and whether all wait
-//      If nobody asks and nobody has failed, the round ends here.
+//   1. all            agree on whether anyone asks or has failed. If not, the round ends here
+//   2. all to all     the requests
 //   3. all            copy what is asked for out of their blocks, and agree that none has failed
 //   4. pair by pair   the parts travel
 //
 // A process with work left comes only when it needs a part, and one that is done comes back at once
-// (meet). So every round is completed, and the last is the first in which all wait.
-bool Courier::round(const std::vector<Request>& own, bool waits) {
+// (meet). So every round is completed, and the last is the first in which nobody asks.
+bool Courier::round(const std::vector<Request>& own) {
   World& world = executor_->world();
-  const auto announced = announce(own, waits);
-  if (!announced.first.eventful) return announced.first.all_wait;
-  const std::vector<Request>& theirs = announced.second;
+  if (world.least(failure_ || !own.empty() ? 0 : 1) == 1) return false;
+  const std::vector<Request> theirs = requests_to_serve(own);
   const auto bytes_of = [](const Request& request) {
     return volume(request.part.box.shape) * Index{sizeof(double)};
   };
@@ -113,7 +99,7 @@ bool Courier::round(const std::vector<Request>& own, bool waits) {
   for (std::size_t i = 0; i < theirs.size(); ++i) {
     if (theirs[i].writes) copy_own(theirs[i].part, true, buffer(i));
   }
-  return false;
+  return true;
 }
 
 void Courier::pool(int teams, std::span<std::byte> own,

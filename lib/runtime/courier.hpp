@@ -36,17 +36,12 @@ class Courier {
     int holder;
     bool writes;
   };
-  // What a round tells every process, with the requests that it must serve.
-  struct News {
-    bool all_wait = true;
-    bool eventful = false;  // someone asks or has failed
-  };
 
   void carry(const std::vector<BlockPart>& parts, bool writes);
   void copy_own(const BlockPart& part, bool writes, double* values) const;
-  std::pair<News, std::vector<Request>> announce(const std::vector<Request>& own, bool waits) const;
-  // Returns whether all processes wait.
-  bool round(const std::vector<Request>& own, bool waits);
+  std::vector<Request> requests_to_serve(const std::vector<Request>& own) const;
+  // Returns whether anyone has asked for something.
+  bool round(const std::vector<Request>& own);
 
   Executor* executor_;
   std::exception_ptr failure_;

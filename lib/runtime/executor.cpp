@@ -3,6 +3,7 @@
 #include <chrono>
 #include <thread>
 
+#include "comm/crash.hpp"
 #include "kernels/compute.hpp"
 
 namespace distop {
@@ -112,6 +113,7 @@ void Executor::run(Direction direction, std::optional<Range> stages) {
           std::get<KernelStage>(stage.action).run(call);
         }
       });
+      halt_if_crashed();
     }
     if (times_ == nullptr) continue;
     attempt([&] { backend_->synchronize(); });

@@ -1,6 +1,7 @@
 #include "scenario/catalogue.hpp"
 
 #include <filesystem>
+#include <map>
 #include <numeric>
 #include <unordered_map>
 #include <unordered_set>
@@ -48,20 +49,52 @@ std::string short_label(const std::string& path, const Words& all) {
              : path;
 }
 
-// Merging leaves keys in the order of the defaults. In a mesh that order is the layout, so a case
-// that names all of a mesh's axes keeps its own.
-void keep_order_of_axes(Json& merged, const Json& own) {
-  for (const auto& member : own.items()) {
-    if (!member.value().is_object() || !merged.contains(member.key())) continue;
-    Json& other = merged[member.key()];
-    keep_order_of_axes(other, member.value());
-    if (member.key() != "mesh") continue;
-    Json in_order = Json::object();
-    for (const auto& axis : member.value().items()) {
-      if (other.contains(axis.key())) in_order[axis.key()] = other[axis.key()];
-    }
-    if (in_order.size() == other.size()) other = std::move(in_order);
+// In a mesh the order of the keys is the layout, so a case that names all of its axes keeps its
+// own.
+void keep_order_of_axes(Json& mesh, const Json& own) {
+  Json in_order = Json::object();
+  for (const auto& axis : own.items()) {
+    if (mesh.contains(axis.key())) in_order[axis.key()] = mesh[axis.key()];
   }
+  if (in_order.size() == mesh.size()) mesh = std::move(in_order);
+}
+
+// A JSON merge patch, with the keys in the order of the defaults. Json::merge_patch() would search
+// an object once for each of its keys.
+Json patched(const Json& defaults, const Json& own, std::string_view key = "") {
+  if (!own.is_object()) return own;
+  std::map<std::string_view, const Json*> unmerged;
+  for (const auto& [name, value] : own.get_ref<const Json::object_t&>()) unmerged[name] = &value;
+  Json result = object_with_room(defaults.size() + own.size());
+  if (defaults.is_object()) {
+    for (const auto& [name, value] : defaults.get_ref<const Json::object_t&>()) {
+      const auto stated = unmerged.extract(name);
+      if (stated.empty()) {
+        add_new_member(result, name, value);
+      } else if (!stated.mapped()->is_null()) {
+        add_new_member(result, name, patched(value, *stated.mapped(), name));
+      }
+    }
+  }
+  for (const auto& [name, value] : own.get_ref<const Json::object_t&>()) {
+    if (unmerged.contains(name) && !value.is_null())
+      add_new_member(result, name, patched(Json(), value));
+  }
+  if (key == "mesh") keep_order_of_axes(result, own);
+  return result;
+}
+
+Json merged(const Json& defaults, const Json& own) {
+  return own.is_object() ? patched(defaults, own) : defaults;
+}
+
+// What decides how many cases there are, and their names.
+Json heading_of(const Json& json) {
+  Json heading = Json::object();
+  for (const char* key : {"name", "sweep", "skip_invalid"}) {
+    if (json.contains(key)) heading[key] = json[key];
+  }
+  return heading;
 }
 
 void make_unique(Words& names) {
@@ -94,7 +127,9 @@ std::vector<Document> read_documents(const Words& paths) {
   return documents;
 }
 
-std::string Entry::folder() const { return fs::path(file).parent_path(); }
+std::string Entry::folder() const {
+  return is_descriptor(file) ? "" : fs::path(file).parent_path();
+}
 
 Catalogue::Catalogue(const std::vector<Document>& documents, Overrides overrides, bool hard)
     : overrides_(std::move(overrides)) {
@@ -102,7 +137,8 @@ Catalogue::Catalogue(const std::vector<Document>& documents, Overrides overrides
     try {
       add_document(document);
     } catch (const Error& error) {
-      add_case({fs::path(document.file).filename(), document.file, Json::object(), error});
+      add_case({fs::path(document.file).filename(), document.file, Json::object(), error},
+               std::make_shared<const Json>(Json::object()));
     }
   }
   make_unique(names_);
@@ -142,14 +178,14 @@ void Catalogue::add_document(const Document& document) {
   if (document.failure) throw Error(*document.failure, "", document.bytes);
   const Json json = parse_json(document.bytes);
   const Node root(json, "");
-  Json defaults = Json::object();
+  const auto defaults = std::make_shared<Json>(Json::object());
   const bool has_cases = json.is_object() && (json.contains("cases") || json.contains("defaults"));
   if (has_cases) {
     root.allow_keys({"cases", "defaults", "description", "version", "$schema"});
     require_known_version(root);
     if (const auto stated = root.find("defaults")) {
       stated->members();
-      defaults = stated->json();
+      *defaults = stated->json();
     }
   } else if (!json.is_object() && !json.is_array()) {
     root.refuse(R"(a case, a list of cases, or an object with "cases")");
@@ -157,25 +193,24 @@ void Catalogue::add_document(const Document& document) {
   const std::string stem = document.file == "-" ? "stdin" : fs::path(document.file).stem().string();
   const std::vector<Node> cases = has_cases ? root.at("cases").elements() : root.one_or_many();
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    Entry entry{fmt::format("{} #{}", stem, i + 1), document.file, defaults, {}};
+    Entry entry{fmt::format("{} #{}", stem, i + 1), document.file, cases[i].json(), {}};
     try {
       cases[i].members();
-      entry.json.merge_patch(cases[i].json());
-      keep_order_of_axes(entry.json, cases[i].json());
-      apply_overrides(entry.json);
     } catch (const Error& error) {
       entry.error = error;
     }
-    add_case(std::move(entry));
+    add_case(std::move(entry), defaults);
   }
 }
 
-void Catalogue::apply_overrides(Json& json) const {
-  for (const auto& [path, value] : overrides_) set_path(json, path, value);
+void Catalogue::apply_overrides(Json& json, bool of_sweep) const {
+  for (const auto& [path, value] : overrides_) {
+    if (of_sweep || (path != "sweep" && !path.starts_with("sweep."))) set_path(json, path, value);
+  }
 }
 
-void Catalogue::read_sweep(Template& sweep) const {
-  const Node node(sweep.base.json, "");
+void Catalogue::read_sweep(const Json& json, Template& sweep) const {
+  const Node node(json, "");
   if (const auto skip = node.find("skip_invalid")) sweep.skip_invalid = skip->flag();
   const auto stated = node.find("sweep");
   if (!stated) return;
@@ -210,21 +245,27 @@ void Catalogue::for_each_value(const Template& sweep, Index index, Visit visit) 
   }
 }
 
-void Catalogue::add_case(Entry entry) {
-  if (const auto name = entry.json.find("name"); name != entry.json.end() && name->is_string() &&
-                                                 !name->get_ref<const std::string&>().empty()) {
-    entry.name = name->get<std::string>();
-  }
-  Template& sweep = templates_.emplace_back(Template{std::move(entry), size(), 1, {}, false, {}});
+void Catalogue::add_case(Entry entry, std::shared_ptr<const Json> defaults) {
+  Template& sweep = templates_.emplace_back(
+      Template{std::move(entry), std::move(defaults), size(), 1, {}, false, {}});
+  // An override may fail on any part of the case.
+  Json json = overrides_.empty() ? merged(heading_of(*sweep.defaults), heading_of(sweep.base.json))
+                                 : merged(*sweep.defaults, sweep.base.json);
   try {
-    if (!sweep.base.error) read_sweep(sweep);
+    if (!sweep.base.error) {
+      apply_overrides(json, /*of_sweep=*/true);
+      read_sweep(json, sweep);
+      sweep.base.json["sweep"] = nullptr;  // or each of its cases would copy all its values
+    }
   } catch (const Error& error) {
     sweep.base.error = error;
     sweep.count = 1;
     sweep.axes.clear();
   }
-  sweep.base.json.erase("sweep");
-  sweep.base.json.erase("skip_invalid");
+  if (const auto name = json.find("name");
+      name != json.end() && name->is_string() && !name->get_ref<const std::string&>().empty()) {
+    sweep.base.name = name->get<std::string>();
+  }
   Words paths;
   for (const Axis& axis : sweep.axes)
     paths.insert(paths.end(), axis.paths.begin(), axis.paths.end());
@@ -257,16 +298,24 @@ Entry Catalogue::entry(Index index) const {
 
 Entry Catalogue::plain_entry(Index index) const {
   const Template& sweep = templates_[template_of(index)];
-  Entry entry = sweep.base;
-  entry.name = names_[index];
+  const Index within = index - sweep.first;
+  Entry entry{names_[index], sweep.base.file, merged(*sweep.defaults, sweep.base.json),
+              sweep.base.error};
+  // A case that cannot be made keeps what is wrong with it, so that it can be rerun.
+  if (entry.error) return entry;
   try {
-    for_each_value(sweep, index - sweep.first, [&](const std::string& path, const Json& value) {
+    apply_overrides(entry.json, /*of_sweep=*/false);
+    entry.json.erase("skip_invalid");
+    for_each_value(sweep, within, [&](const std::string& path, const Json& value) {
       set_path(entry.json, path, value);
     });
-    if (!sweep.axes.empty()) apply_overrides(entry.json);
+    if (!sweep.axes.empty()) apply_overrides(entry.json, /*of_sweep=*/false);
     entry.json.erase("sweep");
   } catch (const Error& error) {
     entry.error = error;
+    for_each_value(sweep, within, [&](const std::string& path, const Json& value) {
+      entry.json["sweep"][path] = Json::array({value});
+    });
   }
   return entry;
 }

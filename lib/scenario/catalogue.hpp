@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,7 @@ struct Entry {
   Json json;
   std::optional<Error> error;
 
+  // Where the files that it names are looked for.
   std::string folder() const;
 };
 
@@ -57,7 +59,8 @@ class Catalogue {
     Json values;
   };
   struct Template {
-    Entry base;
+    Entry base;  // its JSON is the case's own, which is merged with the defaults on demand
+    std::shared_ptr<const Json> defaults;
     Index first = 0;
     Index count = 1;
     std::vector<Axis> axes;
@@ -76,9 +79,9 @@ class Catalogue {
   Entry plain_entry(Index index) const;
   void add_hard_cases(Index plain);
   void add_document(const Document& document);
-  void add_case(Entry entry);
-  void read_sweep(Template& sweep) const;
-  void apply_overrides(Json& json) const;
+  void add_case(Entry entry, std::shared_ptr<const Json> defaults);
+  void read_sweep(const Json& json, Template& sweep) const;
+  void apply_overrides(Json& json, bool of_sweep) const;
   std::size_t template_of(Index index) const;
   template <typename Visit>
   static void for_each_value(const Template& sweep, Index index, Visit visit);

@@ -22,6 +22,10 @@ Json parse_json(std::string_view bytes);
 // Broken UTF-8 is replaced, not refused.
 std::string to_text(const Json& json, int indent = -1);
 
+// An object copies all its members when it grows, and operator[] searches them.
+Json object_with_room(std::size_t members);
+void add_new_member(Json& object, const std::string& key, Json value);
+
 // A place in a document. Every accessor refuses a wrong type or range, and names the place.
 class Node {
  public:

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "scenario/json.hpp"
 
 namespace distop {
@@ -82,7 +84,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   bool key(string_t& name) override {
     Level& level = levels_.back();
     level.key = name;
-    if (level.json.contains(name))
+    if (!level.keys.insert(name).second)
       fail(Code::syntax, path(), "the key \"{}\" is repeated. Remove one.", name);
     if (level.json.size() == most_keys)
       fail(Code::too_large, path(), "an object has more than {} keys.", most_keys);
@@ -101,6 +103,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   struct Level {
     Json json;
     std::string key;
+    std::set<std::string> keys = {};
   };
 
   std::string path() const {
@@ -117,7 +120,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
     } else if (Level& level = levels_.back(); level.json.is_array()) {
       level.json.push_back(std::move(value));
     } else {
-      level.json[level.key] = std::move(value);
+      add_new_member(level.json, level.key, std::move(value));
     }
     return true;
   }
@@ -146,6 +149,16 @@ Json parse_json(std::string_view bytes) {
   TreeBuilder builder(text, root);
   Json::sax_parse(text, &builder, nlohmann::json::input_format_t::json, true, true);
   return root;
+}
+
+Json object_with_room(std::size_t members) {
+  Json json = Json::object();
+  json.get_ref<Json::object_t&>().reserve(members);
+  return json;
+}
+
+void add_new_member(Json& object, const std::string& key, Json value) {
+  object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
 }
 
 std::string to_text(const Json& json, int indent) {

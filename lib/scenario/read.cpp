@@ -1,7 +1,10 @@
 #include "scenario/read.hpp"
 
 #include <map>
+#include <set>
 
+#include "core/files.hpp"
+#include "core/npy.hpp"
 #include "ops/registry.hpp"
 
 namespace distop {
@@ -60,6 +63,7 @@ class CaseReader {
       complete_single_op();
     }
     for (TensorRequest& input : case_.inputs) complete_input(input);
+    warn_of_idle_transposes();
     number_mesh_axes();
     read_backward();
     return std::move(case_);
@@ -86,7 +90,7 @@ class CaseReader {
 
   std::optional<LayoutRequest> layout_of(const Node& node) {
     std::optional<LayoutRequest> layout = read_layout(node, node_);
-    if (layout) case_.warnings = with(std::move(case_.warnings), layout->warnings);
+    if (layout) std::ranges::copy(layout->warnings, std::back_inserter(case_.warnings));
     if (const auto split = node.find("split"); split && !layout) {
       case_.warnings.push_back(
           fmt::format("{} has no effect without a layout beside it.", split->path()));
@@ -105,6 +109,8 @@ class CaseReader {
     StepRequest step;
     step.op = &read_op(node.at("op"), node.find("params"));
     step.path = node.path_of("");
+    if (step.op->name == "repartition" && plain_spelling(node.at("op").text()) == "transpose")
+      transposes_.insert(step.path);
     step.params = read_params(*step.op, node.find("params"));
     if (const auto work = node.find("work")) {
       work->allow_keys(layout_keys);
@@ -154,10 +160,51 @@ class CaseReader {
 
   void complete_input(TensorRequest& input) const {
     if (input.local_shape) return name_grid(input);
+    if (!input.shape && input.fill && input.fill->kind == FillKind::file)
+      return take_shape_from_file(input);
     if (input.shape || !input.fill || !input.fill->values) return;
     input.shape = input.fill->values->shape;
     if (input.shape->size() > max_tensor_dims)
       fail(Code::too_large, input.path + ".values", "the limit is {} dimensions.", max_tensor_dims);
+  }
+
+  // A collective's operand is stored as [grid..., local...].
+  void take_shape_from_file(TensorRequest& input) const {
+    const std::string& file = input.fill.value().file;
+    const std::string path = input.path + ".file";
+    if (!is_replaceable(file)) return;  // a pipe or a device can be read only once
+    Dims shape;
+    try {
+      shape = shape_of_npy(file);
+    } catch (const Error& error) {
+      input.why_no_shape = Error(error.code(), path, error.what());
+      return;
+    }
+    const bool is_rankwise = case_.steps[0].op->is_collective();
+    if (is_rankwise) name_grid(input);
+    const int grid_dims = is_rankwise && input.layout ? input.layout->mesh.shape().size() : 0;
+    shape = shape.from(std::min(grid_dims, shape.size()));
+    if (shape.size() > max_tensor_dims)
+      fail(Code::too_large, path, "the limit is {} dimensions.", max_tensor_dims);
+    (is_rankwise ? input.local_shape : input.shape) = shape;
+  }
+
+  // In PyTorch and NumPy it swaps dimensions, and that is the likelier wish if nothing would move.
+  void warn_of_idle_transposes() {
+    if (transposes_.empty()) return;
+    std::set<std::string_view> placed;
+    for (const auto* tensors : {&case_.outputs, &case_.pinned}) {
+      for (const TensorRequest& tensor : *tensors) {
+        if (tensor.layout) placed.insert(tensor.name);
+      }
+    }
+    for (const StepRequest& step : case_.steps) {
+      if (!transposes_.contains(step.path) || step.work || placed.contains(step.out[0])) continue;
+      case_.warnings.push_back(fmt::format(
+          "{}op: \"transpose\" without \"perm\" is DistDL's name for repartition, and {} states no "
+          "layout to move to. To swap dimensions, give \"perm\".",
+          step.path, step.out[0]));
+    }
   }
 
   // A case's mesh with names is the grid of a collective's operand that states none, and lends its
@@ -206,18 +253,20 @@ class CaseReader {
   static void complete(std::vector<TensorRequest>& tensors, const Words& names,
                        const std::string& key, const OpInfo& op) {
     std::vector<TensorRequest> all(names.size());
+    std::map<std::string_view, std::size_t> places;
     for (std::size_t i = 0; i < names.size(); ++i) {
+      places.emplace(names[i], i);
       all[i].name = names[i];
       all[i].path = key + "." + names[i];
     }
     for (TensorRequest& tensor : tensors) {
-      const auto found = std::ranges::find(names, tensor.name);
-      if (found == names.end()) {
+      const auto found = places.find(tensor.name);
+      if (found == places.end()) {
         fail(Code::unknown_key, tensor.path,
              "with these parameters, {} has no \"{}\" among its {}. {}", op.name, tensor.name, key,
              suggestion(tensor.name, names));
       }
-      all[found - names.begin()] = std::move(tensor);
+      all[found->second] = std::move(tensor);
     }
     tensors = std::move(all);
   }
@@ -261,25 +310,26 @@ class CaseReader {
 
   // With no `outputs`, every result that no step reads is one.
   void add_loose_ends() {
+    std::set<std::string_view> read;
+    for (const StepRequest& step : case_.steps) read.insert(step.in.begin(), step.in.end());
+    std::map<std::string, const TensorRequest*> pins;
+    for (const TensorRequest& pin : case_.pinned) pins.emplace(pin.name, &pin);
     for (const StepRequest& step : case_.steps) {
       for (const std::string& name : step.out) {
-        const auto reads = [&](const StepRequest& later) {
-          return std::ranges::count(later.in, name) > 0;
-        };
-        if (std::ranges::any_of(case_.steps, reads)) continue;
-        const auto pin = std::ranges::find(case_.pinned, name, &TensorRequest::name);
-        TensorRequest& output =
-            case_.outputs.emplace_back(pin == case_.pinned.end() ? TensorRequest{} : *pin);
-        output.name = name;
-        output.path = pin == case_.pinned.end() ? "outputs." + name : pin->path;
-        if (pin != case_.pinned.end()) case_.pinned.erase(pin);
+        if (read.contains(name)) continue;
+        const auto pin = pins.extract(name);
+        case_.outputs.push_back(pin ? *pin.mapped() : TensorRequest());
+        case_.outputs.back().name = name;
+        if (!pin) case_.outputs.back().path = "outputs." + name;
       }
     }
+    std::erase_if(case_.pinned, [&](const TensorRequest& pin) { return !pins.contains(pin.name); });
   }
 
   Node node_;
   const std::string& folder_;
   Case case_;
+  std::set<std::string> transposes_;  // the paths of the steps that call repartition so
 };
 
 }  // namespace
@@ -303,6 +353,23 @@ void require_known_version(const Node& object) {
   if (version && version->integer(1) != 1) {
     fail(Code::unsupported, version->path(),
          "version {} needs a newer distop: this one reads version 1.", version->integer(1));
+  }
+}
+
+bool names_file_without_shape(const Json& json) {
+  return json.contains("inputs") && std::ranges::any_of(json["inputs"], [](const Json& input) {
+           return input.contains("file") && !input.contains("shape") &&
+                  !input.contains("local_shape");
+         });
+}
+
+void state_shapes_of_files(Json& json, const Case& source) {
+  for (const TensorRequest& input : source.inputs) {
+    if (!input.fill || input.fill->kind != FillKind::file) continue;
+    for (const auto& [key, shape] :
+         {std::pair{".shape", input.shape}, {".local_shape", input.local_shape}}) {
+      if (shape) set_path(json, input.path + key, std::vector(shape->begin(), shape->end()));
+    }
   }
 }
 

@@ -9,6 +9,10 @@ namespace distop {
 // `folder` is what `file` paths count from, and `seed` the one to use if the case has none.
 Case read_case(const Json& json, const std::string& folder, std::uint64_t seed);
 
+// An input that states no shape takes that of its `file`. `source` is what was read from `json`.
+bool names_file_without_shape(const Json& json);
+void state_shapes_of_files(Json& json, const Case& source);
+
 // By its name or a common spelling of it. `params` tells DistDL's transpose from PyTorch's.
 const OpInfo& read_op(const Node& name, const std::optional<Node>& params = {});
 Words other_spellings(const ParamInfo& param);

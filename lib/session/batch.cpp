@@ -18,6 +18,17 @@ void trim_pools(Backend& backend) {
   if (!backend.on_host()) backend.staging().trim(spare_pinned_bytes);
 }
 
+// Only the root needs to see a case's files, so the others get from it the shapes that those give.
+std::optional<Json> with_roots_shapes(const Entry& entry, World& world) {
+  if (world.size() == 1 || entry.error || !names_file_without_shape(entry.json))
+    return std::nullopt;
+  return parse_json(world.from_root([&] {
+    Json json = entry.json;
+    state_shapes_of_files(json, read_case(json, entry.folder(), 0));
+    return to_text(json);
+  }));
+}
+
 }  // namespace
 
 Batch::Batch(BatchOptions options, World& world, Backend* backend, Watchdog::Stop stop,
@@ -57,10 +68,11 @@ Outcome Batch::attempt(Entry entry, const Observe& observe) {
   Outcome outcome;
   outcome.entry = std::move(entry);
   try {
+    const std::optional<Json> completed = with_roots_shapes(outcome.entry, world_);
     world_.together([&] {
       if (const std::optional<Error>& error = outcome.entry.error) throw Error(*error);
-      outcome.source = std::make_unique<Case>(
-          read_case(outcome.entry.json, outcome.entry.folder(), options_.seed));
+      outcome.source = std::make_unique<Case>(read_case(completed ? *completed : outcome.entry.json,
+                                                        outcome.entry.folder(), options_.seed));
       outcome.warnings = outcome.source->warnings;
       outcome.plan = make_plan(*outcome.source);
     });
@@ -68,6 +80,7 @@ Outcome Batch::attempt(Entry entry, const Observe& observe) {
   } catch (...) {
     outcome.error = current_error();
   }
+  halt_if_crashed();
   if (outcome.error && is_fault(outcome.error->code())) look_for_lost_device();
   if (backend_ != nullptr) trim_pools(*backend_);
   outcome.seconds = now_in_seconds() - start;
@@ -81,6 +94,8 @@ void Batch::finish(bool waits_for_others) {
   if (waits_for_others) watchdog_.lift_limit();
   log_debug(fmt::format("read {} from other processes' memory",
                         counted(world_.blocks_read(), "message")));
+  log_debug(fmt::format("waited for other processes {}, for {}", counted(world_.waits(), "time"),
+                        counted(world_.requests(), "request")));
 }
 
 }  // namespace distop

@@ -4,7 +4,6 @@
 #include "check/movements.hpp"
 #include "check/subject/folder.hpp"
 #include "check/subject/gathered.hpp"
-#include "comm/launcher.hpp"
 #include "plan/cost_model.hpp"
 #include "plan/op_info.hpp"
 #include "reference/ops/registry.hpp"
@@ -104,7 +103,7 @@ bool is_judged_in_place(const Plan& plan, const Backend& backend, World& world,
   if (options.observe || any_op(&OpInfo::from_plugin) ||
       std::ranges::none_of(plan.tensors, is_large))
     return false;
-  // A collective's reference has a term for each pair of ranks, which every process would hold.
+  // In place, every process would fetch each member's tensor in a round of its own.
   constexpr Index most_ranks = 256;
   const bool is_rankwise = plan.tensors.back().rankwise();
   const bool has_many_members = is_rankwise && plan.world_size > most_ranks;
@@ -113,7 +112,7 @@ bool is_judged_in_place(const Plan& plan, const Backend& backend, World& world,
                                   options.judge.reference == ReferenceKind::backend &&
                                   !any_op(&OpInfo::multiplies);
   if (!has_many_members && !would_lose_backend) return true;
-  return world.broadcast_value(memory_needed(plan, backend, world, {}) > machine_memory());
+  return world.broadcast_value(!fits_in_memory(plan, backend, world, {}));
 }
 
 }  // namespace

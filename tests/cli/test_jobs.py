@@ -18,6 +18,11 @@ def untimed(text):
     return re.sub(r'(time="|"seconds":|skipped in )[\d.e-]+', "", text)
 
 
+def unlaunched(text):
+    """A rerun line has the processes of the team that ran its case."""
+    return re.sub(r"mpirun -np \d( --oversubscribe)? ", "", text)
+
+
 class Jobs(CheckTest):
     def outputs(self, *flags, processes, status):
         reports = {"--json": "r.json", "--junit": "r.xml", "--html": "r.html"}
@@ -25,7 +30,7 @@ class Jobs(CheckTest):
         done = self.run_cases(MIXED, *flags, processes=processes, status=status)
         errors = [line for line in done.stderr.splitlines() if line.startswith("distop")]
         files = [(self.folder / name).read_text() for name in reports.values()]
-        return [errors, *map(untimed, [done.stdout, *files])]
+        return [errors, *(unlaunched(untimed(text)) for text in (done.stdout, *files))]
 
     def test_the_terminal_and_all_reports_are_the_same(self):
         for processes, jobs in TEAMS:
@@ -108,6 +113,7 @@ class Jobs(CheckTest):
                     job.send_signal(signal.SIGTERM)
                     self.assertNotEqual(job.wait(PATIENCE), 0)
                 self.assertIn("signal", self.load("r.json")["incomplete"])
+                self.assertEqual(self.load("r.json")["cases"][-1]["name"], "stuck")
 
     def test_where_it_cannot_hold_it_says_so(self):
         for flags, processes, said in (

@@ -24,6 +24,30 @@ class Reports(CheckTest):
             ],
         )
 
+    def test_an_idle_rank_of_a_halo_exchange_gets_no_halo(self):
+        # One row of outputs, so ranks 2 and 3 have none. Ranks 0 and 1 each get 2 elements
+        # from the other, and 4 of row 2.
+        params = {"kernel_size": [3, 3], "stride": [2, 1], "padding": [0, 1]}
+        x = {"shape": [4, 6], "partition": [2, 2]}
+        only = self.one(case("halo_exchange", x, params))
+        receivers = {send["to"] for b in only["tensors"]["x"]["blocks"] for send in b["sends"]}
+        self.assertEqual(receivers, {0, 1})
+        self.assertEqual(only["traffic"]["forward"], {"messages": 6, "bytes": 4 * (4 + 8)})
+        self.assertEqual(only["tensors"]["y"]["blocks"][3]["shape"], [2, 3])
+        for last in ("R", "P"):
+            x = {"shape": [4, 6], "mesh": [2, 2, 2], "placements": ["S0", "S1", last]}
+            self.one(case("halo_exchange", x, params), processes=2)
+
+    def test_needs_follows_the_rank_where_an_op_runs_on_another_mesh(self):
+        source = case("conv", {"shape": [1, 1, 8], "partition": [1, 1, 1], "ranks": [1]})
+        source["inputs"]["w"] = {"shape": [4, 1, 3], "partition": [2, 1, 1]}
+        x = self.one(source)["tensors"]["x"]
+        whole = {"start": [0, 0, 0], "shape": [1, 1, 8]}
+        self.assertEqual(x["blocks"][0]["needs"], whole)
+        self.assertEqual(x["blocks"][0]["sends"], [{"to": 0, **whole}])
+        source["inputs"]["x"]["ranks"] = [5]
+        self.assertEqual(self.one(source)["tensors"]["x"]["blocks"][0]["needs"]["shape"], [0, 0, 0])
+
     def test_too_many_pieces_are_listed_as_patterns(self):
         x = {"shape": [2**40], "partition": [2], "split": "cyclic(4)"}
         block = self.one(case("relu", x), "plan")["tensors"]["x"]["blocks"][1]

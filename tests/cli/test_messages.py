@@ -80,6 +80,19 @@ class Messages(DistopTest):
         staged = dumped("staged", processes=3, env={"DISTOP_STAGE_MESSAGES": "1"})
         self.assertTrue(staged == alone)
 
+    def test_messages_beyond_what_mpi_counts_go_in_pieces(self):
+        """With 100 bytes in place of 1 GiB. The documents and the judge's blocks are cut too."""
+        env = {"DISTOP_STAGE_MESSAGES": "1", "DISTOP_LONGEST_MESSAGE": "100"}
+        cases = [moved(f"case {n}", cut([n, 50], [3, 1]), partition=[1, 3]) for n in (3, 7, 99)]
+        for flags in ([], ["--tile", 512]):
+            self.run_cases(cases, "--backend", "cpu", *flags, processes=3, env=env)
+
+        def requests(**more):
+            log = self.run_cases(cases, "-vv", processes=2, env={**env, **more}).stderr
+            return int(re.search(r"rank 0\] waited .* for (\d+) requests", log)[1])
+
+        self.assertGreater(requests(), 5 * requests(DISTOP_LONGEST_MESSAGE=""))
+
     def test_a_planted_fault_is_caught(self):
         self.require_reading()
         for fault in ("drop", "shift"):

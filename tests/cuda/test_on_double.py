@@ -21,6 +21,25 @@ class OnTheDouble(DoubleTest):
     def test_sums_and_scans_that_many_warps_share_pass(self):
         self.passing_report(run("--scenario", ROOT / "scripts/gpu/kernels.json"))
 
+    def test_windows_that_are_shortened_or_split_and_idle_ranks_pass(self):
+        def case(op, shape, partition, **params):
+            x = {"shape": shape, "partition": partition}
+            return {"op": op, "inputs": {"x": x}, "params": params}
+
+        half = 1 << 29
+        huge = {"kernel_size": 2 * half, "padding": half}
+        cases = [
+            case("max_pool", [1, 1, 8], [1, 1, 2], **huge),
+            case("max_pool", [1, 1, 8], [1, 1, 1], **huge, stride=half + 3, ceil_mode=True),
+            case("avg_pool", [1, 1, 3000], [1, 1, 1], kernel_size=1500, stride=1),
+            case(
+                "halo_exchange", [4, 6], [2, 2], kernel_size=[3, 3], stride=[2, 1], padding=[0, 1]
+            ),
+        ]
+        for processes in (1, 2):
+            report = self.passing_report(run(cases=cases, processes=processes))
+            self.assertEqual(report["summary"]["passed"], len(cases))
+
     def test_the_backend_reference_runs_on_the_device(self):
         report = self.passing_report(run("fuzz", "--cases", "300", "--reference", "backend"))
         self.assertIn("backend", {case["reference"] for case in report["cases"]})

@@ -99,15 +99,20 @@ std::vector<Result> results_of(const Plan& plan) {
   return results;
 }
 
+std::vector<Reading> sources_of_gradient(const Plan& plan, int tensor) {
+  std::vector<Reading> sources = plan.tensors[tensor].readings;
+  std::erase_if(sources, [&](const Reading& reading) {
+    const Step& step = plan.steps[reading.step];
+    return !step.runs_backward || !step.inputs[reading.input].differentiable;
+  });
+  return sources;
+}
+
 std::vector<int> steps_making(const Plan& plan, const Result& result) {
   if (!result.is_gradient()) return {result.step};
   std::vector<int> steps;
-  const auto adds = [&](const Use& use) {
-    return use.tensor == result.tensor && use.differentiable;
-  };
-  for (int step = result.step; step < std::ssize(plan.steps); ++step) {
-    if (plan.steps[step].runs_backward && std::ranges::any_of(plan.steps[step].inputs, adds))
-      steps.push_back(step);
+  for (const Reading& source : sources_of_gradient(plan, result.tensor)) {
+    if (steps.empty() || steps.back() != source.step) steps.push_back(source.step);
   }
   return steps;
 }
@@ -148,14 +153,22 @@ std::unique_ptr<reference::ReferenceOp> CaseReference::choose_op(int step, Backe
   return op;
 }
 
-Query CaseReference::query(int step, Query::Kind kind, int index) {
+Query CaseReference::query(int step, Query::Kind kind, int index, std::optional<int> only_input) {
   const Step& planned = plan().steps[step];
   const bool is_gradient = kind == Query::Kind::gradient;
   const Use& use = (is_gradient ? planned.inputs : planned.outputs)[index];
   Query query{.kind = kind,
               .index = index,
               .precision = precision_of(plan(), options_.arithmetic, step, use, is_gradient),
-              .inputs = operands_.inputs_of(planned)};
+              .inputs = {}};
+  if (is_gradient) only_input = index;
+  // A mistake may alter any input.
+  if (only_input && !mistake_.alter && op(step).place_of(*only_input)) {
+    query.only_input = only_input;
+    query.inputs = {operands_.input_of(planned.inputs[*only_input])};
+  } else {
+    query.inputs = operands_.inputs_of(planned);
+  }
   if (is_gradient) query.output_gradients = operands_.output_gradients_of(planned);
   if (mistake_.alter) mistake_.alter(step, query);
   return query;
@@ -194,13 +207,8 @@ Evaluators CaseReference::evaluators_of(const Result& result) {
         evaluator(result.step, query(result.step, Query::Kind::output, *result.output)));
     return evaluators;
   }
-  for (const int step : steps_making(plan(), result)) {
-    const Step& planned = plan().steps[step];
-    for (int i = 0; i < std::ssize(planned.inputs); ++i) {
-      if (planned.inputs[i].tensor == result.tensor && planned.inputs[i].differentiable)
-        evaluators.push_back(evaluator(step, query(step, Query::Kind::gradient, i)));
-    }
-  }
+  for (const auto& [step, input] : sources_of_gradient(plan(), result.tensor))
+    evaluators.push_back(evaluator(step, query(step, Query::Kind::gradient, input)));
   return evaluators;
 }
 

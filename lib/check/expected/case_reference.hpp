@@ -21,6 +21,8 @@ struct Result {
 
 // In the order in which they are made.
 std::vector<Result> results_of(const Plan& plan);
+// The readings of a tensor that add to its gradient.
+std::vector<Reading> sources_of_gradient(const Plan& plan, int tensor);
 
 Limits limits_of(const Plan& plan, const Result& result);
 
@@ -64,7 +66,9 @@ class CaseReference {
   reference::Estimate expected_whole(const Result& result);
 
   // The parts of that, for the adjoint test, which asks other questions of the same steps.
-  reference::Query query(int step, reference::Query::Kind kind, int index);
+  // A derivative may be along `only_input`, which the query then has if the op can use that.
+  reference::Query query(int step, reference::Query::Kind kind, int index,
+                         std::optional<int> only_input = {});
   std::unique_ptr<reference::Evaluator> evaluator(int step, reference::Query query) const;
   using TakeParts = std::function<void(const reference::Patch&, std::vector<reference::Estimate>)>;
   void for_each_tile(const BlockReader& held, const Evaluators& evaluators,

@@ -163,21 +163,25 @@ void widen(reference::Estimate& want, const Allowance& allowance, const BlockMap
   }
 }
 
-bool shows_operands(const Subject& subject, const Result& result) {
-  const Plan& plan = subject.plan();
-  return std::ranges::all_of(steps_making(plan, result), [&](int index) {
-    const Step& step = plan.steps[index];
-    const auto shows_value = [&](const Use& use) {
-      const Tensor& tensor = plan.tensors[use.tensor];
-      return tensor.role == Tensor::Role::input || subject.shows(tensor.value);
-    };
-    const auto shows_gradient = [&](const Use& use) {
-      const Tensor& tensor = plan.tensors[use.tensor];
-      return !result.is_gradient() || !tensor.differentiable ||
-             tensor.gradient == tensor.incoming || subject.shows(tensor.gradient);
-    };
-    return std::ranges::all_of(step.inputs, shows_value) &&
-           std::ranges::all_of(step.outputs, shows_gradient);
+ShownOperands::ShownOperands(const Subject& subject) : plan_(&subject.plan()) {
+  const auto shows_value = [&](const Use& use) {
+    const Tensor& tensor = plan_->tensors[use.tensor];
+    return tensor.role == Tensor::Role::input || subject.shows(tensor.value);
+  };
+  const auto shows_gradient = [&](const Use& use) {
+    const Tensor& tensor = plan_->tensors[use.tensor];
+    return !tensor.differentiable || tensor.gradient == tensor.incoming ||
+           subject.shows(tensor.gradient);
+  };
+  for (const Step& step : plan_->steps) {
+    inputs_.push_back(std::ranges::all_of(step.inputs, shows_value));
+    gradients_.push_back(std::ranges::all_of(step.outputs, shows_gradient));
+  }
+}
+
+bool ShownOperands::cover(const Result& result) const {
+  return std::ranges::all_of(steps_making(*plan_, result), [&](int step) {
+    return inputs_[step] && (gradients_[step] || !result.is_gradient());
   });
 }
 

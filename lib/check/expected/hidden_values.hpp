@@ -34,6 +34,15 @@ void widen(reference::Estimate& want, const Allowance& allowance, const BlockMap
 
 // Whether the subject shows all that the steps which make a result have read. What it was given
 // is known anyway.
-bool shows_operands(const Subject& subject, const Result& result);
+class ShownOperands {
+ public:
+  explicit ShownOperands(const Subject& subject);
+  bool cover(const Result& result) const;
+
+ private:
+  const Plan* plan_;
+  std::vector<bool> inputs_;     // by step
+  std::vector<bool> gradients_;  // of its outputs
+};
 
 }  // namespace distop

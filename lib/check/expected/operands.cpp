@@ -51,22 +51,26 @@ Reader Operands::reader_of(const Tensor& tensor, ValueId value) {
           .is_finite = [&whole] { return all_finite(whole.values); }};
 }
 
+Reader Operands::input_of(const Use& use) {
+  const Tensor& tensor = subject_->plan().tensors[use.tensor];
+  Reader reader = reader_of(tensor, tensor.value);
+  const BlockReader* local = received(use);
+  if (local == nullptr) return reader;
+  // The kernels got only what they read.
+  reader.read = [combined = reader.read, local](const Patch& patch, double* values) {
+    combined(patch, values);
+    local->read(patch, values);
+  };
+  reader.is_finite = [combined = reader.is_finite, local] {
+    return combined() && local->is_finite();
+  };
+  return reader;
+}
+
 std::vector<Reader> Operands::inputs_of(const Step& step) {
   std::vector<Reader> readers;
-  for (const Use& use : step.inputs) {
-    const Tensor& tensor = subject_->plan().tensors[use.tensor];
-    Reader& reader = readers.emplace_back(reader_of(tensor, tensor.value));
-    const BlockReader* local = received(use);
-    if (local == nullptr) continue;
-    // The kernels got only what they read.
-    reader.read = [combined = reader.read, local](const Patch& patch, double* values) {
-      combined(patch, values);
-      local->read(patch, values);
-    };
-    reader.is_finite = [combined = reader.is_finite, local] {
-      return combined() && local->is_finite();
-    };
-  }
+  readers.reserve(step.inputs.size());
+  for (const Use& use : step.inputs) readers.push_back(input_of(use));
   return readers;
 }
 

@@ -21,6 +21,7 @@ class Operands {
 
   // These must not outlive this object.
   reference::Reader reader_of(const Tensor& tensor, ValueId value);
+  reference::Reader input_of(const Use& use);
   std::vector<reference::Reader> inputs_of(const Step& step);
   // All that reaches each output. It is empty for one that has no gradient.
   std::vector<reference::Reader> output_gradients_of(const Step& step);

@@ -3,17 +3,33 @@
 namespace distop {
 namespace {
 
-// What the root tells the others. The blocks of `given` follow.
+// What the root tells another process.
 struct Order {
   std::optional<Direction> pass;  // none once the root is done
-  std::vector<ValueId> given;
+  bool has_failed = false;        // the root, in that case
+  std::vector<ValueId> given = {};
+  std::string elements = {};  // of the process's blocks of those
 };
 
-void broadcast_order(World& world, Order& order) {
-  std::string bytes = to_bytes(std::vector{order.pass}) + to_bytes(order.given);
-  world.broadcast(bytes);
-  order.pass = from_bytes<std::optional<Direction>>(bytes.substr(0, sizeof order.pass))[0];
-  order.given = from_bytes<ValueId>(bytes.substr(sizeof order.pass));
+struct OrderHead {
+  std::optional<Direction> pass;
+  bool has_failed;
+  std::size_t given_bytes;
+};
+
+// What comes before the elements.
+std::string preamble_of(const Order& order) {
+  const std::string given = to_bytes(order.given);
+  return to_bytes<OrderHead>({{order.pass, order.has_failed, given.size()}}) + given;
+}
+
+// All processes call it, and the root gives a message for each.
+Order scatter_orders(World& world, const std::vector<std::string>& messages) {
+  std::string bytes = world.scatter({messages.begin(), messages.end()});
+  const OrderHead head = from_bytes<OrderHead>(bytes.substr(0, sizeof(OrderHead)))[0];
+  std::vector<ValueId> given = from_bytes<ValueId>(bytes.substr(sizeof head, head.given_bytes));
+  bytes.erase(0, sizeof head + head.given_bytes);
+  return {head.pass, head.has_failed, std::move(given), std::move(bytes)};
 }
 
 // The values that a pass starts from, and those that it makes.
@@ -36,27 +52,25 @@ PassValues values_of_pass(const Plan& plan, Direction direction) {
   return values;
 }
 
-// By process: the elements of its blocks, value by value and in the order of their ranks.
-std::vector<std::string> shares_of(const Executor& executor, const HostBlocks& blocks,
-                                   const std::vector<ValueId>& values) {
-  std::vector<std::string> shares(executor.world().size());
-  for (const ValueId value : values) {
+// By process. The elements of its blocks come value by value, and in the order of their ranks.
+std::vector<std::string> messages_of(const Executor& executor, const HostBlocks& blocks,
+                                     const Order& order) {
+  std::vector<std::string> messages(executor.world().size(), preamble_of(order));
+  for (const ValueId value : order.given) {
     const Mesh& mesh = executor.plan().values[value].layout->mesh;
     for (Index n = 0; n < mesh.size(); ++n) {
       const Index position = mesh.position_by_rank(n);
-      shares[executor.world().owner(mesh.rank_at(position))] +=
+      messages[executor.world().owner(mesh.rank_at(position))] +=
           to_bytes(blocks.at(value)[position].values);
     }
   }
-  return shares;
+  return messages;
 }
 
 // All processes call it, and the root gets what the pass has made.
-HostBlocks carry_out(Executor& executor, const Order& order,
-                     const std::vector<std::string>& shares) {
-  const std::string own = executor.world().scatter({shares.begin(), shares.end()});
+HostBlocks carry_out(Executor& executor, const Order& order) {
   executor.attempt([&] {
-    const std::vector<double> elements = from_bytes<double>(own);
+    const std::vector<double> elements = from_bytes<double>(order.elements);
     const double* next = elements.data();
     for (const ValueId value : order.given) {
       for (const LocalBlock& block : executor.storage().blocks(value)) {
@@ -69,13 +83,13 @@ HostBlocks carry_out(Executor& executor, const Order& order,
   return gather_blocks(executor, values_of_pass(executor.plan(), *order.pass).made);
 }
 
-void follow_orders(Executor& executor) {
+// Returns the last one.
+Order follow_orders(Executor& executor) {
   for (;;) {
-    Order order;
-    broadcast_order(executor.world(), order);
-    if (!order.pass) return;
+    Order order = scatter_orders(executor.world(), {});
+    if (!order.pass) return order;
     try {
-      carry_out(executor, order, {});
+      carry_out(executor, order);
     } catch (const Error&) {
       continue;  // all have got this error, and the root will end the case with it
     }
@@ -89,14 +103,18 @@ void GatheredSubject::with(Executor& executor, const std::vector<ValueId>& value
   World& world = executor.world();
   GatheredSubject subject(executor, gather_blocks(executor, values));
   DeferredFailure failure;
+  Order last;
   if (world.is_root()) {
-    failure.attempt([&] { use(subject); });
-    Order done;
-    broadcast_order(world, done);
+    last.has_failed = true;
+    failure.attempt([&] {
+      use(subject);
+      last.has_failed = false;
+    });
+    scatter_orders(world, messages_of(executor, {}, last));
   } else {
-    follow_orders(executor);
+    last = follow_orders(executor);
   }
-  world.together([&] { failure.throw_if_failed(); });
+  if (last.has_failed) world.together([&] { failure.throw_if_failed(); });
 }
 
 void GatheredSubject::write(const std::vector<BlockPart>& parts) {
@@ -105,15 +123,12 @@ void GatheredSubject::write(const std::vector<BlockPart>& parts) {
 }
 
 void GatheredSubject::run(Direction direction) {
-  Order order{.pass = direction, .given = {}};
+  Order order{.pass = direction};
   for (const ValueId value : values_of_pass(plan(), direction).given) {
     if (unsent_.erase(value) > 0) order.given.push_back(value);
   }
-  // Nothing may fail between the order and its blocks, or the others would wait for ever.
-  const std::vector<std::string> shares = shares_of(*executor_, blocks_, order.given);
-  broadcast_order(executor_->world(), order);
-  for (auto& [value, blocks] : carry_out(*executor_, order, shares))
-    blocks_[value] = std::move(blocks);
+  const Order own = scatter_orders(executor_->world(), messages_of(*executor_, blocks_, order));
+  for (auto& [value, blocks] : carry_out(*executor_, own)) blocks_[value] = std::move(blocks);
 }
 
 }  // namespace distop

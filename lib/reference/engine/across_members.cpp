@@ -11,11 +11,15 @@ namespace {
 class GroupEvaluator final : public Evaluator {
  public:
   GroupEvaluator(const Groups& groups, double sign, Query query, const Resources& resources)
-      : groups_(groups),
-        sign_(sign),
+      : sign_(sign),
         query_(std::move(query)),
         tile_size_(resources.light_tile()),
-        room_(resources.most) {}
+        room_(resources.most),
+        group_of_(groups.size() * groups[0].size()) {
+    for (const std::vector<Index>& group : groups) {
+      for (const Index array : group) group_of_[array] = &group;
+    }
+  }
 
   Index tile_size() const override { return tile_size_; }
   double cost(const Patch& tile) const override {
@@ -26,10 +30,8 @@ class GroupEvaluator final : public Evaluator {
     const Precision precision = precision_of_formulas(query_);
     const Computing scope(precision);
     // The members of a group share their rows, so those are kept while there is room.
-    std::vector<Index> key{groups_[tile.array][0]};
-    for (const Dims& dims : {tile.box.start, tile.box.shape})
-      key.insert(key.end(), dims.begin(), dims.end());
-    const auto [found, is_new] = kept_.try_emplace(key);
+    const Index first = group_of_[tile.array]->front();
+    const auto [found, is_new] = kept_.try_emplace(key_of({first, tile.box}));
     if (is_new) found->second = rows_of(tile);
     const Rows& rows = found->second;
     const bool is_gradient = query_.kind == Query::Kind::gradient;
@@ -54,7 +56,7 @@ class GroupEvaluator final : public Evaluator {
     const bool is_gradient = query_.kind == Query::Kind::gradient;
     std::vector<RunningSum> dys(is_gradient ? extremes.size() : 0);
     Numbers one(1);
-    for (const Index array : groups_[tile.array]) {
+    for (const Index array : *group_of_[tile.array]) {
       const Numbers x = read({array, tile.box}, query_.inputs[0],
                              query_.directions.empty() ? Reader{} : query_.directions[0]);
       for (std::size_t i = 0; i < x.size(); ++i) extremes[i].add(x[i], sign_);
@@ -65,7 +67,7 @@ class GroupEvaluator final : public Evaluator {
         dys[i].add(one);
       }
     }
-    const auto members = static_cast<double>(groups_[tile.array].size());
+    const auto members = static_cast<double>(group_of_[tile.array]->size());
     return {std::move(extremes),
             tabulate(std::ssize(dys), [&](Index i) { return dys[i].total(members); })};
   }
@@ -78,12 +80,12 @@ class GroupEvaluator final : public Evaluator {
     return tabulate(std::ssize(values), [&](Index i) { return Number(values[i], slopes[i]); });
   }
 
-  const Groups& groups_;
   double sign_;
   Query query_;
   Index tile_size_;
   Index room_;
-  std::map<std::vector<Index>, Rows> kept_;  // by group and box
+  std::vector<const std::vector<Index>*> group_of_;  // by array
+  std::map<std::vector<Index>, Rows> kept_;          // by group and box
 };
 
 class ExtremeOp final : public ReferenceOp {

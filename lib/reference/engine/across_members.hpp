@@ -4,7 +4,7 @@
 
 namespace distop::reference {
 
-// For each array of a rank-wise tensor, the arrays of its group.
+// The arrays of a rank-wise tensor, by group.
 using Groups = std::vector<std::vector<Index>>;
 
 // Each member gets, element by element, its group's maximum, or with a sign of -1 its minimum.

@@ -18,13 +18,13 @@ struct Product {
   Index array(int place) const { return terms[0].arrays[roles[place]]; }
 };
 
-bool has_weights(const Multilinear& definition) {
+bool has_weights(Terms terms) {
   const auto weighs = [](const Axis& axis) {
     return std::ranges::any_of(axis.runs, [](const Run& run) { return run.weight != 1; });
   };
-  return definition.weighted || std::ranges::any_of(definition.terms, [&](const Term& term) {
-           return term.weight != 1 || std::ranges::any_of(term.axes, weighs);
-         });
+  return std::ranges::any_of(terms, [&](const Term& term) {
+    return term.weight != 1 || std::ranges::any_of(term.axes, weighs);
+  });
 }
 
 Boxes whole_boxes(const ReferenceOp& op, const Term& term) {
@@ -45,10 +45,12 @@ class SumEvaluator final : public Evaluator {
       : op_(op),
         definition_(definition),
         query_(std::move(query)),
-        resources_(std::move(resources)) {
+        resources_(std::move(resources)),
+        terms_(definition.terms) {
+    if (query_.only_input) terms_ = terms_.subspan(*query_.only_input, 1);
     if (!definition.contracts) resources_.multiplier = nullptr;
-    for (auto first = definition.terms.begin(); first != definition.terms.end();) {
-      const auto last = std::find_if(first, definition.terms.end(), [&](const Term& term) {
+    for (auto first = terms_.begin(); first != terms_.end();) {
+      const auto last = std::find_if(first, terms_.end(), [&](const Term& term) {
         return term.a != first->a || term.arrays != first->arrays;
       });
       solve({first, last});
@@ -102,11 +104,12 @@ class SumEvaluator final : public Evaluator {
       if (first && (second == nullptr || *second))
         products_.push_back({terms, roles, &first, second});
     };
-    const Reader& a = query_.inputs[term.a];
+    const int place = query_.only_input ? 0 : term.a;
+    const Reader& a = query_.inputs[place];
     const Reader* b = term.b < 0 ? nullptr : &query_.inputs[term.b];
     if (query_.kind == Query::Kind::output) include({0, 1, 2}, a, b);
     if (query_.kind == Query::Kind::derivative) {
-      include({0, 1, 2}, query_.directions[term.a], b);
+      include({0, 1, 2}, query_.directions[place], b);
       if (term.b >= 0) include({0, 1, 2}, a, &query_.directions[term.b]);
     }
     if (query_.kind == Query::Kind::gradient) {
@@ -127,7 +130,7 @@ class SumEvaluator final : public Evaluator {
     // The multiplier rounds as much as the op does.
     if (is_multiplied()) precision.arithmetic *= 2;
     if (query_.kind == Query::Kind::output) summing_.constant = definition_.constant;
-    const bool weighted = has_weights(definition_);
+    const bool weighted = definition_.weighted || has_weights(terms_);
     summing_.only_moves = !weighted && !has_two_factors();
     summing_.whole_terms = !weighted;
     summing_.plain_sums = !precision.foreign && !is_multiplied();
@@ -255,6 +258,7 @@ class SumEvaluator final : public Evaluator {
   const Multilinear& definition_;
   Query query_;
   Resources resources_;
+  Terms terms_;
   std::vector<Product> products_;  // by the result's array
   Summing summing_;
   bool meets_padding_ = false;
@@ -288,6 +292,13 @@ class MultilinearOp final : public ReferenceOp {
     }
     return std::vector<int>();
   }
+  std::optional<Box> place_of(int input) const override {
+    constexpr std::size_t few = 16;
+    if (!definition_.side_by_side || inputs().size() <= few) return std::nullopt;
+    const Term& term = definition_.terms[input];
+    const std::optional<Boxes> boxes = tightened({&term, 1}, whole_boxes(*this, term));
+    return boxes ? (*boxes)[0] : whole_box(Dims::filled(outputs()[0].shapes[0].size(), 0));
+  }
   bool has_offset() const override { return definition_.constant != 0; }
   bool has_jumps() const override { return definition_.selects; }
   double products() const override { return products_; }
@@ -298,6 +309,11 @@ class MultilinearOp final : public ReferenceOp {
 };
 
 }  // namespace
+
+std::unique_ptr<Evaluator> evaluator_of_terms(const ReferenceOp& op, const Multilinear& definition,
+                                              Query query, const Resources& resources) {
+  return std::make_unique<SumEvaluator>(op, definition, std::move(query), resources);
+}
 
 std::unique_ptr<ReferenceOp> make_reference(const Problem& problem, Multilinear definition) {
   return std::make_unique<MultilinearOp>(problem, std::move(definition));

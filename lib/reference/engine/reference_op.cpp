@@ -29,6 +29,13 @@ class KnownEvaluator final : public Evaluator {
 
 }  // namespace
 
+std::vector<Index> key_of(const Patch& patch) {
+  std::vector<Index> key{patch.array};
+  for (const Dims& dims : {patch.box.start, patch.box.shape})
+    key.insert(key.end(), dims.begin(), dims.end());
+  return key;
+}
+
 std::unique_ptr<Evaluator> evaluator_of(Estimate whole) {
   return std::make_unique<KnownEvaluator>(std::move(whole));
 }

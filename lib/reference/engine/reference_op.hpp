@@ -61,6 +61,9 @@ struct Patch {
   Box box;
 };
 
+// For a map of what has been computed.
+std::vector<Index> key_of(const Patch& patch);
+
 // The bound of a NaN that a result must not match either.
 constexpr double nothing_is_right = -HUGE_VAL;
 
@@ -103,6 +106,8 @@ struct Query {
   std::vector<Reader> inputs;
   std::vector<Reader> directions = {};
   std::vector<Reader> output_gradients = {};
+  // Of an op that gives it a place_of(): `inputs` and `directions` hold this input's alone.
+  std::optional<int> only_input = {};
 };
 
 // Those who share the terms of the same sums. Each takes some of the pieces.
@@ -173,6 +178,9 @@ class ReferenceOp {
   // If the op is linear in `input`: which inputs must keep their values, the others being zero, for
   // the forward pass to be that linear map, plus what it makes of zeros if has_offset().
   virtual std::optional<std::vector<int>> cofactors(int /*input*/) const { return std::nullopt; }
+  // If the op sets many inputs side by side: the box of its output that `input` has to itself. To
+  // ask about each with all the others would cost the square of their number.
+  virtual std::optional<Box> place_of(int /*input*/) const { return std::nullopt; }
   virtual bool has_offset() const { return false; }
   // Whether the least change of an input can make its gradient jump, as at a tie.
   virtual bool has_jumps() const { return false; }

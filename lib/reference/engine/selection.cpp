@@ -40,9 +40,7 @@ void Selection::add(Sums& sums, const Boxes& boxes, const Box& tile) {
   sums.expect(other_, nullptr, true);
   const Index outputs = volume(boxes[0].shape);
   if (volume(boxes[1].shape) / outputs > many_) {
-    std::vector<Index> key(boxes[0].start.begin(), boxes[0].start.end());
-    key.insert(key.end(), boxes[0].shape.begin(), boxes[0].shape.end());
-    std::vector<Index>& chosen = kept_[key];
+    std::vector<Index>& chosen = kept_[key_of({0, boxes[0]})];
     if (chosen.empty()) chosen = choose(boxes);
     for (Index i = 0; i < outputs; ++i) {
       if (chosen[i] == none) continue;

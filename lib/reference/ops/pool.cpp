@@ -29,10 +29,12 @@ Multilinear pooled(const Problem& problem, Weight weight) {
     // The longer loop is the inner one, which keeps the runs few.
     const bool by_tap = slide.size < outputs;
     for (Index outer = 0; outer < (by_tap ? slide.size : outputs); ++outer) {
-      for (Index inner = 0; inner < (by_tap ? outputs : slide.size); ++inner) {
+      const Range inside =
+          by_tap ? slide.outputs_inside(outer, x[d], outputs) : slide.taps_inside(outer, x[d]);
+      for (Index inner = inside.start; inner < inside.stop; ++inner) {
         const Index o = by_tap ? inner : outer;
         const Index i = slide.position(o, by_tap ? outer : inner);
-        if (i >= 0 && i < x[d]) append(axis.runs, {o, i, 0}, weight(slide, x[d], o));
+        append(axis.runs, {o, i, 0}, weight(slide, x[d], o));
       }
     }
     return axis;

@@ -27,7 +27,7 @@ Multilinear concat(const Problem& problem) {
     start[axis] += input[axis];
   }
   y[axis] = start[axis];
-  return {.y = {{y}}, .terms = terms};
+  return {.y = {{y}}, .terms = terms, .side_by_side = true};
 }
 
 Multilinear slice(const Problem& problem) {

@@ -36,12 +36,10 @@ Term copied(const Dims& shape, const Dims& to, const Dims& from) {
 }
 
 Range balanced_part(Range whole, Index index, Index count) {
-  const auto length = [&](Index part) {
-    return whole.length() / count + (part < whole.length() % count ? 1 : 0);
-  };
-  Index start = whole.start;
-  for (Index part = 0; part < index; ++part) start += length(part);
-  return {start, start + length(index)};
+  const Index shortest = whole.length() / count;
+  const Index longer_parts = whole.length() % count;
+  const Index start = whole.start + index * shortest + std::min(index, longer_parts);
+  return {start, start + shortest + (index < longer_parts ? 1 : 0)};
 }
 
 }  // namespace distop::reference

@@ -39,11 +39,20 @@ struct Slide {
   }
 
   Index position(Index output, Index tap) const { return output * stride + tap * dilation - left; }
-  // Counted one by one: while the window's end fits, or in ceil mode while the one before it left
-  // something over and this one starts before the far padding.
+  // Those of an output that lie within a dimension of length n.
+  Range taps_inside(Index output, Index n) const {
+    const Index start = position(output, 0);
+    return clip({ceil_div(-start, dilation), ceil_div(n - start, dilation)}, {0, size});
+  }
+  // The outputs for which a tap does.
+  Range outputs_inside(Index tap, Index n, Index outputs) const {
+    const Index start = position(0, tap);
+    return clip({ceil_div(-start, stride), ceil_div(n - start, stride)}, {0, outputs});
+  }
+  // One counts while the window's end fits, or in ceil mode if the one before it left something
+  // over and this one starts before the far padding.
   Index outputs(Index n, bool ceil_mode = false) const {
-    Index count = 0;
-    while (position(count, size - 1) < n + right) ++count;
+    const Index count = std::max<Index>(ceil_div(n + right - position(0, size - 1), stride), 0);
     const bool left_over = position(count - 1, size - 1) < n + right - 1;
     return count + (ceil_mode && left_over && position(count, 0) < n ? 1 : 0);
   }
