@@ -42,16 +42,31 @@ Json case_file_in(const fs::path& folder) {
   }
 }
 
+// A dump that was cut short has no case.json yet. But it wrote a tensor's blocks before the whole.
+void require_no_foreign_array(const std::string& folder, const Plan& plan) {
+  for (const NamedValue& named : named_values(plan)) {
+    const Index rank = plan.values[named.value].layout->mesh.rank_at(0);
+    if (fs::exists(folder + "/" + named.name + ".npy") &&
+        !fs::exists(folder + "/" + block_file(named.name, rank))) {
+      fail(Code::runtime, "",
+           "cannot dump into {}: its {}.npy is not from a dump, and would be replaced.", folder,
+           named.name);
+    }
+  }
+}
+
 }  // namespace
 
-void begin_dump(const std::string& folder) {
+void begin_dump(const std::string& folder, const Plan& plan) {
   if (fs::is_symlink(folder))
     fail(Code::runtime, "", "cannot dump into {}: it is a link, and may lead outside.", folder);
   if (const Json earlier = case_file_in(folder);
       !earlier.is_null() && !earlier.contains("scenario"))
     fail(Code::runtime, "", "cannot dump into {}: its case.json is not from a dump.", folder);
+  const bool is_dump = fs::exists(folder + "/case.json");
+  if (!is_dump) require_no_foreign_array(folder, plan);
   make_folder(folder + "/results");
-  if (!fs::exists(folder + "/case.json")) return;
+  if (!is_dump) return;
   for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder), {})) {
     const std::string name = file.filename();
     if (!glob_matches("*.rank*.npy", name)) continue;

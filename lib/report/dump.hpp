@@ -6,7 +6,8 @@
 namespace distop {
 
 // Makes the folder, and removes the arrays of an earlier dump. `results/` stays as it is.
-void begin_dump(const std::string& folder);
+// It fails, with nothing written, where the dump would replace a file of the user's.
+void begin_dump(const std::string& folder, const Plan& plan);
 void dump_tensor(const std::string& folder, const Snapshot& snapshot);
 void dump_report(const Outcome& outcome);
 

@@ -61,7 +61,7 @@ void ReportedBatch::observe(Outcome& outcome, const Snapshot& snapshot) {
   if (collector_.teams().count == 1) collector_.print(std::exchange(printed_, ""));
   if (options_.dump.empty()) return;
   const std::string folder = dump_folder(options_.dump, outcome.entry.name);
-  if (outcome.dump.empty()) begin_dump(folder);
+  if (outcome.dump.empty()) begin_dump(folder, outcome.plan.value());
   outcome.dump = folder;
   dump_tensor(folder, snapshot);
 }

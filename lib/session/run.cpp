@@ -22,17 +22,6 @@ void record(const Findings& findings, Verdict& verdict) {
   if (findings.used_backend) verdict.reference = "backend";
 }
 
-// Every tensor and gradient, by name.
-std::vector<NamedValue> named_values(const Plan& plan) {
-  std::vector<NamedValue> all;
-  for (const Tensor& tensor : plan.tensors) {
-    all.push_back({&tensor, tensor.value, tensor.name});
-    const ValueId gradient = tensor.incoming == no_value ? tensor.gradient : tensor.incoming;
-    if (gradient != no_value) all.push_back({&tensor, gradient, tensor.gradient_name()});
-  }
-  return all;
-}
-
 void run_step(Executor& executor, const RunOptions& options, Verdict& verdict) {
   const auto run = [&] { verdict.differing_replicas = run_aligning_replicas(executor); };
   if (options.trace) {
@@ -116,6 +105,16 @@ bool is_judged_in_place(const Plan& plan, const Backend& backend, World& world,
 }
 
 }  // namespace
+
+std::vector<NamedValue> named_values(const Plan& plan) {
+  std::vector<NamedValue> all;
+  for (const Tensor& tensor : plan.tensors) {
+    all.push_back({&tensor, tensor.value, tensor.name});
+    const ValueId gradient = tensor.incoming == no_value ? tensor.gradient : tensor.incoming;
+    if (gradient != no_value) all.push_back({&tensor, gradient, tensor.gradient_name()});
+  }
+  return all;
+}
 
 Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOptions& options) {
   if (options.no_fold && plan.world_size > world.size()) {

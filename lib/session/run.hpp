@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "check/judge.hpp"
+#include "check/subject/given.hpp"
 #include "session/verdict.hpp"
 
 namespace distop {
@@ -28,6 +29,9 @@ struct RunOptions {
   // If set (on all processes), the root calls it for every tensor and gradient.
   std::function<void(const Snapshot&)> observe;
 };
+
+// Every tensor and gradient, by name.
+std::vector<NamedValue> named_values(const Plan& plan);
 
 // One case from its plan to its verdict. All processes call it, and all throw the same error.
 Verdict run_case(const Plan& plan, Backend& backend, World& world, const RunOptions& options);

@@ -66,6 +66,25 @@ class Outputs(DistopTest):
             found = [(c["name"], c["status"]) for c in self.load("r.json")["cases"]]
             self.assertEqual(found, [("own", own), ("relu", "passed")])
 
+    def test_no_dump_replaces_an_array(self):
+        for name, processes in (("x", None), ("dy", 2)):
+            array = self.folder / name / "relu" / f"{name}.npy"
+            array.parent.mkdir(parents=True)
+            np.save(array, np.full((4, 3), 0.1))
+            only = self.one(from_file(str(array)), "--dump", name, processes=processes, status=3)
+            self.assertIn(f"{name}.npy is not from a dump", only["error"]["message"])
+            self.assertEqual(os.listdir(array.parent), [array.name])
+            np.testing.assert_array_equal(np.load(array), np.full((4, 3), 0.1))
+
+    def test_a_dump_replaces_one_that_was_cut_short_and_leaves_other_arrays(self):
+        self.run_cases(relu(), "--dump", "d")
+        (self.folder / "d/relu/case.json").unlink()
+        np.save(self.folder / "d/relu/own.npy", np.ones((4, 3)))
+        self.run_cases(from_file("d/relu/own.npy"), "--dump", "d")
+        for name in ("own", "x"):
+            found = np.load(self.folder / f"d/relu/{name}.npy")
+            np.testing.assert_array_equal(found, np.ones((4, 3)))
+
     def test_a_report_may_be_redirected_into_the_folder_of_scenarios(self):
         self.write(relu())
         self.execute(["bash", "-c", f"'{DISTOP}' --scenario . --json - > r.json"])
