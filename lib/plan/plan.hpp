@@ -103,6 +103,8 @@ struct Tensor {
 
   std::string gradient_name() const { return "d" + name; }
   bool rankwise() const { return grid.has_value(); }
+  // If the op runs on another mesh, a rank needs whole blocks and not the rims of its own.
+  bool needs_halos() const { return reach && reach->work.mesh == layout->mesh; }
 };
 
 // How a step uses one tensor.

@@ -21,8 +21,7 @@ void warn_of_reach(const Tensor& tensor, const Reach& reach, Words& warnings) {
     const Cut& held = tensor.layout->cuts[d];
     const Cut& needed = reach.needs.cuts[d];
     if (held.has_pieces() || needed.has_pieces()) continue;
-    const bool correspond =
-        reach.work.mesh == tensor.layout->mesh && held.spans.size() == needed.spans.size();
+    const bool correspond = tensor.needs_halos() && held.spans.size() == needed.spans.size();
     const std::vector<Index> parts = in_order_of_start(correspond ? held : needed);
     bool far = false;
     Index unread = 0;

@@ -23,8 +23,8 @@ char mark_of(const Span& held, const Span& needed, Range cell, Index extent) {
 std::string strips(const Tensor& tensor, int d) {
   const Index extent = tensor.layout->shape[d];
   const std::vector<Span>& blocks = tensor.layout->cuts[d].spans;
-  const bool has_halos = tensor.reach && tensor.reach->work.mesh == tensor.layout->mesh;
-  const std::vector<Span>& needs = has_halos ? tensor.reach->needs.cuts[d].spans : blocks;
+  const std::vector<Span>& needs =
+      tensor.needs_halos() ? tensor.reach.value().needs.cuts[d].spans : blocks;
   if (needs.size() != blocks.size()) return "";
   Range all{0, extent};
   for (const Span& need : needs) all = hull_of(all, need.hull());

@@ -10,10 +10,8 @@ using reference::Estimate;
 constexpr double magnification = 2;
 
 bool is_read_later(const Plan& plan, const Result& result) {
-  if (result.is_gradient()) return plan.tensors[result.tensor].role != Tensor::Role::input;
-  return std::ranges::any_of(plan.steps, [&](const Step& step) {
-    return std::ranges::count(step.inputs, result.tensor, &Use::tensor) > 0;
-  });
+  const Tensor& tensor = plan.tensors[result.tensor];
+  return result.is_gradient() ? tensor.role != Tensor::Role::input : !tensor.readings.empty();
 }
 
 class Rounder {
