@@ -103,6 +103,14 @@ std::unique_ptr<Backend> choose_backend(const Settings& settings, const CudaLoad
                                                : std::max(world.fair_threads() / threads, 1));
 }
 
+void warn_of_idle_flags(const Settings& settings) {
+  for (const std::string& flag : settings.idle_flags)
+    log_warning(fmt::format("warning: {} has no effect on distop {}.", flag, settings.command));
+  const std::string outputs = settings.json + settings.junit + settings.html + settings.dump;
+  if (settings.list && settings.config.empty() && !outputs.empty())
+    log_warning("warning: --list writes no report and no dump.");
+}
+
 int dispatch(const Words& arguments, Settings settings, World& world, const CudaLoader& load_cuda) {
   if (!settings.config.empty())
     settings = parse_flags(arguments, read_config(settings.config, world));
@@ -110,11 +118,7 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
   if (world.is_root() && !world.allows_second_thread())
     log_warning(
         "warning: this MPI allows no second thread, so a timeout cannot say who is waiting.");
-  for (const std::string& flag : world.is_root() ? settings.idle_flags : Words())
-    log_warning(fmt::format("warning: {} has no effect on distop {}.", flag, settings.command));
-  const std::string outputs = settings.json + settings.junit + settings.html + settings.dump;
-  if (world.is_root() && settings.list && settings.config.empty() && !outputs.empty())
-    log_warning("warning: --list writes no report and no dump.");
+  if (world.is_root()) warn_of_idle_flags(settings);
   world.together([&] {
     for (const std::string& plugin : settings.plugins) load_plugin(plugin);
   });

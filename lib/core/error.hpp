@@ -79,6 +79,7 @@ class DeferredFailure {
       error_ = current_error();
     }
   }
+  bool has_failed() const { return error_.has_value(); }
   void throw_if_failed() const {
     if (error_) throw Error(*error_);
   }

@@ -95,8 +95,8 @@ void dump_report(const Outcome& outcome) {
   // It must run from any folder.
   for (const auto* tensors : {&outcome.source->inputs, &outcome.source->outputs}) {
     for (const TensorRequest& tensor : *tensors) {
-      if (!tensor.fill || tensor.fill->kind != FillKind::file) continue;
-      set_path(scenario, tensor.path + ".file", fs::absolute(tensor.fill->file).string());
+      if (tensor.fill && tensor.fill->kind == FillKind::file)
+        set_path(scenario, tensor.path + ".file", fs::absolute(tensor.fill->file).string());
     }
   }
   state_shapes_of_files(scenario, *outcome.source);  // and be checked where those files are not

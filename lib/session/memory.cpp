@@ -9,6 +9,9 @@
 namespace distop {
 namespace {
 
+// All processes on this machine, or this one alone.
+enum class Scope { machine, process };
+
 // Of all processes together.
 struct MessageBytes {
   double bound = 0;    // the copies that each move is bound to, for the whole case
@@ -56,21 +59,7 @@ double kernel_memory(const Plan& plan, const Backend& backend, Scope scope) {
   return most;
 }
 
-double limit_of(Scope scope) {
-  return scope == Scope::machine ? machine_memory() : memory_left_by_ulimit();
-}
-
-std::optional<Scope> scope_exceeded(const Plan& plan, const Backend& backend, const World& world,
-                                    std::optional<Index> tile) {
-  for (const Scope scope : {Scope::machine, Scope::process}) {
-    const double limit = limit_of(scope);
-    if (limit != HUGE_VAL && memory_needed(plan, backend, world, tile, scope) > limit) return scope;
-  }
-  return std::nullopt;
-}
-
-}  // namespace
-
+// In bytes.
 double memory_needed(const Plan& plan, const Backend& backend, const World& world,
                      std::optional<Index> tile, Scope scope) {
   const std::vector<Range> lifetimes = lifetimes_of(plan);
@@ -108,6 +97,21 @@ double memory_needed(const Plan& plan, const Backend& backend, const World& worl
          (world.is_root() ? wholes * bytes_per_whole_element : 0) +
          static_cast<double>(tile.value_or(0) * processes) * bytes_per_tile_element;
 }
+
+double limit_of(Scope scope) {
+  return scope == Scope::machine ? machine_memory() : memory_left_by_ulimit();
+}
+
+std::optional<Scope> scope_exceeded(const Plan& plan, const Backend& backend, const World& world,
+                                    std::optional<Index> tile) {
+  for (const Scope scope : {Scope::machine, Scope::process}) {
+    const double limit = limit_of(scope);
+    if (limit != HUGE_VAL && memory_needed(plan, backend, world, tile, scope) > limit) return scope;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 bool fits_in_memory(const Plan& plan, const Backend& backend, const World& world,
                     std::optional<Index> tile) {

@@ -5,11 +5,6 @@
 // What running and judging a case takes on this machine. With no `tile`, it is gathered.
 namespace distop {
 
-// In bytes: for all processes on this machine, or for this one alone.
-enum class Scope { machine, process };
-double memory_needed(const Plan& plan, const Backend& backend, const World& world,
-                     std::optional<Index> tile, Scope scope = Scope::machine);
-
 // Within the machine's memory, and within what `ulimit` leaves this process.
 bool fits_in_memory(const Plan& plan, const Backend& backend, const World& world,
                     std::optional<Index> tile);

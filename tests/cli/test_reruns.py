@@ -80,6 +80,12 @@ class Warnings(DistopTest):
             self.run_cases(relu(), "plan", "--config", config, "--latency=1").stderr, ""
         )
 
+    def test_a_list_writes_no_report(self):
+        self.assertEqual(self.run_cases(relu(), "--list").stderr, "")
+        done = self.run_cases(relu(), "--list", "--json", "r.json", processes=2)
+        self.assertEqual(done.stderr.count("--list writes no report"), 1)
+        self.assertFalse((self.folder / "r.json").exists())
+
     def test_a_name_or_a_pattern_that_matches_nothing(self):
         done = self.run_cases(relu(), "--case", "relu", "--case", "rleu", "--filter", "conv*")
         self.assertEqual(done.stderr.count("matches nothing"), 2)

@@ -105,11 +105,8 @@ void GatheredSubject::with(Executor& executor, const std::vector<ValueId>& value
   DeferredFailure failure;
   Order last;
   if (world.is_root()) {
-    last.has_failed = true;
-    failure.attempt([&] {
-      use(subject);
-      last.has_failed = false;
-    });
+    failure.attempt([&] { use(subject); });
+    last.has_failed = failure.has_failed();
     scatter_orders(world, messages_of(executor, {}, last));
   } else {
     last = follow_orders(executor);
