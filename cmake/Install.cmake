@@ -15,10 +15,26 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/apps/python/distop
 install(FILES README.md DESTINATION share/doc/distop)
 install(DIRECTORY docs DESTINATION share/doc/distop PATTERN __pycache__ EXCLUDE)
 
-set(schema ${PROJECT_BINARY_DIR}/scenario.schema.json)
-add_custom_command(OUTPUT ${schema} COMMAND distop schema > ${schema} DEPENDS distop)
-install(FILES ${schema} DESTINATION share/distop)
-add_custom_target(product ALL DEPENDS distop ${schema})
+# Installs what the program prints for these arguments.
+function(install_printed folder name)
+  set(file ${PROJECT_BINARY_DIR}/printed/${name})
+  add_custom_command(OUTPUT ${file} COMMAND distop ${ARGN} > ${file} DEPENDS distop)
+  install(FILES ${file} DESTINATION ${folder})
+  set(printed ${printed} ${file} PARENT_SCOPE)
+endfunction()
+
+# pip puts a wheel's data beside the environment's bin, where man and the shells look.
+set(share share)
+if(SKBUILD)
+  set(share ${SKBUILD_DATA_DIR}/share)
+endif()
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/printed)
+install_printed(share/distop scenario.schema.json schema)
+install_printed(${share}/man/man1 distop.1 man)
+install_printed(${share}/bash-completion/completions distop completion bash)
+install_printed(${share}/zsh/vendor-completions _distop completion zsh)
+install_printed(${share}/fish/vendor_completions.d distop.fish completion fish)
+add_custom_target(product ALL DEPENDS distop ${printed})
 
 if(TARGET distop_cuda)
   add_dependencies(product distop_cuda)

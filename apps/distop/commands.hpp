@@ -11,7 +11,7 @@ namespace distop {
 using MakeBackend = std::function<std::unique_ptr<Backend>(World& world, int thread, int threads)>;
 
 // run, plan and check.
-int run_scenarios(const Settings& settings, World& world, const MakeBackend& make_backend);
+int run_scenarios(Settings settings, World& world, const MakeBackend& make_backend);
 int run_fuzz(const Settings& settings, World& world, Backend* backend);
 // It runs on one process, and starts its own ranks.
 int run_tests(const Settings& settings, World& world);

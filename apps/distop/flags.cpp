@@ -1,18 +1,41 @@
 #include <CLI/CLI.hpp>
+#include <filesystem>
 
 #include "core/error.hpp"
+#include "inline_case.hpp"
 #include "runtime/fault.hpp"
 #include "search/options.hpp"
 #include "settings.hpp"
+#include "usage.hpp"
 
 namespace distop {
 namespace {
 
-constexpr const char* exit_statuses =
-    "Exit status: 0 passed, 1 a check failed, 2 bad usage or a refused case, 3 a fault at run "
-    "time.";
+void add_choice(CLI::App& app, const std::string& name, std::string& value, const std::string& help,
+                const Words& choices) {
+  app.add_option(name, value, help)
+      ->transform(CLI::IsMember(choices, CLI::ignore_case).description(""))
+      ->type_name(join(choices, "|"));
+}
 
-CLI::Validator one_of(const Words& words) { return CLI::IsMember(words, CLI::ignore_case); }
+// A unit without its B counts in powers of two, as in Slurm.
+CLI::Validator bytes_with_unit() {
+  std::map<std::string, double> units{{"b", 1}};
+  int power = 0;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    ++power;
+    units[prefix + "b"] = std::pow(1000, power);
+    units[prefix] = units[prefix + "ib"] = std::pow(1024, power);
+  }
+  return CLI::AsNumberWithUnit(units).description("");
+}
+
+// What needs more than parsing before it is a setting.
+struct RawFlags {
+  std::string shard = "1/1";
+  std::string dtype;
+  Index rank = -1;
+};
 
 void add_list(CLI::App& app, const std::string& name, Words& values, const std::string& help,
               const std::string& type) {
@@ -22,13 +45,21 @@ void add_list(CLI::App& app, const std::string& name, Words& values, const std::
       ->type_name(type);
 }
 
-void add_case_flags(CLI::App& app, Settings& s, std::string& shard) {
+void add_case_flags(CLI::App& app, Settings& s, RawFlags& raw) {
   app.option_defaults()->group("Cases");
-  add_list(app, "--scenario", s.scenarios, "a file, a folder, or - for stdin; repeatable", "PATH");
+  add_list(app, "--scenario", s.scenarios, "the same as FILE: a file, a folder, or - for stdin",
+           "PATH");
   app.add_option("--op", s.op, "a case without a file; for fuzz, the only op")->type_name("NAME");
   app.add_option("--shape", s.shape, "its first input's shape")->type_name("1,5,10,10");
-  app.add_option("--partition", s.partition, "its first input's partition")->type_name("1,1,2,2");
-  app.add_option("--to", s.to, "its output's partition")->type_name("1,1,4,1");
+  app.add_option("--partition", s.partition, "that input's parts along each dimension")
+      ->type_name("1,1,2,2");
+  app.add_option("--placements", s.placements, "or its placement on each axis of --mesh")
+      ->type_name("S0,R");
+  app.add_option("--to", s.to, "its output's partition or placements")->type_name("1,1,4,1");
+  app.add_option("--mesh", s.mesh, "the grid of ranks in every case; also as 2,4")
+      ->type_name("dp=2,tp=4");
+  app.add_option("--dtype", raw.dtype, "the dtype of every case, such as bfloat16")
+      ->type_name("NAME");
   add_list(app, "--set", s.sets, "override a dotted path in every case; repeatable", "PATH=VALUE");
   add_list(app, "--plugin", s.plugins, "load ops from a shared library; repeatable", "LIB");
   app.add_flag("--hard", s.hard, "also run each case on each hard fill that its ops allow");
@@ -36,76 +67,104 @@ void add_case_flags(CLI::App& app, Settings& s, std::string& shard) {
   app.option_defaults()->group("Choosing");
   add_list(app, "--filter", s.filters, "only names that match; * and ? are special", "GLOB");
   add_list(app, "--exclude", s.excludes, "no names that match", "GLOB");
-  add_list(app, "--case", s.names, "only the case with exactly this name", "NAME");
-  app.add_option("--shard", shard, "the Ith of N shards, counted from 1")->type_name("I/N");
+  add_list(app, "--case", s.names, "only the case, or the sweep, with exactly this name", "NAME");
+  app.add_option("--last-failed", s.last_failed,
+                 "only what failed in this JSON report; all if nothing did")
+      ->type_name("REPORT");
+  app.add_option("--shard", raw.shard, "the Ith of N shards, counted from 1")->type_name("I/N");
   app.add_flag("--list", s.list, "print the chosen names and stop");
   app.add_flag("--fail-fast", s.fail_fast, "stop at the first case that does not pass");
 }
 
 void add_run_flags(CLI::App& app, Settings& s) {
+  const auto within = [](auto least, auto most) { return CLI::Range(least, most).description(""); };
   app.option_defaults()->group("Running");
-  app.add_option("--backend", s.backend, "where kernels run")
-      ->transform(one_of({"auto", "cpu", "cuda"}));
-  app.add_option("--reference", s.reference, "what results are compared with")
-      ->transform(one_of({"auto", "float64", "backend"}));
+  add_choice(app, "--backend", s.backend, "where kernels run", {"auto", "cpu", "cuda"});
+  add_choice(app, "--reference", s.reference, "what results are compared with",
+             {"auto", "float64", "backend"});
   app.add_option("--tile", s.tile, "check tensors of N elements or more in tiles of N (1048576)")
-      ->check(CLI::Range(Index{1}, Index{1} << 40).description(""))
+      ->check(within(Index{1}, Index{1} << 40))
       ->type_name("N");
   app.add_option("--seed", s.seed, "for all random data (0)")
-      ->check(CLI::NonNegativeNumber.description(""));
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("N");
   app.add_option("--threads", s.threads, "per process or job; by default its share of the cores")
-      ->check(CLI::Range(1, 1024));
+      ->check(within(1, 1024))
+      ->type_name("N");
   app.add_option("--jobs", s.jobs,
                  "run this many cases side by side, on teams of processes or on threads")
-      ->check(CLI::Range(1, 4096).description(""))
+      ->check(within(1, 4096))
       ->type_name("N");
   app.add_option("--timeout", s.timeout, "the limit per case (600); for test, per pass (30)")
-      ->check(CLI::Range(1e-3, 1e9).description(""))
+      ->check(within(1e-3, 1e9))
       ->type_name("SECONDS");
-  app.add_option("--inject", s.inject, "plant a fault, to see the checks catch it")
-      ->transform(one_of(words_of(fault_names)));
+  add_choice(app, "--inject", s.inject, "plant a fault, to see the checks catch it",
+             words_of(fault_names));
   app.add_flag("--tf32", s.tf32, "let the GPU multiply float32 as TF32; widens the tolerance");
   app.add_flag("--no-cudnn", s.no_cudnn, "convolve on distop's own slow GPU kernel");
   app.add_flag("--device-messages", s.device_messages,
                "send straight from GPU memory; needs a CUDA-aware MPI");
   app.add_flag("--no-fold", s.no_fold, "refuse cases with more ranks than processes");
-  app.add_flag("--strict", s.strict, "fail a case whose pass is inconclusive");
+  app.add_flag("--strict", s.strict, "fail a pass that is inconclusive, or of a case with xfail");
   app.add_flag("--bench", s.bench, "also time each case");
+  app.option_defaults()->group("Comparing layouts");
+  app.add_option("--search", s.search,
+                 "take the best ten partitions of the first input over N ranks")
+      ->check(within(Index{1}, max_ranks))
+      ->type_name("N");
+  app.add_option("--memory", s.memory,
+                 "the most that a rank may need in those, such as 80GB or 1.5GiB")
+      ->transform(bytes_with_unit())
+      ->type_name("SIZE");
+  app.add_option("--latency", s.latency_us, "for estimates: microseconds per message (2)")
+      ->check(within(0.0, 1e9))
+      ->type_name("US");
+  app.add_option("--bandwidth", s.bandwidth_gb, "GB/s between ranks (10)")
+      ->check(within(1e-9, 1e15))
+      ->type_name("RATE");
+  app.add_option("--gflops", s.gflops, "GFLOP/s per rank (100)")
+      ->check(within(1e-9, 1e15))
+      ->type_name("RATE");
+  app.add_option("--memory-bandwidth", s.memory_gb, "GB/s per rank (20)")
+      ->check(within(1e-9, 1e15))
+      ->type_name("RATE");
   app.option_defaults()->group("For one command");
+  app.add_option("--step", s.step, "plan: one step of a chain in full, by number or name; or all")
+      ->type_name("N");
   app.add_option("--against", s.against, "check: the --dump folder that holds the results")
       ->type_name("DIR");
   app.add_option("--cases", s.cases, "fuzz: how many (1000); test: per subject (100)")
-      ->check(CLI::Range(Index{1}, Index{100000000}).description(""));
+      ->check(within(Index{1}, Index{100000000}))
+      ->type_name("N");
   app.add_option("--ranks", s.ranks, "test: the largest mesh (4)")
-      ->check(CLI::Range(Index{1}, Index{1024}).description(""));
+      ->check(within(Index{1}, Index{1024}))
+      ->type_name("N");
   add_list(app, "--sizes", s.sizes, "test: fix sizes and params", "b=1,tp=2");
   app.add_option("--python", s.python, "test: by default the active environment's")
       ->type_name("EXE");
   app.add_option("--out", s.out, "fuzz: where the shrunk case goes")->type_name("FILE");
-  const CLI::Validator positive = CLI::Range(1e-9, 1e15).description("");
-  app.add_option("--latency", s.latency_us, "plan: microseconds per message (2)")
-      ->check(CLI::Range(0.0, 1e9).description(""));
-  app.add_option("--bandwidth", s.bandwidth_gb, "plan: GB/s between ranks (10)")->check(positive);
-  app.add_option("--gflops", s.gflops, "plan: GFLOP/s per rank (100)")->check(positive);
-  app.add_option("--memory-bandwidth", s.memory_gb, "plan: GB/s per rank (20)")->check(positive);
 }
 
-void add_output_flags(CLI::App& app, Settings& s, Index& rank) {
+void add_output_flags(CLI::App& app, Settings& s, RawFlags& raw) {
   app.option_defaults()->group("Output");
   app.add_option("--json", s.json, "the report; - is stdout")->type_name("FILE");
   app.add_option("--junit", s.junit, "JUnit XML, for CI")->type_name("FILE");
   app.add_option("--html", s.html, "one page with pictures")->type_name("FILE");
   app.add_option("--trace", s.trace, "stages and waits, for Perfetto")->type_name("FILE");
+  app.add_option("--baseline", s.baseline,
+                 "compare with this JSON report; fail only for a new failure")
+      ->type_name("REPORT");
   app.add_option("--dump", s.dump, "write every tensor as .npy files")->type_name("DIR");
   app.add_flag("--print", s.print, "print each rank's blocks");
-  app.add_option("--rank", rank, "list only this rank's blocks")
-      ->check(CLI::Range(Index{0}, max_ranks - 1).description(""));
-  app.add_option("--color", s.color, "auto honours NO_COLOR")
-      ->transform(one_of({"auto", "always", "never"}));
+  app.add_option("--rank", raw.rank, "list only this rank's blocks")
+      ->check(CLI::Range(Index{0}, max_ranks - 1).description(""))
+      ->type_name("R");
+  add_choice(app, "--color", s.color, "auto honours NO_COLOR", {"auto", "always", "never"});
   app.add_flag("--brief", s.brief, "detail only for cases that do not pass");
   app.add_flag("-v,--verbose", s.verbosity, "log to stderr");
   app.add_flag("-q,--quiet", s.quiet, "print only what does not pass");
   app.add_flag("--version", s.version, "print the version, libraries and backends");
+  app.set_help_flag("-h,--help", "print this help")->group("Output");
 }
 
 // Every flag belongs to the program, and a command passes them on. So each may stand before or
@@ -113,20 +172,21 @@ void add_output_flags(CLI::App& app, Settings& s, Index& rank) {
 void add_commands(CLI::App& app, Settings& s) {
   app.require_subcommand(0, 1);
   app.fallthrough();
-  const auto add = [&](const char* name, const char* help) {
-    CLI::App* command = app.add_subcommand(name, help)->group("Commands");
-    command->set_help_flag();
-    return command;
-  };
-  add("run", "run each case across the processes and check it (the default)");
-  add("plan", "show shapes, blocks, halos and traffic, with no data and no MPI");
-  add("check", "judge another program's per-rank results (--against)");
-  add("fuzz", "run random valid cases, and shrink a failure");
-  add("test", "search the sharded functions of Python files, PATH[::NAME]..., for a failing case")
+  for (const std::string& name : command_names()) app.add_subcommand(name)->set_help_flag();
+  app.get_subcommand("test")
       ->add_option("PATH", s.paths)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  add("ops", "list the ops, or explain one")->add_option("NAME", s.topic);
-  add("schema", "print a JSON Schema for scenario files");
+  for (const char* name : {"ops", "completion", "help"})
+    app.get_subcommand(name)->add_option("NAME", s.topic);
+}
+
+void describe_program(CLI::App& app, Settings& settings, RawFlags& raw) {
+  app.allow_extras();
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  add_commands(app, settings);
+  add_case_flags(app, settings, raw);
+  add_run_flags(app, settings);
+  add_output_flags(app, settings, raw);
 }
 
 Words flag_names(CLI::App& app, const std::string& prefix) {
@@ -137,61 +197,54 @@ Words flag_names(CLI::App& app, const std::string& prefix) {
   return names;
 }
 
-void refuse_extras(CLI::App& app) {
+// What is neither a flag nor a command is a scenario's path.
+Words paths_among_extras(CLI::App& app, const std::string& command) {
+  Words paths;
+  bool has_passed_flags = false;
   for (const std::string& extra : app.remaining(/*recurse=*/true)) {
+    if (extra == "--" && !std::exchange(has_passed_flags, true)) continue;
     // A script's unset variable may leave an empty word after the command.
     if (extra.empty() && !app.get_subcommands().empty()) continue;
-    if (extra.starts_with('-')) {
-      fail(Code::bad_value, "", "unknown argument \"{}\". {}", extra,
-           suggestion(extra, flag_names(app, "--")));
+    if (extra.starts_with('-') && extra != "-" && !has_passed_flags) {
+      fail(Code::bad_value, "", "unknown argument \"{}\". {} See distop --help.", extra,
+           suggestion(split(extra, '=')[0], flag_names(app, "--")));
     }
-    if (!app.get_subcommands().empty())
-      fail(Code::bad_value, "", "unexpected argument \"{}\". A file goes after --scenario.", extra);
-    Words commands;
-    for (const CLI::App* command : app.get_subcommands(nullptr))
-      commands.push_back(command->get_name());
-    fail(Code::bad_value, "", "unknown command \"{}\". {} A file goes after --scenario.", extra,
-         suggestion(extra, commands));
+    if (!suits("--scenario", command))
+      fail(Code::bad_value, "", "unexpected argument \"{}\". See distop {} --help.", extra,
+           command);
+    paths.push_back(extra);
   }
+  return paths;
+}
+
+// They count as --scenario does, so that a config's gives way to them.
+void take_paths(CLI::App& app, const Words& paths, Settings& settings) {
+  if (paths.empty()) return;
+  const bool is_dump = settings.command == "check" && app.count("--against") == 0 &&
+                       paths.size() == 1 && std::filesystem::is_directory(paths[0]);
+  app.get_option(is_dump ? "--against" : "--scenario")->add_result(paths)->run_callback();
+  if (app.get_subcommands().empty()) settings.bare_word = paths[0];
 }
 
 // A config file may serve several commands, so this is asked of the command line alone.
 void refuse_misplaced(CLI::App& app, bool is_test) {
   const Words only_test = {"--ranks", "--sizes", "--python"};
-  const Words not_test = {"--scenario", "--op",     "--shape",   "--partition", "--to",
-                          "--set",      "--inject", "--against", "--out",       "--dump",
-                          "--print",    "--bench",  "--trace",   "--hard",      "--reference",
-                          "--tile",     "--no-fold"};
+  const Words not_test = {"--scenario", "--op",      "--shape",   "--partition",  "--to",
+                          "--set",      "--inject",  "--against", "--out",        "--dump",
+                          "--print",    "--bench",   "--trace",   "--hard",       "--reference",
+                          "--tile",     "--no-fold", "--mesh",    "--placements", "--dtype"};
   for (const std::string& flag : is_test ? not_test : only_test) {
     if (app.count(flag) > 0)
       fail(Code::bad_value, "", "{} is {} for distop test.", flag, is_test ? "not" : "only");
   }
+  if (app.count("--memory") > 0 && app.count("--search") == 0 && app.count("--config") == 0)
+    fail(Code::bad_value, "", "--memory limits what --search finds, so it needs --search N.");
 }
 
-// The flags that no list has suit every command.
 Words idle_flags(CLI::App& app, const std::string& command) {
-  const std::vector<std::pair<Words, Words>> flags_by_commands = {
-      {{"run", "plan", "check", "fuzz", "test"},
-       {"--filter", "--exclude", "--case", "--shard", "--list", "--fail-fast", "--jobs",
-        "--timeout", "--json", "--junit", "--html", "--color", "--brief", "--quiet"}},
-      {{"run", "plan", "check", "fuzz"}, {"--op", "--set", "--hard", "--rank"}},
-      {{"run", "plan", "check"}, {"--scenario", "--shape", "--partition", "--to"}},
-      {{"run", "check", "fuzz", "test"},
-       {"--backend", "--seed", "--threads", "--tf32", "--strict"}},
-      {{"run", "check", "fuzz"}, {"--reference", "--no-cudnn"}},
-      {{"run", "fuzz"},
-       {"--tile", "--inject", "--device-messages", "--no-fold", "--bench", "--trace", "--dump",
-        "--print"}},
-      {{"fuzz", "test"}, {"--cases"}},
-      {{"fuzz"}, {"--out"}},
-      {{"check"}, {"--against"}},
-      {{"plan"}, {"--latency", "--bandwidth", "--gflops", "--memory-bandwidth"}}};
-  Words idle;
-  for (const auto& [commands, flags] : flags_by_commands) {
-    if (std::ranges::count(commands, command) > 0) continue;
-    std::ranges::copy_if(flags, std::back_inserter(idle),
-                         [&](const std::string& flag) { return app.count(flag) > 0; });
-  }
+  Words idle = flag_names(app, "--");
+  std::erase_if(
+      idle, [&](const std::string& flag) { return app.count(flag) == 0 || suits(flag, command); });
   return idle;
 }
 
@@ -210,7 +263,9 @@ void apply_config(CLI::App& app, const std::string& file, const ConfigValues& co
            key, name);
     }
     try {
-      option->add_result(values)->run_callback();
+      // A list such as a shape is one value, with commas.
+      const bool is_one_list = option->get_type_name().find(',') != std::string::npos;
+      option->add_result(is_one_list ? Words{join(values, ",")} : values)->run_callback();
     } catch (const CLI::Error& error) {
       fail(Code::bad_value, "", "{}: {}: {}", file, key, error.what());
     }
@@ -229,32 +284,39 @@ void read_shard(const std::string& text, Settings& settings) {
 
 }  // namespace
 
+std::vector<FlagInfo> all_flags() {
+  CLI::App app;
+  Settings settings;
+  RawFlags raw;
+  describe_program(app, settings, raw);
+  std::vector<FlagInfo> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    flags.push_back({.name = "--" + option->get_lnames()[0],
+                     .letter = option->get_snames().empty() ? "" : "-" + option->get_snames()[0],
+                     .value = option->get_expected_min() > 0 ? option->get_type_name() : "",
+                     .help = option->get_description(),
+                     .group = option->get_group()});
+  }
+  return flags;
+}
+
 Settings parse_flags(const Words& arguments, const ConfigValues& config) {
   Settings settings;
   settings.program = arguments.at(0);
-  CLI::App app("Runs a tensor op across MPI ranks, and checks it against its sequential reference.",
-               "distop");
-  app.footer(exit_statuses);
-  app.allow_extras();
-  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  add_commands(app, settings);
-  std::string shard = "1/1";
-  Index rank = -1;
-  add_case_flags(app, settings, shard);
-  add_run_flags(app, settings);
-  add_output_flags(app, settings, rank);
+  CLI::App app("", "distop");
+  RawFlags raw;
+  describe_program(app, settings, raw);
   try {
     app.parse(Words(arguments.rbegin(), arguments.rend() - 1));
   } catch (const CLI::CallForHelp&) {
-    // App::help() would show a chosen command's own flags, and it has none.
-    settings.help =
-        app.get_formatter()->make_help(&app, app.get_name(), CLI::AppFormatMode::Normal);
+    settings.topic = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name();
+    settings.command = "help";
     return settings;
   } catch (const CLI::Error& error) {
     fail(Code::bad_value, "", "{}. See distop --help.", error.what());
   }
-  refuse_extras(app);
   for (const CLI::App* chosen : app.get_subcommands()) settings.command = chosen->get_name();
+  take_paths(app, paths_among_extras(app, settings.command), settings);
   refuse_misplaced(app, settings.command == "test");
   settings.idle_flags = idle_flags(app, settings.command);
   apply_config(app, settings.config, config);
@@ -267,8 +329,14 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
                  settings.memory_gb)) {
     fail(Code::bad_value, "", "--timeout and the rates must be numbers.");
   }
-  read_shard(shard, settings);
-  if (rank >= 0) settings.rank = rank;
+  if (!(settings.memory.value_or(1) > 0))
+    fail(Code::bad_value, "", "--memory takes a size above 0, such as 80GB.");
+  read_shard(raw.shard, settings);
+  if (!suits("--search", settings.command)) settings.search.reset();
+  if (raw.rank >= 0) settings.rank = raw.rank;
+  if (!raw.dtype.empty()) settings.sets.insert(settings.sets.begin(), "dtype=" + raw.dtype);
+  if (!settings.mesh.empty() && suits("--mesh", settings.command))
+    settings.sets.insert(settings.sets.begin(), "mesh=" + to_text(mesh_of_flag(settings.mesh)));
   return settings;
 }
 

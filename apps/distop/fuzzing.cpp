@@ -6,6 +6,7 @@
 #include "fuzz/shrink.hpp"
 #include "options.hpp"
 #include "scenario/read.hpp"
+#include "selection.hpp"
 
 namespace distop {
 namespace {
@@ -71,8 +72,9 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
   const auto name_of_case = [&](Index number) {
     return fmt::format("fuzz {}:{}", settings.seed, number);
   };
+  Selection selection(settings, world);
   const auto is_taken = [&](Index number) {
-    return is_chosen(settings, name_of_case(number)) && is_in_shard(settings, name_of_case(number));
+    return selection.takes(name_of_case(number)) && selection.is_in_shard(name_of_case(number));
   };
   const auto draw = [&](Index number) {
     Entry entry = draw_entry(name_of_case(number), settings.seed, number, op, settings.hard);
@@ -81,16 +83,14 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
   };
   Index chosen = 0;
   Index taken = 0;
-  Unmatched unmatched(settings);
   for (Index number = 1; number <= settings.cases; ++number) {
-    unmatched.cross_off(name_of_case(number));
-    chosen += is_chosen(settings, name_of_case(number)) ? 1 : 0;
+    chosen += selection.takes(name_of_case(number)) ? 1 : 0;
     taken += is_taken(number) ? 1 : 0;
   }
   if (chosen == 0)
     fail(Code::bad_value, "", "no case was selected: the names are \"{}\" and so on.",
          name_of_case(1));
-  if (world.is_root()) unmatched.warn();
+  if (world.is_root()) selection.warn_of_unmatched();
   if (settings.list) {
     if (!world.is_root()) return 0;
     // As a scenario file, so that the cases can be kept or planned.
@@ -123,8 +123,7 @@ int run_fuzz(const Settings& settings, World& world, Backend* backend) {
     Outcome outcome = batch.attempt(std::move(entry), source);
     const Status status = batch.record(position, outcome, source);
     ++position;
-    if (has_shrunk || !outcome.plan || (status != Status::failed && status != Status::error))
-      continue;
+    if (has_shrunk || !outcome.plan || !is_bad(status)) continue;
     shrink(settings, world, batch, collector, outcome.entry, status, number);
     has_shrunk = true;
   }

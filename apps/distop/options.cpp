@@ -3,11 +3,9 @@
 #include <set>
 
 #include "comm/launcher.hpp"
-#include "comm/log.hpp"
 #include "core/environment.hpp"
 #include "core/files.hpp"
 #include "core/npy.hpp"
-#include "scenario/hard.hpp"
 
 namespace distop {
 namespace {
@@ -71,16 +69,13 @@ Words arithmetic_environment(World& world, const Backend* backend) {
   return words_of(all);
 }
 
-bool pattern_matches(const std::string& glob, const std::string& name) {
-  return glob_matches(glob, name) || glob_matches(glob, plain_name(name));
-}
-
 }  // namespace
 
 ReportSettings report_settings(const Settings& settings) {
   Detail detail;
   detail.only_rank = settings.rank;
   detail.planning = settings.command == "plan";
+  detail.step = settings.step;
   detail.rates = {.latency = settings.latency_us * 1e-6,
                   .bandwidth = settings.bandwidth_gb * 1e9,
                   .flops = settings.gflops * 1e9,
@@ -89,14 +84,16 @@ ReportSettings report_settings(const Settings& settings) {
           .junit = settings.junit,
           .html = settings.html,
           .trace = settings.command == "test" ? "" : settings.trace,
+          .baseline = settings.baseline,
           .detail = detail,
+          .is_timed = settings.bench && settings.command != "check",
           .brief = settings.brief || settings.command == "fuzz",
           .quiet = settings.quiet,
           .color = settings.color};
 }
 
 void require_outputs_elsewhere(const Settings& settings, Words inputs) {
-  inputs.push_back(settings.config);
+  inputs.insert(inputs.end(), {settings.config, settings.baseline});
   inputs.insert(inputs.end(), settings.plugins.begin(), settings.plugins.end());
   for (const std::string& output :
        {settings.json, settings.junit, settings.html, settings.trace, settings.out}) {
@@ -114,10 +111,17 @@ void require_outputs_elsewhere(const Settings& settings, Words inputs) {
   }
 }
 
-Collector start_reports(const Settings& settings, World& world, const Backend* backend, Teams teams,
-                        Index planned_cases) {
+Totals totals_at_start(const Settings& settings) {
   Totals totals;
   totals.command = settings.command;
+  totals.program_version = DISTOP_VERSION;
+  totals.seed = settings.seed;
+  return totals;
+}
+
+Collector start_reports(const Settings& settings, World& world, const Backend* backend, Teams teams,
+                        Index planned_cases) {
+  Totals totals = totals_at_start(settings);
   totals.backend = backend != nullptr ? backend->name() : "none";
   totals.environment = arithmetic_environment(world, backend);
   totals.processes = world.size();
@@ -125,7 +129,10 @@ Collector start_reports(const Settings& settings, World& world, const Backend* b
   world.together([&] {
     if (!world.is_root()) return;
     if (backend != nullptr) totals.device = backend->description();
-    if (!settings.out.empty()) const OutputFile probe(settings.out);
+    if (!settings.out.empty()) {
+      make_folder_for(settings.out);
+      const OutputFile probe(settings.out);
+    }
     if (settings.dump.empty() || backend == nullptr) return;
     make_folder(settings.dump);
     const OutputFile probe(settings.dump + "/.probe");
@@ -161,32 +168,6 @@ Overrides read_overrides(const Settings& settings) {
     }
   }
   return overrides;
-}
-
-bool is_chosen(const Settings& settings, const std::string& name) {
-  const auto matches = [&](const std::string& glob) { return pattern_matches(glob, name); };
-  const bool unrestricted = settings.filters.empty() && settings.names.empty();
-  return (unrestricted || std::ranges::any_of(settings.filters, matches) ||
-          std::ranges::count(settings.names, name) > 0) &&
-         std::ranges::none_of(settings.excludes, matches);
-}
-
-void Unmatched::cross_off(const std::string& name) {
-  std::erase(names_, name);
-  std::erase_if(filters_, [&](const std::string& glob) { return pattern_matches(glob, name); });
-}
-
-void Unmatched::warn() const {
-  for (const auto& [flag, words] : {std::pair{"--case", &names_}, {"--filter", &filters_}}) {
-    for (const std::string& word : *words) {
-      log_warning(fmt::format("warning: {} \"{}\" matches nothing. --list shows the names.", flag,
-                              printable(word)));
-    }
-  }
-}
-
-bool is_in_shard(const Settings& settings, const std::string& name) {
-  return static_cast<Index>(stable_hash(name) % settings.shards) + 1 == settings.shard;
 }
 
 }  // namespace distop

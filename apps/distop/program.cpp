@@ -16,6 +16,7 @@
 #include "scenario/manual.hpp"
 #include "scenario/read.hpp"
 #include "session/run.hpp"
+#include "usage.hpp"
 
 namespace distop {
 namespace {
@@ -165,10 +166,12 @@ int run_program(const Words& arguments, const CudaLoader& load_cuda) {
   try {
     const Settings settings = parse_flags(arguments);
     runs_python = settings.command == "test";
-    const bool distributed = (settings.command == "run" || settings.command == "fuzz") &&
-                             settings.help.empty() && !settings.version;
+    const bool distributed =
+        (settings.command == "run" || settings.command == "fuzz") && !settings.version;
     if (!distributed && !is_first_task()) return 0;
-    if (!settings.help.empty()) return say(settings.help);
+    if (settings.command == "help") return say(help_text(settings.topic));
+    if (settings.command == "man") return say(man_page());
+    if (settings.command == "completion") return say(completion_script(settings.topic));
     if (settings.version) {
       return say(fmt::format("distop {}\nMPI: {}\ncpu backend: {}\ncuda backend: {}\n",
                              DISTOP_VERSION, World::library_version(), cpu_libraries(),

@@ -1,98 +1,13 @@
 #include "commands.hpp"
 #include "core/files.hpp"
+#include "documents.hpp"
 #include "options.hpp"
-#include "report/dump.hpp"
-#include "scenario/read.hpp"
+#include "scenario/partitions.hpp"
+#include "selection.hpp"
 #include "teams.hpp"
 
 namespace distop {
 namespace {
-
-Json list_of(const char* flag, const std::string& text) {
-  std::string numbers = text;
-  std::erase_if(numbers,
-                [](char c) { return c == '[' || c == ']' || c == '(' || c == ')' || c == ' '; });
-  std::ranges::replace(numbers, 'x', ',');
-  try {
-    return parse_json("[" + numbers + "]");
-  } catch (const Error&) {
-    fail(Code::bad_value, "", "{} takes numbers with commas between them, not \"{}\".", flag, text);
-  }
-}
-
-// The case that --op, --shape, --partition and --to describe.
-Document inline_case(const Settings& settings) {
-  Json json{{"name", settings.op}, {"op", settings.op}};
-  Signature names{{"x"}};
-  const char* shape_key = "shape";
-  try {
-    const OpInfo& op = read_op(Node(json["op"], ""));
-    names = op.signature(read_params(op, {}), 1);
-    if (op.is_collective()) shape_key = "local_shape";
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // The case is refused with this same error once it is read.
-  }
-  Json& input = json["inputs"][names.inputs[0]];
-  input = Json::object();
-  if (!settings.shape.empty()) input[shape_key] = list_of("--shape", settings.shape);
-  if (!settings.partition.empty()) input["partition"] = list_of("--partition", settings.partition);
-  if (!settings.to.empty())
-    json["outputs"][names.outputs[0]]["partition"] = list_of("--to", settings.to);
-  return {"", to_text(json), {}};
-}
-
-// A folder of scenarios may also hold what an earlier run wrote, and the config.
-std::vector<Document> stated_documents(const Settings& settings) {
-  std::vector<Document> documents = read_documents(settings.scenarios);
-  std::erase_if(documents, [&](const Document& document) {
-    if (std::ranges::count(settings.scenarios, document.file) > 0) return false;
-    const bool is_too_large = document.failure == Code::too_large;
-    return is_own_json(is_too_large ? read_start(document.file, 64) : document.bytes) ||
-           belongs_to_dump(document.file) || is_same_file(document.file, settings.config) ||
-           (document.bytes.empty() && is_same_file(document.file, "/dev/stdout"));
-  });
-  return documents;
-}
-
-std::vector<Document> find_documents(const Settings& settings) {
-  if (settings.op.empty() && !(settings.shape + settings.partition + settings.to).empty()) {
-    fail(Code::bad_value, "", "--shape, --partition and --to need --op.");
-  }
-  if ((settings.command == "check") == settings.against.empty()) {
-    fail(Code::bad_value, "", "`distop check` and --against DIR go together.");
-  }
-  const bool has_no_cases = settings.scenarios.empty() && settings.op.empty();
-  if (has_no_cases && settings.command != "check") {
-    fail(Code::bad_value, "",
-         "nothing to do: give --scenario FILE, or --op with --shape. See distop --help.");
-  }
-  std::vector<Document> documents =
-      has_no_cases ? dumped_cases(settings.against) : stated_documents(settings);
-  Words files;
-  for (const Document& document : documents)
-    files.push_back(document.file == "-" ? "/dev/stdin" : document.file);
-  require_outputs_elsewhere(settings, files);
-  if (!settings.op.empty()) documents.push_back(inline_case(settings));
-  return documents;
-}
-
-// Only the root needs to see the files.
-std::vector<Document> shared_documents(const Settings& settings, World& world) {
-  const std::string packed = world.from_root([&] {
-    auto all = nlohmann::json::array();
-    for (const auto& [file, bytes, failure] : find_documents(settings))
-      all.push_back({file, bytes, failure ? nlohmann::json(*failure) : nlohmann::json()});
-    std::string bytes;
-    nlohmann::json::to_msgpack(all, bytes);
-    return bytes;
-  });
-  std::vector<Document> documents;
-  for (const nlohmann::json& fields : nlohmann::json::from_msgpack(packed)) {
-    documents.push_back({fields[0], fields[1], {}});
-    if (!fields[2].is_null()) documents.back().failure = fields[2].get<Code>();
-  }
-  return documents;
-}
 
 // Which hard cases there are depends on shapes, and a shape may come from a file.
 void require_same_cases(const Catalogue& catalogue, World& world) {
@@ -109,7 +24,8 @@ Words source_of(const Settings& settings, bool reads_stream, const Entry& entry)
   const auto add_all = [&](const char* flag, const Words& values) {
     for (const std::string& value : values) words.insert(words.end(), {flag, value});
   };
-  if (entry.file.empty() || reads_stream) {
+  // A search gives its cases other layouts than their file has.
+  if (entry.file.empty() || reads_stream || (settings.search && !entry.error)) {
     words = piped_source;
     // The case is piped in with its overrides, unless they are what failed.
     if (entry.error) add_all("--set", settings.sets);
@@ -131,14 +47,25 @@ Words source_of(const Settings& settings, bool reads_stream, const Entry& entry)
   return words;
 }
 
-void run_case_at(Index position, Index index, const Settings& settings, bool reads_stream,
+// A case that is to run, and where the catalogue has it. `found` is what a search made of that.
+struct Chosen {
+  Index index;
+  std::shared_ptr<const Entry> found = nullptr;
+};
+
+void run_case_at(Index position, const Chosen& chosen, const Settings& settings, bool reads_stream,
                  Catalogue& catalogue, const World& team, ReportedBatch& batch) {
-  Entry entry = catalogue.entry(index);
-  const Words source = team.is_root() ? source_of(settings, reads_stream, entry) : Words();
+  Entry entry = chosen.found ? *chosen.found : catalogue.entry(chosen.index);
+  Words source = team.is_root() ? source_of(settings, reads_stream, entry) : Words();
+  if (settings.search && entry.error) {
+    source.insert(source.end(), {"--search", std::to_string(*settings.search)});
+    if (settings.memory)
+      source.insert(source.end(), {"--memory", fmt::format("{:.0f}", *settings.memory)});
+  }
   Outcome outcome = batch.attempt(std::move(entry), source);
   const bool expects_error = outcome.entry.json.contains(Json::json_pointer("/expect/error"));
   if (team.is_root() && outcome.error && !outcome.plan && !expects_error &&
-      catalogue.may_skip(index, *outcome.error)) {
+      catalogue.may_skip(chosen.index, *outcome.error)) {
     outcome.skipped = fmt::format("{}: {}: {}", name_of(outcome.error->code()),
                                   outcome.error->path(), outcome.error->what());
     outcome.error.reset();
@@ -146,45 +73,72 @@ void run_case_at(Index position, Index index, const Settings& settings, bool rea
   batch.record(position, outcome, source);
 }
 
-}  // namespace
-
-int run_scenarios(const Settings& settings, World& world, const MakeBackend& make_backend) {
-  // A dump has the hard cases that it was made with.
-  const bool is_dump =
-      settings.command == "check" && settings.scenarios.empty() && settings.op.empty();
-  Catalogue catalogue(shared_documents(settings, world), read_overrides(settings),
-                      settings.hard && !is_dump);
-  if (settings.hard) require_same_cases(catalogue, world);
-  std::vector<Index> chosen;
-  Unmatched unmatched(settings);
+std::vector<Chosen> choose(const Catalogue& catalogue, Selection& selection, const World& world) {
+  for (Index index = 0; index < catalogue.size(); ++index)
+    selection.note_case(catalogue.name(index));
+  std::vector<Chosen> chosen;
   bool any = false;
   for (const Index index : catalogue.in_order()) {
     const std::string& name = catalogue.name(index);
-    unmatched.cross_off(name);
     // A file that cannot be read may hold the very case that a filter asks for.
-    const bool taken =
-        is_chosen(settings, name) || (settings.names.empty() && catalogue.is_unreadable(index));
+    const bool taken = selection.takes(name, catalogue.sweep_name(index), catalogue.file(index)) ||
+                       (!selection.has_names() && catalogue.is_unreadable(index));
     any |= taken;
-    if (taken && is_in_shard(settings, name)) chosen.push_back(index);
+    if (taken && selection.is_in_shard(name)) chosen.push_back({index});
   }
   if (!any)
     fail(Code::bad_value, "", "no case was selected, of {}. --list shows their names.",
          counted(catalogue.size(), "case"));
-  if (world.is_root()) unmatched.warn();
-  if (settings.list) {
-    std::string names;
-    for (const Index index : chosen) {
-      if (catalogue.is_unreadable(index)) {
-        Outcome unreadable;
-        unreadable.entry = catalogue.entry(index);
-        unreadable.error = unreadable.entry.error;
-        throw Error(Code::io, "", unreadable.error_text());
-      }
-      names += printable(catalogue.name(index)) + "\n";
-    }
-    if (world.is_root()) write_file("-", names);
-    return 0;
+  if (world.is_root()) selection.warn_of_unmatched();
+  return chosen;
+}
+
+// The root searches, since the others may not see a case's files, and their clocks differ.
+std::vector<Chosen> search_each(const std::vector<Chosen>& cases, const Catalogue& catalogue,
+                                const Settings& settings, World& world) {
+  const PartitionSearch search{.ranks = settings.search.value(),
+                               .memory = settings.memory,
+                               .rates = report_settings(settings).detail.rates,
+                               .seconds = settings.timeout};
+  std::vector<Chosen> all;
+  for (const Chosen& chosen : cases) {
+    const std::string packed = world.from_root(
+        [&] { return pack_entries(best_partitions(catalogue.entry(chosen.index), search)); });
+    for (Entry& entry : unpack_entries(packed))
+      all.push_back({chosen.index, std::make_shared<const Entry>(std::move(entry))});
   }
+  return all;
+}
+
+int list_cases(const std::vector<Chosen>& cases, const Catalogue& catalogue, const World& world) {
+  std::string names;
+  for (const auto& [index, found] : cases) {
+    if (catalogue.is_unreadable(index) || (found && found->error)) {
+      Outcome refused;
+      refused.entry = found ? *found : catalogue.entry(index);
+      refused.error = refused.entry.error;
+      throw Error(Code::io, "", refused.error_text());
+    }
+    names += printable(found ? found->name : catalogue.name(index)) + "\n";
+  }
+  if (world.is_root()) write_file("-", names);
+  return 0;
+}
+
+}  // namespace
+
+int run_scenarios(Settings settings, World& world, const MakeBackend& make_backend) {
+  Selection selection(settings, world);
+  const bool has_no_cases = settings.scenarios.empty() && settings.op.empty();
+  // A dump has the hard cases that it was made with.
+  const bool is_dump = settings.command == "check" && has_no_cases;
+  if (has_no_cases && !is_dump) settings.scenarios = selection.earlier_files();
+  Catalogue catalogue(shared_documents(settings, world), read_overrides(settings),
+                      settings.hard && !is_dump);
+  if (settings.hard) require_same_cases(catalogue, world);
+  std::vector<Chosen> chosen = choose(catalogue, selection, world);
+  if (settings.search) chosen = search_each(chosen, catalogue, settings, world);
+  if (settings.list) return list_cases(chosen, catalogue, world);
 
   const bool reads_stream = std::ranges::any_of(settings.scenarios, is_stream);
   const auto run_share = [&](int team, World& own, ReportedBatch& batch, const Teams& teams) {

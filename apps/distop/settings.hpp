@@ -13,24 +13,27 @@ namespace distop {
 struct Settings {
   std::string program;
   std::string command = "run";
-  std::string topic;  // of `distop ops`
-  std::string help;   // if it was asked for
+  std::string topic;  // of `distop ops`, `help` or `completion`
   bool version = false;
   Words idle_flags;  // those on the command line that its command has no use for
 
   std::string config;
   Words scenarios;
+  std::string bare_word;  // one of them that stands where a command could
   std::string op;
   std::string shape;
   std::string partition;
+  std::string placements;
   std::string to;
-  Words sets;
+  std::string mesh;
+  Words sets;  // --mesh and --dtype come first among them
   Words plugins;
   bool hard = false;
 
   Words filters;
   Words excludes;
   Words names;
+  std::string last_failed;
   Index shard = 1;
   Index shards = 1;
   bool list = false;
@@ -56,7 +59,9 @@ struct Settings {
   std::string html;
   std::string trace;
   std::string dump;
+  std::string baseline;
   bool print = false;
+  std::string step;
   std::optional<Index> rank;
   std::string color = "auto";
   bool brief = false;
@@ -70,6 +75,8 @@ struct Settings {
   Words sizes;
   std::string python;
   std::string out;
+  std::optional<Index> search;
+  std::optional<double> memory;
   double latency_us = 2;
   double bandwidth_gb = 10;
   double gflops = 100;

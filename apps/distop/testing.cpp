@@ -7,6 +7,7 @@
 #include "search/discovery.hpp"
 #include "search/search.hpp"
 #include "search/space_of.hpp"
+#include "selection.hpp"
 
 namespace distop {
 namespace {
@@ -106,19 +107,19 @@ Outcome test_subject(const FoundSubject& subject, const SearchOptions& options, 
   return outcome;
 }
 
-std::vector<FoundSubject> chosen_subjects(const Settings& settings, Workers& workers) {
+std::vector<FoundSubject> chosen_subjects(const Settings& settings, Selection& selection,
+                                          Workers& workers) {
   std::vector<FoundSubject> subjects = find_subjects(settings.paths, workers);
   const Index found = std::ssize(subjects);
-  Unmatched unmatched(settings);
-  for (const FoundSubject& subject : subjects) unmatched.cross_off(subject.name);
   // A file that cannot be imported may hold the very subject that a filter asks for.
   std::erase_if(subjects, [&](const FoundSubject& subject) {
-    return !subject.is_file && !is_chosen(settings, subject.name);
+    const std::string file = subject.name.substr(0, subject.name.rfind("::"));
+    return !selection.takes(subject.name, "", file) && !subject.is_file;
   });
   if (subjects.empty()) {
     fail(Code::bad_value, "", "no subject was selected, of {}. --list shows their names.", found);
   }
-  unmatched.warn();
+  selection.warn_of_unmatched();
   return subjects;
 }
 
@@ -147,14 +148,14 @@ int run_tests(const Settings& settings, World& world) {
                    .devices = settings.ranks.value_or(spare_devices),
                    .cuda = options.cuda},
                   options.timeout);
-  std::vector<FoundSubject> subjects = chosen_subjects(settings, workers);
+  Selection selection(settings, world);
+  std::vector<FoundSubject> subjects = chosen_subjects(settings, selection, workers);
   require_known_sizes(options, subjects);
   std::erase_if(subjects,
-                [&](const FoundSubject& each) { return !is_in_shard(settings, each.name); });
+                [&](const FoundSubject& each) { return !selection.is_in_shard(each.name); });
   if (settings.list) return list_subjects(subjects);
 
-  Totals totals;
-  totals.command = settings.command;
+  Totals totals = totals_at_start(settings);
   totals.backend = options.cuda ? "cuda" : "cpu";
   totals.device = workers.python();
   const ReportSettings reports = report_settings(settings);
@@ -167,8 +168,8 @@ int run_tests(const Settings& settings, World& world) {
     Outcome outcome = test_subject(subject, options, workers, *backend);
     conclude(outcome, settings.strict);
     if (outcome.status != Status::passed) outcome.repro = rerun_command(settings, outcome);
-    reporter.add(record_of(outcome, reports, report_files(reports), totals));
-    if (settings.fail_fast && outcome.status != Status::passed && &subject != &subjects.back())
+    const bool fails_run = reporter.add(record_of(outcome, reports, report_files(reports), totals));
+    if (settings.fail_fast && fails_run && &subject != &subjects.back())
       return reporter.finish("--fail-fast stopped it");
   }
   return reporter.finish();

@@ -1,7 +1,5 @@
 #include "comm/watchdog.hpp"
 
-#include <cmath>
-
 #include "comm/log.hpp"
 #include "core/text.hpp"
 
@@ -24,14 +22,11 @@ Watchdog::~Watchdog() {
   thread_.join();
 }
 
-void Watchdog::restart() {
+void Watchdog::restart(double limit_seconds, bool is_cases_own) {
   const std::lock_guard held(mutex_);
   start_ = std::chrono::steady_clock::now();
-}
-
-void Watchdog::lift_limit() {
-  const std::lock_guard held(mutex_);
-  limit_ = std::chrono::duration<double>(HUGE_VAL);
+  limit_ = std::chrono::duration<double>(limit_seconds);
+  is_cases_own_ = is_cases_own;
 }
 
 void Watchdog::watch(Backend* backend) {
@@ -49,8 +44,9 @@ void Watchdog::watch(Backend* backend) {
       Words activities = world_->ask_activities();
       activities.resize(std::min<std::size_t>(activities.size(), 64));
       end({Code::timeout, "",
-           fmt::format("timed out after {:g} s: {}. Raise --timeout if the case is only slow.",
-                       limit_.count(), join(activities, "; "))});
+           fmt::format("timed out after {:g} s: {}. Raise {} if the case is only slow.",
+                       limit_.count(), join(activities, "; "),
+                       is_cases_own_ ? "its \"timeout\"" : "--timeout")});
     } else {
       tick_();
     }

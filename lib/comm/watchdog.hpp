@@ -27,9 +27,8 @@ class Watchdog {
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
 
-  // Gives the next case its time.
-  void restart();
-  void lift_limit();
+  // Gives the next case its time. A case that has a limit of its own says so in its message.
+  void restart(double limit_seconds, bool is_cases_own = false);
 
  private:
   void watch(Backend* backend);
@@ -38,6 +37,7 @@ class Watchdog {
 
   World* world_;
   std::chrono::duration<double> limit_;
+  bool is_cases_own_ = false;
   Stop stop_;
   std::function<void()> tick_;
   std::mutex mutex_;

@@ -1,6 +1,7 @@
 #include "core/files.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -76,6 +77,13 @@ bool was_closed(std::FILE* stream) {
   return (fcntl(fileno(stream), F_GETFL) & O_ACCMODE) == O_RDONLY;
 }
 
+bool is_same_stream(std::FILE* a, std::FILE* b) {
+  struct stat first {};
+  struct stat second {};
+  return fstat(fileno(a), &first) == 0 && fstat(fileno(b), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 bool is_replaceable(const std::string& path) {
   std::error_code ignored;
   // /dev/stdout may lead to a plain file, which the shell that opened it must keep.
@@ -143,6 +151,13 @@ void make_folder(const std::string& path) {
   std::error_code failed;
   fs::create_directories(path, failed);
   if (failed) fail(Code::runtime, "", "cannot make the folder {}: {}.", path, failed.message());
+}
+
+void make_folder_for(const std::string& file) {
+  std::error_code failed;
+  if (const fs::path folder = fs::path(file).parent_path(); !folder.empty())
+    fs::create_directories(folder, failed);
+  if (failed) fail(Code::runtime, "", "cannot write {}: {}.", file, failed.message());
 }
 
 }  // namespace distop

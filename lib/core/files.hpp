@@ -24,6 +24,8 @@ bool is_stream(const std::string& path);
 void reserve_standard_streams();
 // Whether `stream` has such a placeholder.
 bool was_closed(std::FILE* stream);
+// Whether they write to one file, pipe or device.
+bool is_same_stream(std::FILE* a, std::FILE* b);
 
 // A file that appears whole or not at all: it is written beside its place and renamed by commit().
 // "-" is stdout, and a device or a pipe is written in place. Every failure is a `runtime` error.
@@ -59,5 +61,7 @@ std::string installed_path(const std::string& relative);
 
 // Makes the folder and those above it.
 void make_folder(const std::string& path);
+// The same for the folder that a file is to be written in.
+void make_folder_for(const std::string& file);
 
 }  // namespace distop

@@ -5,24 +5,39 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
+#include <utility>
 
 #include "core/box.hpp"
 
 namespace distop {
 namespace {
 
+// Two neighbours in the wrong order count as one slip.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
+  std::vector<std::size_t> above = row;
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    const std::vector<std::size_t> two_above = std::exchange(above, row);
+    row[0] = i;
     for (std::size_t j = 1; j <= b.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+      const std::size_t replaced = above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+      row[j] = std::min({replaced, above[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], two_above[j - 2] + 1);
     }
   }
   return row.back();
+}
+
+// A slip in one letter of three, or a name that was cut short or drawn out.
+bool is_near(std::string_view a, std::string_view b) {
+  const std::size_t dashes = std::min(a.find_first_not_of('-'), b.find_first_not_of('-'));
+  if (dashes == std::string_view::npos) return false;
+  a.remove_prefix(std::min(dashes, a.size()));
+  b.remove_prefix(std::min(dashes, b.size()));
+  if (a.size() > b.size()) std::swap(a, b);
+  return edit_distance(a, b) <= b.size() / 3 || (a.size() >= 3 && b.starts_with(a));
 }
 
 // The length of the UTF-8 character that starts `text`, or 0 if it is malformed.
@@ -89,11 +104,16 @@ std::string join(const Words& words, std::string_view separator) {
 std::string suggestion(std::string_view word, const Words& valid) {
   if (valid.empty()) return "None is valid here.";
   const std::string plain = lower_case(word.substr(0, 64));
+  Words near;
+  std::ranges::copy_if(valid, std::back_inserter(near),
+                       [&](const std::string& other) { return is_near(plain, lower_case(other)); });
   const auto nearest = std::ranges::min_element(
-      valid, {}, [&](const std::string& other) { return edit_distance(plain, lower_case(other)); });
-  constexpr std::size_t most_listed = 20;
-  return fmt::format("Did you mean \"{}\"?{}", *nearest,
-                     valid.size() > most_listed ? "" : " Valid: " + join(valid) + ".");
+      near, {}, [&](const std::string& other) { return edit_distance(plain, lower_case(other)); });
+  Words sentences;
+  if (!near.empty()) sentences.push_back(fmt::format("Did you mean \"{}\"?", *nearest));
+  constexpr std::size_t most_listed = 30;
+  if (valid.size() <= most_listed) sentences.push_back("Valid: " + join(valid) + ".");
+  return sentences.empty() ? "No valid name is like it." : join(sentences, " ");
 }
 
 bool is_identifier(std::string_view text) {

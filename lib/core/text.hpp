@@ -20,7 +20,8 @@ std::string lower_case(std::string_view text);
 Words split(std::string_view text, char separator);
 std::string join(const Words& words, std::string_view separator = ", ");
 
-// `Did you mean "x"? Valid: a, b, x.`, for a word that is not among `valid`.
+// `Did you mean "x"? Valid: a, b, x.`, for a word that is not among `valid`. It suggests only a
+// name that is near, and lists only a few.
 std::string suggestion(std::string_view word, const Words& valid);
 
 // Letters, digits and _, and short enough for a file name.

@@ -53,6 +53,13 @@ struct Traffic {
   friend bool operator==(const Traffic&, const Traffic&) = default;
 };
 
+// What each rank has to do for a move.
+struct Loads {
+  std::vector<Traffic> sent;      // by position in the source's mesh
+  std::vector<Traffic> received;  // these two by position in the target's
+  std::vector<double> own_bytes;  // which it takes from itself
+};
+
 // One round of a tree: one of the two meshes is the other, thinned along `axis` by `step`.
 struct Fan {
   int axis = -1;
@@ -92,6 +99,8 @@ class Move {
 
   // What passes between different ranks.
   Traffic traffic(Index element_size) const;
+  // Replicas that serve another mesh are taken to share the sending evenly. All else is exact.
+  Loads loads(Index element_size) const;
 
  private:
   Move(LayoutPtr from, LayoutPtr to, Fan fan, std::optional<int> only_dim);
@@ -101,6 +110,10 @@ class Move {
   bool receives(const Dims& to_coordinates) const;
   Box sources(Index to_position, const Dims& to_coordinates) const;
   bool has_source(const Box& box, const Dims& from_coordinates) const;
+  template <typename Receive>
+  void for_each_receiver(Index element_size, Receive receive) const;
+  Index rows_served_by(const Dims& from_coordinates) const;
+  std::vector<Traffic> given_by_position(Index element_size) const;
   template <typename Reach>
   void for_each_box(const Layout& own, const Dims& coordinates, const Layout& other,
                     Pieces::Links Pieces::*links, Transfer& transfer, Reach reach) const;

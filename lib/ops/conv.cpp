@@ -98,6 +98,18 @@ void run_pass(const Geometry& geometry, const Call& call, ConvCall conv) {
   }
 }
 
+// The size of that copy.
+double rimmed_elements(const Geometry& geometry, const Dims& extents) {
+  if (extents.contains(0)) return 0;
+  double elements = static_cast<double>(extents[batch_loop] * extents[in_loop]);
+  if (geometry.groups > 1) elements *= static_cast<double>(extents[geometry.group_loop()]);
+  for (int i = 0; i < geometry.windows.size(); ++i) {
+    const Range read = geometry.windows.along[i].inputs_of({0, extents[first_space_loop + i]});
+    elements *= static_cast<double>(read.length());
+  }
+  return elements;
+}
+
 void add_conv_kernels(Op& op, const Geometry& geometry, bool bias) {
   constexpr int x = 0;
   constexpr int w = 1;
@@ -142,6 +154,10 @@ void add_conv_kernels(Op& op, const Geometry& geometry, bool bias) {
                   .writes = {grad(w)},
                   .run = weights,
                   .flops = flops}};
+  if (!has_only_zeros(geometry.modes)) {
+    for (Kernel* kernel : {op.forward.data(), op.backward.data(), &op.backward[1]})
+      kernel->scratch = std::bind_front(rimmed_elements, geometry);
+  }
   if (!bias) return;
   const auto sum_dy = [=](const Call& call) {
     map(call.backend, Formula::identity, per_channel(call.writes[0]), call.reads);

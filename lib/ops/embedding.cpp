@@ -71,7 +71,7 @@ Family embedding_ops() {
        .summary = "the rows of w that the ids name; a cut vocabulary leaves y partial",
        .params = {{"padding_idx", ParamKind::integer, "", "a row that gets no gradient",
                    any_number}},
-       .signature = always({"ids", "w"}),
+       .signature = always_as(with_weights({"ids", "w"})),
        .describe = describe_embedding,
        .example =
            R"("inputs": {"ids": {"shape": [2, 5]}, "w": {"shape": [11, 4], "partition": [3, 1]}})",

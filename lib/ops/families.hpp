@@ -44,7 +44,7 @@ inline ParamInfo padding_mode_param() {
 inline ParamInfo bias_param() { return {"bias", ParamKind::flag, "true", "whether b is added"}; }
 
 inline Signature weighted_signature(const Params& params, Index /*given*/) {
-  return {params["bias"].flag() ? Words{"x", "w", "b"} : Words{"x", "w"}};
+  return with_weights(params["bias"].flag() ? Words{"x", "w", "b"} : Words{"x", "w"});
 }
 
 }  // namespace distop

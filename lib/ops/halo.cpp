@@ -187,8 +187,12 @@ void record_halos(const StepContext& context, const Layout& grown, const LayoutP
   x.halo_widths = widths_of_windows(*x.layout, operand);
   if (slides_along_pieces(*x.layout, work, operand)) return;
   const bool stated = context.params().has("halo");
-  x.reach = {stated ? grown : reached_layout(work, operand), stated ? grown : work,
-             Move(x.layout, fetched)};
+  x.reach =
+      std::make_shared<const Reach>(Reach{.needs = stated ? grown : reached_layout(work, operand),
+                                          .work = stated ? grown : work,
+                                          .direct = Move(x.layout, fetched),
+                                          .wrapped = wrapped_dims(operand)});
+  context.step.inputs[0].reach = x.reach;
   x.halo_widths = widths_of_halos(*x.layout, x.reach->needs);
 }
 

@@ -217,11 +217,11 @@ Op describe_batch_norm(const OpRequest& request) {
 }
 
 Signature norm_signature(const Params& params, Index /*given*/) {
-  return {params["affine"].flag() ? Words{"x", "w", "b"} : Words{"x"}};
+  return with_weights(params["affine"].flag() ? Words{"x", "w", "b"} : Words{"x"});
 }
 
 Signature rms_norm_signature(const Params& params, Index /*given*/) {
-  return {params["affine"].flag() ? Words{"x", "w"} : Words{"x"}};
+  return with_weights(params["affine"].flag() ? Words{"x", "w"} : Words{"x"});
 }
 
 Signature batch_norm_signature(const Params& params, Index given) {

@@ -37,6 +37,7 @@ struct TensorRequest {
 struct StepRequest {
   const OpInfo* op = nullptr;
   std::string path;  // "" or "steps[2]."
+  std::string name;  // if the scenario gives one
   Params params;
   std::optional<LayoutRequest> work;
   Words in;

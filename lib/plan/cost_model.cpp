@@ -1,15 +1,10 @@
 #include "plan/cost_model.hpp"
 
-#include "plan/liveness.hpp"
+#include "plan/block_sizes.hpp"
+#include "plan/peak_memory.hpp"
 
 namespace distop {
 namespace {
-
-double block_bytes(const Value& value, Index position) {
-  auto bytes = static_cast<double>(size_of(value.dtype));
-  for (const Index extent : value.shape_at(position)) bytes *= static_cast<double>(extent);
-  return bytes;
-}
 
 Spread spread_of(const std::vector<double>& values) {
   Spread spread;
@@ -20,119 +15,167 @@ Spread spread_of(const std::vector<double>& values) {
   return spread;
 }
 
-// By rank. A block that lies in another takes no memory of its own.
-std::vector<double> peaks_of(const Plan& plan) {
-  // The ranks go in batches, so that a million of them need little memory here.
-  constexpr Index blocks_in_a_batch = 1 << 18;
-  Index blocks = 1;
-  for (const Value& value : plan.values) blocks += value.layout->mesh.size();
-  const Index batches = std::min(ceil_div(blocks, blocks_in_a_batch), plan.world_size);
-  std::vector<double> peaks(plan.world_size);
-  for (Index batch = 0; batch < batches; ++batch) {
-    const Residences residences = residences_of(plan, batch, batches);
-    std::vector<std::vector<Occupancy>> by_rank(ceil_div(plan.world_size - batch, batches));
-    for (std::size_t value = 0; value < residences.size(); ++value) {
-      for (const Residence& block : residences[value]) {
-        if (block.host != no_value) continue;
-        by_rank[block.rank / batches].push_back(
-            {block.lifetime, block_bytes(plan.values[value], block.position)});
+// One rank's part of a stage.
+struct Duty {
+  Index rank = 0;
+  double flops = 0;
+  double bytes = 0;  // that it reads and writes in its own memory
+  Traffic sent = {};
+  Traffic received = {};
+
+  bool communicates() const { return sent.messages + received.messages > 0; }
+  // Arithmetic and memory traffic overlap, and so do sending and receiving.
+  double seconds(const Rates& rates) const {
+    return std::max(flops / rates.flops, bytes / rates.memory_bandwidth) +
+           static_cast<double>(std::max(sent.messages, received.messages)) * rates.latency +
+           std::max(sent.bytes, received.bytes) / rates.bandwidth;
+  }
+};
+
+std::vector<Duty> duties_on(const Mesh& mesh) {
+  std::vector<Duty> duties(mesh.size());
+  for (Index position = 0; position < mesh.size(); ++position)
+    duties[position].rank = mesh.rank_at(position);
+  return duties;
+}
+
+std::vector<Duty> duties_in(const Plan& plan, const KernelStage& kernel) {
+  const Mesh& mesh = plan.values[kernel.writes[0]].layout->mesh;
+  std::vector<Duty> duties = duties_on(mesh);
+  const auto element = static_cast<double>(size_of(plan.values[kernel.writes[0]].dtype));
+  for (Index position = 0; position < mesh.size(); ++position) {
+    if (kernel.flops) duties[position].flops = kernel.flops(position);
+    if (kernel.scratch) duties[position].bytes = 2 * element * kernel.scratch(position);
+  }
+  for (const auto* values : {&kernel.reads, &kernel.writes}) {
+    for (const ValueId id : *values) {
+      const Value& value = plan.values[id];
+      const std::vector<double> bytes = block_bytes(value);
+      for (Duty& duty : duties) {
+        if (const auto position = value.layout->mesh.position_of(duty.rank))
+          duty.bytes += bytes[*position];
       }
     }
-    for (Index n = 0; n < std::ssize(by_rank); ++n)
-      peaks[batch + n * batches] = peak_of(by_rank[n]);
   }
-  return peaks;
+  return duties;
+}
+
+// A message is read at one end and written at the other. What a rank keeps is copied, unless it
+// lies in place.
+std::vector<Duty> duties_in(const Plan& plan, const MoveStage& stage,
+                            const std::vector<bool>& is_in_place) {
+  const Loads loads = stage.move.loads(size_of(plan.values[stage.from].dtype));
+  const Mesh& senders = stage.move.from().mesh;
+  const Mesh& receivers = stage.move.to().mesh;
+  std::vector<Duty> duties = duties_on(receivers);
+  for (Index position = 0; position < receivers.size(); ++position) {
+    const double copied = is_in_place[position] ? 0 : loads.own_bytes[position];
+    duties[position].received = loads.received[position];
+    duties[position].bytes = loads.received[position].bytes + 2 * copied;
+  }
+  for (Index position = 0; position < senders.size(); ++position) {
+    const Index rank = senders.rank_at(position);
+    const auto as_receiver = receivers.position_of(rank);
+    Duty& duty = as_receiver ? duties[*as_receiver] : duties.emplace_back(Duty{.rank = rank});
+    duty.sent = loads.sent[position];
+    duty.bytes += duty.sent.bytes;
+  }
+  return duties;
+}
+
+// Each rank has a clock, which its part of each stage advances. The ranks that communicate in a
+// stage start when the last of them is ready, and end with the busiest. The others go on alone.
+class Clocks {
+ public:
+  explicit Clocks(Index ranks) : times_(ranks) {}
+
+  double latest() const { return latest_; }
+
+  void advance(const std::vector<Duty>& duties, const Rates& rates) {
+    double start = 0;
+    double longest = 0;
+    for (const Duty& duty : duties) {
+      if (!duty.communicates()) continue;
+      start = std::max(start, times_[duty.rank]);
+      longest = std::max(longest, duty.seconds(rates));
+    }
+    for (const Duty& duty : duties) {
+      double& time = times_[duty.rank];
+      time = duty.communicates() ? start + longest : time + duty.seconds(rates);
+      latest_ = std::max(latest_, time);
+    }
+  }
+
+ private:
+  std::vector<double> times_;
+  double latest_ = 0;
+};
+
+// Fills in all that `costs` says of one pass, and adds its arithmetic to `flops`, by rank.
+void walk_pass(const Plan& plan, Direction direction, const MemoryUse& memory, const Rates& rates,
+               Costs& costs, std::vector<double>& flops) {
+  const bool is_forward = direction == Direction::forward;
+  const auto part_of = [&](Cost& cost) -> PassCosts& {
+    return is_forward ? cost.forward : cost.backward;
+  };
+  const std::vector<Stage>& pass = pass_of(plan, direction);
+  const std::size_t first_number = is_forward ? 0 : plan.forward.size();
+  PassCosts& whole = part_of(costs.whole);
+  Clocks clocks(plan.world_size);
+  std::vector<double> busy(plan.world_size);
+  std::vector<double> busy_in_step(plan.world_size);
+  for (std::size_t i = 0; i < pass.size(); ++i) {
+    const auto* moving = std::get_if<MoveStage>(&pass[i].action);
+    const std::vector<Duty> duties =
+        moving != nullptr ? duties_in(plan, *moving, memory.is_in_place[first_number + i])
+                          : duties_in(plan, std::get<KernelStage>(pass[i].action));
+    PassCosts& step = part_of(costs.by_step[pass[i].step]);
+    StageLoad& load = costs.by_stage[static_cast<int>(direction)].emplace_back();
+    for (const Duty& duty : duties) {
+      load = {std::max(load.flops, duty.flops), std::max(load.bytes, duty.bytes)};
+      flops[duty.rank] += duty.flops;
+      busy[duty.rank] += duty.seconds(rates);
+      busy_in_step[duty.rank] += duty.seconds(rates);
+      step.traffic += duty.received;
+      whole.traffic += duty.received;
+    }
+    clocks.advance(duties, rates);
+    step.seconds += clocks.latest() - whole.seconds;
+    whole.seconds = clocks.latest();
+    if (i + 1 < pass.size() && pass[i + 1].step == pass[i].step) continue;
+    step.busy = spread_of(busy_in_step);
+    std::ranges::fill(busy_in_step, 0);
+  }
+  whole.busy = spread_of(busy);
+}
+
+std::vector<double> kept_bytes_by_rank(const Plan& plan) {
+  std::vector<double> kept(plan.world_size);
+  for (const Value& value : plan.values) {
+    if (!value.kept || value.view_of != no_value) continue;
+    const std::vector<double> bytes = block_bytes(value);
+    for (Index position = 0; position < std::ssize(bytes); ++position)
+      kept[value.layout->mesh.rank_at(position)] += bytes[position];
+  }
+  return kept;
 }
 
 }  // namespace
 
-double largest_block_bytes(const Value& value) {
-  auto bytes = static_cast<double>(size_of(value.dtype) * std::max<Index>(value.depth, 1));
-  for (const Cut& cut : value.layout->cuts) {
-    bytes *= static_cast<double>(cut.longest());
-  }
-  return bytes;
-}
-
-double total_elements(const Value& value) {
-  const Layout& layout = *value.layout;
-  double elements = static_cast<double>(layout.mesh.size() * std::max<Index>(value.depth, 1));
-  for (const Cut& cut : layout.cuts) {
-    double sum = 0;
-    for (const Span& span : cut.spans) sum += static_cast<double>(span.held());
-    elements *= sum / static_cast<double>(cut.spans.size());
-  }
-  return elements;
-}
-
-double most_flops(const Plan& plan, const Stage& stage) {
-  const auto* kernel = std::get_if<KernelStage>(&stage.action);
-  double most = 0;
-  if (kernel == nullptr || !kernel->flops) return most;
-  for (Index position = 0; position < plan.values[kernel->writes[0]].layout->mesh.size();
-       ++position) {
-    most = std::max(most, kernel->flops(position));
-  }
-  return most;
-}
-
-double most_bytes(const Plan& plan, const Stage& stage) {
-  if (const auto* moving = std::get_if<MoveStage>(&stage.action)) {
-    const Value& from = plan.values[moving->from];
-    const Value& to = plan.values[moving->to];
-    // A value in between shares its memory with the other side, so only what travels is touched.
-    if (from.kept && to.kept) return largest_block_bytes(from) + largest_block_bytes(to);
-    return 2 * traffic_of(plan, stage).bytes / static_cast<double>(to.layout->mesh.size());
-  }
-  const auto& kernel = std::get<KernelStage>(stage.action);
-  double bytes = 0;
-  for (const auto* values : {&kernel.reads, &kernel.writes}) {
-    for (const ValueId value : *values) bytes += largest_block_bytes(plan.values[value]);
-  }
-  return bytes;
-}
-
-RankCosts rank_costs_of(const Plan& plan) {
-  std::vector<double> memory(plan.world_size);
+Costs costs_of(const Plan& plan, const Rates& rates) {
+  const MemoryUse memory = memory_use_of(plan);
+  Costs costs;
+  for (const double peak : memory.peak_by_step) costs.by_step.emplace_back().peak_bytes = peak;
   std::vector<double> flops(plan.world_size);
-  for (const Value& value : plan.values) {
-    if (!value.kept || value.view_of != no_value) continue;
-    const Mesh& mesh = value.layout->mesh;
-    for (Index position = 0; position < mesh.size(); ++position) {
-      memory[mesh.rank_at(position)] += block_bytes(value, position);
-    }
-  }
-  for (const auto* pass : {&plan.forward, &plan.backward}) {
-    for (const Stage& stage : *pass) {
-      const auto* kernel = std::get_if<KernelStage>(&stage.action);
-      if (kernel == nullptr || !kernel->flops) continue;
-      const Mesh& mesh = plan.values[kernel->writes[0]].layout->mesh;
-      for (Index position = 0; position < mesh.size(); ++position)
-        flops[mesh.rank_at(position)] += kernel->flops(position);
-    }
-  }
-  RankCosts costs{
-      .memory = spread_of(memory), .peak = spread_of(peaks_of(plan)), .flops = spread_of(flops)};
-  costs.idle_ranks = std::ranges::count(costs.flops.most > 0 ? flops : memory, 0.0);
+  for (const Direction direction : {Direction::forward, Direction::backward})
+    walk_pass(plan, direction, memory, rates, costs, flops);
+  const std::vector<double> kept = kept_bytes_by_rank(plan);
+  costs.memory = spread_of(kept);
+  costs.peak = spread_of(memory.peak_by_rank);
+  costs.whole.peak_bytes = costs.peak.most;
+  costs.flops = spread_of(flops);
+  costs.idle_ranks = std::ranges::count(costs.flops.most > 0 ? flops : kept, 0.0);
   return costs;
-}
-
-// A stage lasts as long as its slowest rank: the busier side of a move, or for a kernel the slower
-// of its arithmetic and its memory traffic.
-double estimated_seconds(const Plan& plan, const std::vector<Stage>& pass, const Rates& rates) {
-  double seconds = 0;
-  for (const Stage& stage : pass) {
-    seconds += std::max(most_flops(plan, stage) / rates.flops,
-                        most_bytes(plan, stage) / rates.memory_bandwidth);
-    if (const auto* moving = std::get_if<MoveStage>(&stage.action)) {
-      const Traffic traffic = traffic_of(plan, stage);
-      const auto ranks = static_cast<double>(
-          std::min(moving->move.from().mesh.size(), moving->move.to().mesh.size()));
-      seconds += std::ceil(static_cast<double>(traffic.messages) / ranks) * rates.latency +
-                 traffic.bytes / ranks / rates.bandwidth;
-    }
-  }
-  return seconds;
 }
 
 }  // namespace distop

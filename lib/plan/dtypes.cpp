@@ -133,8 +133,10 @@ void settle_dtypes(Plan& plan, const std::vector<Placement>& placements) {
     if (tensor.role != Tensor::Role::input) continue;
     tensor.dtype = tensor.request->dtype.value_or(default_dtype(tensor.domain, plan.source->dtype));
   }
-  for (std::size_t s = 0; s < plan.steps.size(); ++s)
-    settle_step(plan, plan.steps[s], placements[s].op.get());
+  for (std::size_t s = 0; s < plan.steps.size(); ++s) {
+    Step& step = plan.steps[s];
+    within_step(plan, step, [&] { settle_step(plan, step, placements[s].op.get()); });
+  }
   for (Tensor& tensor : plan.tensors) {
     require_summands_fit(tensor);
     settle_gradient(tensor);

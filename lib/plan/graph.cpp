@@ -251,7 +251,8 @@ void spread_layouts(Plan& plan, std::vector<Placement>& placements) {
         if (!plan.tensors[use.tensor].layout) placed_now.push_back(use.tensor);
       }
     }
-    placements[next].work = place(plan, step, *placements[next].op);
+    placements[next].work =
+        within_step(plan, step, [&] { return place(plan, step, *placements[next].op); });
     for (const int tensor : placed_now) {
       wake(makers[tensor]);
       for (const Reading& reading : plan.tensors[tensor].readings) wake(reading.step);
@@ -295,6 +296,27 @@ void require_right_keys(const Tensor& tensor, bool collective) {
 
 }  // namespace
 
+Error in_step(const Plan& plan, const Step& step, const Error& error) {
+  if (!plan.source->chain) return error;
+  const StepRequest& request = *step.request;
+  constexpr std::size_t most_listed = 8;
+  Words operands;
+  for (const Use& use : step.inputs) {
+    const Tensor& tensor = plan.tensors[use.tensor];
+    operands.push_back(tensor.shape ? tensor.name + " " + to_text(*tensor.shape) : tensor.name);
+  }
+  if (operands.size() > most_listed) {
+    operands.resize(most_listed);
+    operands.emplace_back("...");
+  }
+  const bool is_relative = error.path().starts_with("params") || error.path() == "op";
+  const bool has_own_name = !request.name.empty() && request.name != request.out[0];
+  return {error.code(), is_relative ? request.path + error.path() : error.path(),
+          fmt::format("step {}{}, {} = {}({}): {}", &step - plan.steps.data(),
+                      has_own_name ? " (" + request.name + ")" : "", join(request.out),
+                      request.op->name, join(operands), error.what())};
+}
+
 void require_fits(const Dims& shape, DType dtype, const std::string& path) {
   Index room = (Index{1} << 62) / size_of(dtype);
   for (const Index extent : shape) room /= std::max<Index>(extent, 1);
@@ -327,7 +349,7 @@ std::vector<Placement> place_steps(Plan& plan) {
   for (std::size_t s = 0; s < placements.size(); ++s) {
     Step& step = plan.steps[s];
     placements[s].op =
-        std::make_shared<Op>(within_step(*step.request, [&] { return describe(plan, step); }));
+        std::make_shared<Op>(within_step(plan, step, [&] { return describe(plan, step); }));
   }
   carry_domains_back(plan, placements);
   for (Tensor& tensor : plan.tensors) resolve_stated_layout(tensor);

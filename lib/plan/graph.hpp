@@ -20,14 +20,16 @@ std::vector<Placement> place_steps(Plan& plan);
 // Refuses a shape beyond the limit on a tensor's bytes.
 void require_fits(const Dims& shape, DType dtype, const std::string& path);
 
-// Errors name a step's keys as if it were the whole case. This gives them their place in a chain.
+// Errors name a step's keys as if it were the whole case. This gives one its place in a chain, and
+// says which step it is, with the shapes that it got.
+Error in_step(const Plan& plan, const Step& step, const Error& error);
+
 template <typename Action>
-auto within_step(const StepRequest& step, Action action) {
+auto within_step(const Plan& plan, const Step& step, Action action) {
   try {
     return action();
   } catch (const Error& error) {
-    const bool relative = error.path().starts_with("params") || error.path() == "op";
-    throw Error(error.code(), relative ? step.path + error.path() : error.path(), error.what());
+    throw in_step(plan, step, error);
   }
 }
 

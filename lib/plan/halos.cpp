@@ -1,6 +1,7 @@
 #include "plan/halos.hpp"
 
 #include "plan/infer.hpp"
+#include "plan/op_info.hpp"
 
 namespace distop {
 
@@ -56,6 +57,31 @@ Dims widths_of_windows(const Layout& input, const Operand& operand) {
       widths[d] = std::max<Index>(reach({0, 1}).length() - 1, 0);
   }
   return widths;
+}
+
+Dims wrapped_dims(const Operand& operand) {
+  Dims dims;
+  for (int d = 0; d < operand.shape.size(); ++d) {
+    if (operand.dims[d].padding == PadMode::circular) dims.push_back(d);
+  }
+  return dims;
+}
+
+Dims halo_of(const Plan& plan, const Step& step) {
+  if (step.request->op->only_shifts) return {};
+  for (const Use& use : step.inputs) {
+    const Layout& layout = *plan.tensors[use.tensor].layout;
+    if (!use.reach || use.reach->work.mesh != layout.mesh) continue;
+    const Dims widths = widths_of_halos(layout, use.reach->needs);
+    if (std::ranges::count(widths, 0) < widths.size()) return widths;
+  }
+  return {};
+}
+
+Tensor as_read(const Plan& plan, const Use& input) {
+  Tensor tensor = plan.tensors[input.tensor];
+  tensor.reach = input.reach;
+  return tensor;
 }
 
 std::vector<Send> sends_at(const Tensor& tensor, Index position) {

@@ -28,6 +28,12 @@ bool slides_along_pieces(const Layout& input, const Layout& work, const Operand&
 Dims widths_of_halos(const Layout& input, const Layout& needs);
 Dims widths_of_windows(const Layout& input, const Operand& operand);
 
+Dims wrapped_dims(const Operand& operand);
+// By dimension of its first input that has any: the widest halo that a step's windows need.
+Dims halo_of(const Plan& plan, const Step& step);
+// An input of a step, with the reach that this step has.
+Tensor as_read(const Plan& plan, const Use& input);
+
 struct Send {
   Index to;
   std::vector<Span> spans;  // global

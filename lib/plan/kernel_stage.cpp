@@ -44,7 +44,13 @@ KernelStage stage_of_one(const BoundKernel& bound, const std::shared_ptr<const O
     run_on(by_loops(blocks.reads, kernel.reads, *op, loops.shape()),
            by_loops(blocks.writes, kernel.writes, *op, loops.shape()));
   };
-  return {.reads = bound.reads, .writes = bound.writes, .run = run};
+  KernelStage stage{.reads = bound.reads, .writes = bound.writes, .run = run};
+  if (bound.kernel->scratch) {
+    stage.scratch = [op, work, &kernel = *bound.kernel](Index position) {
+      return kernel.scratch(work->local_shape(position));
+    };
+  }
+  return stage;
 }
 
 // The list of views has what the stage writes, and then what it only reads.

@@ -3,14 +3,6 @@
 namespace distop {
 namespace {
 
-template <typename Visit>
-void for_each_stage(const Plan& plan, Visit visit) {
-  Index number = 0;
-  for (const auto* pass : {&plan.forward, &plan.backward}) {
-    for (const Stage& stage : *pass) visit(stage, number++);
-  }
-}
-
 // By value: how many stages read it.
 std::vector<int> count_readers(const Plan& plan) {
   std::vector<int> readers(plan.values.size());

@@ -77,18 +77,24 @@ class Lowering {
                                          fmt::format(fmt::runtime(what), tensor.name, op_name()));
     values_[i] = reshards_[i].to;
     context_.step.inputs[i].local = values_[i];
-    if (has_reach(operand(i)) && tensor.halo_widths.empty() && !context_.step.request->work)
-      record_reach(tensor, i);
+    if (has_reach(operand(i)) && !context_.step.request->work) record_reach(tensor, i);
   }
 
   void record_reach(Tensor& tensor, int i) const {
+    std::shared_ptr<const Reach>& reach = context_.step.inputs[i].reach;
+    if (!slides_along_pieces(*tensor.layout, *context_.work, operand(i))) {
+      reach = std::make_shared<const Reach>(Reach{.needs = reached_layout(*work_, operand(i)),
+                                                  .work = *work_,
+                                                  .direct = Move(tensor.layout, touched_[i]),
+                                                  .wrapped = wrapped_dims(operand(i))});
+    }
+    if (!tensor.halo_widths.empty()) return;
     // On another mesh, what travels are whole blocks and not the rims of blocks.
     const bool has_halos = tensor.layout->mesh == work_->mesh;
-    if (has_halos) tensor.halo_widths = widths_of_windows(*tensor.layout, operand(i));
-    if (slides_along_pieces(*tensor.layout, *context_.work, operand(i))) return;
-    if (!has_halos && tensor.reach) return;
-    tensor.reach = {reached_layout(*work_, operand(i)), *work_, Move(tensor.layout, touched_[i])};
-    if (has_halos) tensor.halo_widths = widths_of_halos(*tensor.layout, tensor.reach->needs);
+    if (reach && (has_halos || !tensor.reach)) tensor.reach = reach;
+    if (!has_halos) return;
+    tensor.halo_widths = reach ? widths_of_halos(*tensor.layout, reach->needs)
+                               : widths_of_windows(*tensor.layout, operand(i));
   }
 
   ValueId made_output(int i) {

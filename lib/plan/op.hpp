@@ -89,6 +89,8 @@ struct Kernel {
   double flops = 1;  // for each point of its loops
   // How many points it visits for these lengths of the loops, if not all.
   std::function<double(const Dims& extents)> points = nullptr;
+  // The elements of a copy that it makes of an operand, on any backend, for those lengths.
+  std::function<double(const Dims& extents)> scratch = nullptr;
   // What `run` does, if that is one map. Neighbouring maps become one stage.
   std::optional<MapStep> map = {};
 };

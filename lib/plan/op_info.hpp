@@ -42,6 +42,8 @@ struct Signature {
   Words inputs;
   Words outputs = {"y"};
   std::string optional_input = {};  // one more, which is there only if the scenario lists it
+  // All inputs but the first are weights or a target, which a chain makes if it leaves them out.
+  bool has_weights = false;
 };
 
 // A case that the fuzzer is drawing. It draws parameters from their descriptions and shapes by
@@ -119,10 +121,16 @@ inline Signature signature_of(const OpInfo& op, const Params& params, Index give
   return signature;
 }
 
+inline Signature with_weights(Words inputs) {
+  return {.inputs = std::move(inputs), .has_weights = true};
+}
+
+inline auto always_as(Signature signature) {
+  return [signature = std::move(signature)](const Params&, Index) { return signature; };
+}
+
 inline auto always(Words inputs, Words outputs = {"y"}) {
-  return [signature = Signature{std::move(inputs), std::move(outputs)}](const Params&, Index) {
-    return signature;
-  };
+  return always_as({std::move(inputs), std::move(outputs)});
 }
 
 }  // namespace distop

@@ -126,7 +126,7 @@ Plan make_plan(const Case& source) {
       }
     }
     builder.begin_step(s);
-    backwards.push_back(within_step(*step.request, [&] {
+    backwards.push_back(within_step(plan, step, [&] {
       return step.request->op->lower({builder, step, placements[s].op, placements[s].work});
     }));
   }

@@ -52,6 +52,8 @@ struct KernelStage {
   std::vector<ValueId> writes;
   std::function<void(const Blocks&)> run;
   std::function<double(Index position)> flops = nullptr;
+  // The elements of a buffer that it needs beside its blocks, in its first result's dtype.
+  std::function<double(Index position)> scratch = nullptr;
 };
 
 struct Stage {
@@ -66,6 +68,7 @@ struct Reach {
   Layout needs;  // padding included, so its spans may overhang the tensor
   Layout work;   // a rank with an empty block here has no output
   Move direct;   // from the tensor's blocks to what is fetched, even where the stages take a detour
+  Dims wrapped = {};  // the dimensions whose padding is read from the far end
 };
 
 // A step takes a tensor as one of its inputs.
@@ -85,8 +88,8 @@ struct Tensor {
   LayoutPtr layout;
   LayoutPtr gradient_layout;
   LayoutPtr in_op;
-  // None where a window would slide along a dimension that the tensor holds in pieces.
-  std::optional<Reach> reach;
+  // That of the first step which has one for it.
+  std::shared_ptr<const Reach> reach;
   Dims halo_widths;  // how far an op's windows reach into other blocks; empty if it has none
   // Of a rank-wise tensor: its whole grid, which may include ranks that hold no block.
   std::optional<Mesh> grid;
@@ -119,6 +122,8 @@ struct Use {
   // Over how many ranks the layouts spread those terms; 0 if that is not known.
   Index ranks_per_sum = 0;
   LayoutPtr touched = nullptr;  // what each rank's share of a described op reads or writes
+  // Of a window op's input. None where the step states its work, or slides along pieces.
+  std::shared_ptr<const Reach> reach = nullptr;
 };
 
 struct Step {
@@ -165,6 +170,16 @@ enum class Direction { forward, backward };
 
 inline const std::vector<Stage>& pass_of(const Plan& plan, Direction direction) {
   return direction == Direction::forward ? plan.forward : plan.backward;
+}
+
+// Calls `visit(stage, number)`. The numbers count through the forward pass and on through the
+// backward one.
+template <typename Visit>
+void for_each_stage(const Plan& plan, Visit visit) {
+  Index number = 0;
+  for (const auto* pass : {&plan.forward, &plan.backward}) {
+    for (const Stage& stage : *pass) visit(stage, number++);
+  }
 }
 
 // A pure function: no MPI, no data, no device. It refuses a case whose parts don't fit together.

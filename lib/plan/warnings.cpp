@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "plan/block_sizes.hpp"
 #include "plan/op_info.hpp"
 
 namespace distop {
@@ -57,7 +58,7 @@ bool holds_whole(const Layout& layout) {
 
 }  // namespace
 
-Words warnings_of(const Plan& plan, const RankCosts& costs) {
+Words warnings_of(const Plan& plan, const Costs& costs) {
   Words warnings = plan.warnings;
   if (costs.idle_ranks > 0) {
     warnings.push_back(fmt::format("{} of {} ranks are idle: they {}", costs.idle_ranks,

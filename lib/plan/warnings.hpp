@@ -5,6 +5,6 @@
 namespace distop {
 
 // What in a plan is valid, but probably not what was meant.
-Words warnings_of(const Plan& plan, const RankCosts& costs);
+Words warnings_of(const Plan& plan, const Costs& costs);
 
 }  // namespace distop

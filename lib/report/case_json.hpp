@@ -14,10 +14,10 @@ struct Detail {
   Index most_pieces = 1 << 22;  // of a tensor; beyond that, their patterns are listed
   bool planning = false;        // adds the stages, the load and the warnings
   bool pictures = false;        // adds what only the HTML page draws
+  std::string step;             // of a chain, to be shown in full: its number, its name, or "all"
   Rates rates;
 };
 
-// The one place that knows the report's format.
 Json case_json(const Outcome& outcome, const Detail& detail);
 
 }  // namespace distop

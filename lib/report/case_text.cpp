@@ -122,6 +122,7 @@ void add_search(const Search& search, Words& lines) {
 
 std::string summary_text(const Outcome& outcome) {
   if (!outcome.skipped.empty()) return printable(outcome.skipped);
+  if (outcome.status == Status::xfailed) return printable(outcome.xfail);
   if (outcome.error) {
     return fmt::format("{}{}", name_of(outcome.error->code()),
                        outcome.status == Status::passed ? ", as expected" : "");
@@ -141,6 +142,7 @@ Words failure_lines(const Outcome& outcome) {
   Words lines = outcome.verdict ? lines_of_failed(outcome, outcome.verdict->checks) : Words();
   if (outcome.search) add_search(*outcome.search, lines);
   for (const std::string& unmet : outcome.unmet) lines.push_back("expect " + printable(unmet));
+  if (outcome.is_xpass) lines.push_back("it passes, but has xfail: " + printable(outcome.xfail));
   return lines;
 }
 
@@ -150,7 +152,7 @@ Words inconclusive_lines(const Outcome& outcome) {
   return lines;
 }
 
-std::string timing_text(const Plan& plan, const Timing& timing) {
+std::string timing_text(const Plan& plan, const Costs& costs, const Timing& timing) {
   std::string text =
       fmt::format("      step {:.4g} ms = forward {:.4g} + backward {:.4g} (median of {})\n",
                   timing.step_ms, timing.forward_ms, timing.backward_ms, timing.repeats);
@@ -160,8 +162,9 @@ std::string timing_text(const Plan& plan, const Timing& timing) {
     const Stage& stage = pass_of(plan, cost.direction)[cost.stage];
     const bool moves = std::holds_alternative<MoveStage>(stage.action);
     const double seconds = std::max(cost.busy + cost.waiting, 1e-9);
-    const double flops = most_flops(plan, stage) / seconds;
-    const double bytes = most_bytes(plan, stage) / seconds;
+    const StageLoad& load = costs.by_stage[static_cast<int>(cost.direction)][cost.stage];
+    const double flops = load.flops / seconds;
+    const double bytes = load.bytes / seconds;
     // A stage is measured against the ceiling that it comes closer to.
     const bool computes = flops / timing.peak_flops > bytes / timing.peak_bytes;
     const auto ms = [](bool applies, double value) {

@@ -84,9 +84,9 @@ void Collector::take(Letter letter) {
       waiting_.emplace(letter.position, std::move(letter.content.value()));
       while (!is_closed_ && waiting_.contains(reported_)) {
         const auto next = waiting_.extract(reported_);
-        reporter_->add(next.mapped());
+        const bool fails_run = reporter_->add(next.mapped());
         ++reported_;
-        if (!fail_fast_ || !next.mapped().is_bad() || reported_ == planned_cases_) continue;
+        if (!fail_fast_ || !fails_run || reported_ == planned_cases_) continue;
         waiting_.clear();
         close("--fail-fast stopped it");
         if (teams_.count > 1) finish_early();

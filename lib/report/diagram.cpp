@@ -24,7 +24,7 @@ std::string strips(const Tensor& tensor, int d) {
   const Index extent = tensor.layout->shape[d];
   const std::vector<Span>& blocks = tensor.layout->cuts[d].spans;
   const std::vector<Span>& needs =
-      tensor.needs_halos() ? tensor.reach.value().needs.cuts[d].spans : blocks;
+      tensor.needs_halos() ? tensor.reach->needs.cuts[d].spans : blocks;
   if (needs.size() != blocks.size()) return "";
   Range all{0, extent};
   for (const Span& need : needs) all = hull_of(all, need.hull());

@@ -7,6 +7,7 @@
 #include "core/files.hpp"
 #include "core/npy.hpp"
 #include "report/case_json.hpp"
+#include "scenario/chain.hpp"
 #include "scenario/read.hpp"
 
 namespace distop {
@@ -60,10 +61,12 @@ void require_no_foreign_array(const std::string& folder, const Plan& plan) {
 void begin_dump(const std::string& folder, const Plan& plan) {
   if (fs::is_symlink(folder))
     fail(Code::runtime, "", "cannot dump into {}: it is a link, and may lead outside.", folder);
-  if (const Json earlier = case_file_in(folder);
-      !earlier.is_null() && !earlier.contains("scenario"))
-    fail(Code::runtime, "", "cannot dump into {}: its case.json is not from a dump.", folder);
   const bool is_dump = fs::exists(folder + "/case.json");
+  if (is_dump && !case_file_in(folder).contains("scenario")) {
+    fail(Code::runtime, "",
+         "cannot dump into {}: its case.json is not from a dump, or is damaged. Move it away.",
+         folder);
+  }
   if (!is_dump) require_no_foreign_array(folder, plan);
   make_folder(folder + "/results");
   if (!is_dump) return;
@@ -92,6 +95,7 @@ void dump_report(const Outcome& outcome) {
   Json scenario = outcome.entry.json;
   scenario["name"] = outcome.entry.name;
   scenario["seed"] = outcome.source->seed;
+  if (outcome.source->chain) spell_out_steps(scenario, *outcome.source);
   // It must run from any folder.
   for (const auto* tensors : {&outcome.source->inputs, &outcome.source->outputs}) {
     for (const TensorRequest& tensor : *tensors) {

@@ -1,6 +1,7 @@
 #include "report/expect.hpp"
 
 #include "report/case_json.hpp"
+#include "scenario/marks.hpp"
 
 namespace distop {
 namespace {
@@ -103,10 +104,21 @@ void hold_against_expect(Outcome& outcome) {
                        : Status::failed;
 }
 
+// No mark excuses a slip in the scenario, or a fault of the machine.
+void hold_against_xfail(Outcome& outcome) {
+  if (outcome.xfail.empty()) return;
+  const bool is_excused = !outcome.error || is_invalid_combination(outcome.error->code());
+  if (is_bad(outcome.status) && is_excused) outcome.status = Status::xfailed;
+  // A plan has made no check. In a dump the mark is meant for the program that will read it.
+  outcome.is_xpass = outcome.status == Status::passed && outcome.verdict && outcome.dump.empty();
+}
+
 }  // namespace
 
 void conclude(Outcome& outcome, bool strict) {
   hold_against_expect(outcome);
+  hold_against_xfail(outcome);
+  if (strict && outcome.is_xpass) outcome.status = Status::failed;
   const bool is_foreseen = outcome.entry.json.contains(Json::json_pointer("/expect/inconclusive"));
   const bool has_passed = outcome.status == Status::passed && outcome.failed_kinds().empty();
   if (strict && has_passed && !is_foreseen && !outcome.caveats().empty())

@@ -12,6 +12,9 @@ constexpr std::string_view trace_start = R"({"displayTimeUnit":"ms","traceEvents
 std::string open_report(const Totals& totals) {
   Json head{{"version", 1},
             {"command", totals.command},
+            {"distop_version", totals.program_version},
+            {"date", totals.date + "Z"},
+            {"seed", totals.seed},
             {"backend", totals.backend},
             {"device", totals.device},
             {"processes", totals.processes},
@@ -22,12 +25,22 @@ std::string open_report(const Totals& totals) {
               {"failed", totals.count(Status::failed)},
               {"errors", totals.count(Status::error)},
               {"skipped", totals.count(Status::skipped)}}}};
+  if (const Index count = totals.count(Status::xfailed)) head["summary"]["xfailed"] = count;
+  if (totals.xpassed > 0) head["summary"]["xpassed"] = totals.xpassed;
+  if (!totals.baseline.is_null()) head["baseline"] = totals.baseline;
   if (totals.inconclusive > 0) head["summary"]["inconclusive"] = totals.inconclusive;
   if (!totals.environment.empty()) head["environment"] = totals.environment;
   if (!totals.incomplete.empty()) head["incomplete"] = totals.incomplete;
   std::string text = to_text(head);
   text.pop_back();
   return text + ",\"cases\":[";
+}
+
+// A dump's report has no time, so that it is the same from run to run.
+Json timed_case_json(const Outcome& outcome, const Detail& detail) {
+  Json json = case_json(outcome, detail);
+  json["seconds"] = std::round(outcome.seconds * 1e6) / 1e6;
+  return json;
 }
 
 // JSON that cannot end the script element that holds it.
@@ -46,10 +59,17 @@ std::string junit_case(const Outcome& outcome) {
       markup_escaped(outcome.entry.name),
       markup_escaped(outcome.op_name().empty() ? "scenario" : outcome.op_name()), outcome.seconds);
   const Words doubts = inconclusive_lines(outcome);
-  if (outcome.status == Status::passed && doubts.empty()) return text + "/>\n";
   if (outcome.status == Status::passed) {
+    Words remarks = outcome.is_xpass ? failure_lines(outcome) : Words();
+    remarks.insert(remarks.end(), doubts.begin(), doubts.end());
+    if (remarks.empty()) return text + "/>\n";
     return text + fmt::format("><system-out>{}</system-out></testcase>\n",
-                              markup_escaped(join(doubts, "; ")));
+                              markup_escaped(join(remarks, "; ")));
+  }
+  if (outcome.status ==
+      Status::xfailed) {  // JUnit has no word for it, so it is skipped, as in pytest
+    return text + fmt::format("><skipped type=\"xfail\" message=\"xfail: {}\"/></testcase>\n",
+                              markup_escaped(outcome.xfail));
   }
   if (outcome.status == Status::skipped) {
     return text +
@@ -64,6 +84,7 @@ std::string junit_case(const Outcome& outcome) {
   const Words kinds = outcome.failed_kinds();
   std::string type = join(kinds, ",");
   if (kinds.empty()) type = outcome.unmet.empty() ? "inconclusive" : "expect";
+  if (outcome.is_xpass) type = "xpass";
   if (outcome.error) type = name_of(outcome.error->code());
   return text + fmt::format("><{0} type=\"{1}\" message=\"{2}\">{3}</{0}></testcase>\n",
                             outcome.status == Status::error ? "error" : "failure", type,
@@ -103,7 +124,7 @@ Format json_format(const Detail& detail, bool brief) {
   const auto piece = [=](const Outcome& outcome, const Totals&) {
     Detail own = detail;
     own.blocks = !brief || outcome.status != Status::passed;
-    return "\n" + to_text(case_json(outcome, own));
+    return "\n" + to_text(timed_case_json(outcome, own));
   };
   return {open_report, piece, [](const Totals&) { return "\n]}\n"; }, ","};
 }
@@ -119,8 +140,11 @@ Format junit_format() {
     // The schema of Jenkins's xUnit plugin allows `skipped` on the inner element alone.
     return fmt::format(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n"
-        "  <testsuite {0} skipped=\"{1}\">\n",
-        counts, totals.count(Status::skipped));
+        "  <testsuite {0} skipped=\"{1}\" timestamp=\"{2}\">\n"
+        "    <properties><property name=\"distop_version\" value=\"{3}\"/>"
+        "<property name=\"seed\" value=\"{4}\"/></properties>\n",
+        counts, totals.count(Status::skipped) + totals.count(Status::xfailed), totals.date,
+        totals.program_version, totals.seed);
   };
   const auto tail = [](const Totals& totals) {
     const std::string unfinished = fmt::format(
@@ -143,11 +167,12 @@ Format html_format(const Detail& detail) {
     own.pictures = true;
     own.most_ranks = 512;
     own.most_pieces = 4096;
-    Json json = case_json(outcome, own);
+    Json json = timed_case_json(outcome, own);
     json["lines"] = failure_lines(outcome);
     if (outcome.search && !outcome.error)
       json["lines"].insert(json["lines"].begin(), summary_text(outcome));
     for (const std::string& line : inconclusive_lines(outcome)) json["lines"].push_back(line);
+    if (outcome.entry.ranking) json["search"].erase("scenario");
     return "\n" + inert(to_text(json));
   };
   const auto tail = [=](const Totals&) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <numeric>
 #include <string>
 
 #include "report/case_json.hpp"
@@ -11,17 +12,22 @@ namespace distop {
 // A run as a whole, so far.
 struct Totals {
   std::string command;
+  std::string program_version;
+  std::string date;  // of its start, in UTC and without the zone
+  std::uint64_t seed = 0;
   std::string backend;
   std::string device;
   Words environment;  // what changes the arithmetic from outside, as NAME=VALUE
   int processes = 1;
-  std::array<Index, 4> counts{};  // by status
-  Index inconclusive = 0;         // among those whose checks all passed
+  std::array<Index, status_names.size()> counts{};  // by status
+  Index xpassed = 0;
+  Index inconclusive = 0;  // among those whose checks all passed
   double seconds = 0;
   std::string incomplete;  // why, until the run has ended well
+  Json baseline;           // how it differs from an earlier run, if it is held against one
 
   Index count(Status status) const { return counts[static_cast<int>(status)]; }
-  Index cases() const { return counts[0] + counts[1] + counts[2] + counts[3]; }
+  Index cases() const { return std::reduce(counts.begin(), counts.end()); }
 };
 
 // A report is a head, one piece for each case and a tail. So it can be written again at any moment

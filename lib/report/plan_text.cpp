@@ -1,8 +1,10 @@
 #include <map>
 
 #include "plan/halos.hpp"
+#include "plan/op_info.hpp"
 #include "plan/warnings.hpp"
 #include "report/case_text.hpp"
+#include "report/table.hpp"
 
 namespace distop {
 namespace {
@@ -117,15 +119,17 @@ struct PassLine {
 };
 
 // The groups of a collective each have a stage, and are shown as one. So are the rounds of a loop.
-std::string pass_text(const Plan& plan, const char* name, const std::vector<Stage>& pass) {
+std::string pass_text(const Plan& plan, const char* name, const std::vector<Stage>& pass,
+                      std::optional<int> only_step) {
   std::vector<PassLine> lines;
   Traffic total;
   std::size_t step_start = 0;
   for (std::size_t i = 0; i < pass.size(); ++i) {
     const Stage& stage = pass[i];
+    if (stage.step != only_step.value_or(stage.step)) continue;
     if (i > 0 && stage.step != pass[i - 1].step) step_start = lines.size();
     const std::string why =
-        (plan.source->chain ? fmt::format("step {}: ", stage.step) : "") + stage.why;
+        (plan.source->chain && !only_step ? fmt::format("step {}: ", stage.step) : "") + stage.why;
     auto line = std::ranges::find(lines.begin() + static_cast<Index>(step_start), lines.end(), why,
                                   &PassLine::why);
     if (line == lines.end() || (!plan.tensors[0].rankwise() && stage.round == 0))
@@ -146,14 +150,50 @@ std::string pass_text(const Plan& plan, const char* name, const std::vector<Stag
   return text;
 }
 
+std::string passes_text(const Plan& plan, std::optional<int> only_step) {
+  return pass_text(plan, "forward", plan.forward, only_step) +
+         (plan.backward.empty() ? "" : pass_text(plan, "backward", plan.backward, only_step));
+}
+
+std::string step_text(const Plan& plan, int index, const Cost& cost,
+                      std::optional<Index> only_rank) {
+  const Step& step = plan.steps[index];
+  std::string text = fmt::format("  step {}: {} = {}({})\n", index, join(step.request->out),
+                                 step.request->op->name, join(step.request->in));
+  for (const Use& use : step.inputs) text += tensor_text(plan, as_read(plan, use), only_rank);
+  for (const Use& use : step.outputs) {
+    Tensor result = plan.tensors[use.tensor];
+    result.reach = nullptr;  // which is a later step's
+    text += tensor_text(plan, result, only_rank);
+  }
+  return text + passes_text(plan, index) +
+         fmt::format(
+             "  memory: {} on the fullest rank\n  estimate: {}; the busiest rank works {:.2f} "
+             "times the mean\n",
+             bytes_text(cost.peak_bytes), ms_text(cost.seconds()), cost.imbalance());
+}
+
+std::string overview_text(const Plan& plan, const Costs& costs) {
+  return chain_text(plan, &costs) +
+         "  n/p: cut into p parts; xN: N replicas; forward, backward: bytes sent. --step N shows "
+         "one in full.\n" +
+         fmt::format("  forward: {}; backward: {}\n", traffic_text(costs.whole.forward.traffic),
+                     traffic_text(costs.whole.backward.traffic));
+}
+
 }  // namespace
 
-std::string plan_text(const Plan& plan, const Detail& detail) {
+std::string plan_text(const Plan& plan, const Costs& costs, const Detail& detail) {
+  const bool shows_all = !plan.source->chain || detail.step == "all";
+  if (const auto step = find_step(plan, detail.step); step && !shows_all)
+    return step_text(plan, *step, costs.by_step[*step], detail.only_rank);
   std::string text;
-  for (const Tensor& tensor : plan.tensors) text += tensor_text(plan, tensor, detail.only_rank);
-  text += pass_text(plan, "forward", plan.forward);
-  if (!plan.backward.empty()) text += pass_text(plan, "backward", plan.backward);
-  const RankCosts costs = rank_costs_of(plan);
+  if (shows_all || detail.only_rank) {
+    for (const Tensor& tensor : plan.tensors) text += tensor_text(plan, tensor, detail.only_rank);
+    text += passes_text(plan, std::nullopt);
+  } else {
+    text = overview_text(plan, costs);
+  }
   text += fmt::format("  per rank: at most {} of tensors and gradients ({:.2f} times the mean)",
                       bytes_text(costs.memory.most), costs.memory.imbalance());
   if (costs.flops.most > 0)
@@ -161,9 +201,7 @@ std::string plan_text(const Plan& plan, const Detail& detail) {
                         costs.flops.imbalance());
   text += fmt::format("\n  peak memory: {} on the fullest rank, with the buffers in between",
                       bytes_text(costs.peak.most));
-  text += fmt::format("\n  estimated step: {:.3g} ms\n",
-                      1e3 * (estimated_seconds(plan, plan.forward, detail.rates) +
-                             estimated_seconds(plan, plan.backward, detail.rates)));
+  text += fmt::format("\n  estimated step: {:.3g} ms\n", 1e3 * costs.whole.seconds());
   for (const std::string& warning : warnings_of(plan, costs))
     text += "  warning: " + warning + "\n";
   return text;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "report/comparison.hpp"
 #include "report/formats.hpp"
 
 namespace distop {
@@ -9,7 +10,9 @@ struct ReportSettings {
   std::string junit;
   std::string html;
   std::string trace;
+  std::string baseline;  // an earlier JSON report
   Detail detail;
+  bool is_timed = false;
   bool brief = false;
   bool quiet = false;
   std::string color = "auto";
@@ -25,23 +28,31 @@ std::vector<ReportFile> report_files(const ReportSettings& settings);
 
 // All that the terminal and the reports say of one case. Unlike an Outcome it can travel.
 struct Record {
+  std::string name;
   Status status = Status::passed;
   int exit_status = 0;
   bool is_inconclusive = false;
-  Index ranks = 0;      // if it was planned
+  bool is_xpass = false;
+  Index ranks = 0;        // if it was planned
+  Index steps = 0;        // the same
+  bool has_step = false;  // that --step asks for
+  Index messages = -1;    // these two if it was planned, and there is a baseline
+  double bytes = 0;
   Words pieces;         // by report file
   std::string printed;  // ahead of the case's line
-  std::string text;     // after its label; empty if it is not shown
-  std::string recap;    // the same, at the end of the run
+  std::string line;     // after its label; empty if it is not shown
+  std::string detail;   // the lines below it
+  std::string cause;    // what makes failures alike; empty if nothing does
+  std::string rerun;    // a line for the end of the run
   Words errors;
   // Each after what makes it a repetition of another.
   std::vector<std::pair<std::string, std::string>> warnings;
-
-  bool is_bad() const { return status == Status::failed || status == Status::error; }
+  ComparedCase compared;
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, status, exit_status, is_inconclusive, ranks, pieces,
-                                   printed, text, recap, errors, warnings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, name, status, exit_status, is_inconclusive, is_xpass,
+                                   ranks, steps, has_step, messages, bytes, pieces, printed, line,
+                                   detail, cause, rerun, errors, warnings, compared)
 
 Record record_of(const Outcome& outcome, const ReportSettings& settings,
                  const std::vector<ReportFile>& files, const Totals& before);

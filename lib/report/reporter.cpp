@@ -1,5 +1,6 @@
 #include "report/reporter.hpp"
 
+#include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,13 +13,14 @@
 namespace distop {
 namespace {
 
-constexpr std::array<std::string_view, 4> labels = {"PASS ", "FAIL ", "ERROR", "SKIP "};
-constexpr std::size_t most_recapped = 50;
+constexpr std::array<std::string_view, 5> labels = {"PASS ", "FAIL ", "ERROR", "SKIP ", "XFAIL"};
 
 void complain(const std::string& message) {
   std::fflush(stdout);
   std::fputs((printable(message) + "\n").c_str(), stderr);
 }
+
+std::string date_now() { return fmt::format("{:%FT%T}", fmt::gmtime(std::time(nullptr))); }
 
 }  // namespace
 
@@ -26,26 +28,22 @@ Reporter::Reporter(ReportSettings settings, Totals totals, Index planned_cases)
     : settings_(std::move(settings)),
       totals_(std::move(totals)),
       planned_cases_(planned_cases),
-      start_(now_in_seconds()),
-      next_progress_(start_ + 2) {
+      start_(now_in_seconds()) {
   totals_.incomplete = "the run has not finished";
-  for (const auto& [path, format] : report_files(settings_)) {
-    if (std::ranges::any_of(
-            files_, [&, &own = path](const File& file) { return is_same_file(file.path, own); }))
-      fail(Code::bad_value, "", "two reports cannot both go to {}.", path);
-    if (path == "-" || path == "/dev/stdout") terminal_ = stderr;
-    const File& file = files_.emplace_back(File{path, format, {std::tmpfile(), std::fclose}});
-    if (!file.pieces) fail(Code::runtime, "", "cannot make a temporary file for {}.", path);
-    if (is_replaceable(path)) {
-      save(file);
-    } else if (!std::filesystem::is_fifo(path)) {  // closing a pipe would end its reader
-      const OutputFile probe(path);
-    }
+  totals_.date = date_now();
+  if (!settings_.baseline.empty()) baseline_.emplace(settings_.baseline);
+  if (baseline_ && baseline_->command() != totals_.command) {
+    complain(fmt::format("distop: warning: the baseline is from distop {}, and this is distop {}.",
+                         baseline_->command(), totals_.command));
   }
+  open_files();
   const bool interactive = reaches_terminal(fileno(terminal_)) && environment("TERM") != "dumb";
   colors_ = settings_.color == "always" ||
             (settings_.color == "auto" && interactive && environment("NO_COLOR").empty());
-  shows_progress_ = interactive && !settings_.quiet;
+  errors_reach_terminal_ =
+      is_same_stream(terminal_, stderr) ||
+      (reaches_terminal(fileno(terminal_)) && reaches_terminal(fileno(stderr)));
+  if (!settings_.quiet) progress_.emplace(interactive ? terminal_ : nullptr, planned_cases);
   if (!settings_.quiet && totals_.command == "test") {
     write(fmt::format("{} on {} ({})\n", counted(planned_cases, "subject"), totals_.backend,
                       printable(totals_.device)));
@@ -59,15 +57,32 @@ Reporter::Reporter(ReportSettings settings, Totals totals, Index planned_cases)
   }
 }
 
+void Reporter::open_files() {
+  for (const auto& [path, format] : report_files(settings_)) {
+    if (std::ranges::any_of(
+            files_, [&, &own = path](const File& file) { return is_same_file(file.path, own); }))
+      fail(Code::bad_value, "", "two reports cannot both go to {}.", path);
+    if (path == "-" || path == "/dev/stdout") terminal_ = stderr;
+    const File& file = files_.emplace_back(File{path, format, {std::tmpfile(), std::fclose}});
+    if (!file.pieces) fail(Code::runtime, "", "cannot make a temporary file for {}.", path);
+    if (is_replaceable(path)) {
+      make_folder_for(path);
+      save(file);
+    } else if (!std::filesystem::is_fifo(path)) {  // closing a pipe would end its reader
+      const OutputFile probe(path);
+    }
+  }
+}
+
 std::string Reporter::painted(Status status, std::string_view text) const {
-  constexpr std::array codes = {32, 31, 35, 33};
+  constexpr std::array codes = {32, 31, 35, 33, 33};
   return colors_ ? fmt::format("\x1b[{}m{}\x1b[0m", codes[static_cast<int>(status)], text)
                  : std::string(text);
 }
 
 void Reporter::write(const std::string& text) {
-  if (std::exchange(progress_is_up_, false))
-    std::fputs(fmt::format("\r{:60}\r", "").c_str(), terminal_);
+  if (text.empty()) return;
+  if (progress_) progress_->clear();
   std::fputs(text.c_str(), terminal_);
 }
 
@@ -81,31 +96,36 @@ void Reporter::print(const std::string& text) {
   write(text);
 }
 
+void Reporter::show_errors(const Words& errors) {
+  for (const std::string& line : errors) write("      " + printable(line) + "\n");
+  if (!errors_reach_terminal_) std::ranges::for_each(errors, complain);
+}
+
 void Reporter::show(const Record& record) {
-  const std::string label = painted(record.status, labels[static_cast<int>(record.status)]) + " ";
-  if (!record.printed.empty()) write(record.printed);
-  if (!record.text.empty()) write(label + record.text);
-  for (const std::string& line : record.errors) complain(line);
-  if (record.is_bad() && recap_.size() < most_recapped) recap_.push_back(label + record.recap);
+  const bool is_xpass = record.is_xpass && record.status == Status::passed;
+  const std::string label =
+      (is_xpass ? painted(Status::xfailed, "XPASS")
+                : painted(record.status, labels[static_cast<int>(record.status)])) +
+      " ";
+  if (const std::string table = comparison_.add(record.compared); !table.empty())
+    write(table + "\n");
+  write(record.printed);
+  const bool is_repeat = is_bad(record.status) && recap_.add(label, record);
+  if (is_repeat && record.errors.empty()) {
+    write(label + record.line + "  (as above)\n");
+  } else if (!record.line.empty()) {
+    write(label + record.line + "\n" + record.detail);
+  }
+  show_errors(record.errors);
   // Each once, since a sweep repeats them.
   for (const auto& [key, warning] : record.warnings) {
     if (warned_.insert(key).second) complain(warning);
   }
 }
 
-void Reporter::show_progress() {
-  const double now = now_in_seconds();
-  if (!shows_progress_ || now < next_progress_ || totals_.cases() == 0) return;
-  next_progress_ = now + 0.2;
-  const auto done = static_cast<double>(totals_.cases());
-  write(fmt::format("{} of {} cases, about {:.0f} s left", totals_.cases(), planned_cases_,
-                    (now - start_) / done * (static_cast<double>(planned_cases_) - done)));
-  progress_is_up_ = true;
-}
-
-void Reporter::add(const Record& record) {
+bool Reporter::add(const Record& record) {
   const std::lock_guard held(mutex_);
-  if (finished_) return;
+  if (finished_) return false;
   for (std::size_t i = 0; i < files_.size(); ++i) {
     const std::string_view separator = totals_.cases() == 0 ? "" : files_[i].format.separator;
     const std::string piece = std::string(separator) + record.pieces[i];
@@ -114,9 +134,18 @@ void Reporter::add(const Record& record) {
   ++totals_.counts[static_cast<int>(record.status)];
   totals_.inconclusive += record.is_inconclusive ? 1 : 0;
   totals_.seconds = now_in_seconds() - start_;
-  exit_status_ = std::max(exit_status_, record.exit_status);
+  totals_.xpassed += record.is_xpass ? 1 : 0;
   most_ranks_ = std::max(most_ranks_, record.ranks);
+  most_steps_ = std::max(most_steps_, record.steps);
+  has_step_ |= record.has_step;
   show(record);
+  EarlierCase now{.status = record.status, .traffic = {}};
+  if (record.messages >= 0) now.traffic = {record.messages, record.bytes};
+  const bool is_known = baseline_ && baseline_->add(record.name, now);
+  // A fault at run time has judged nothing, so no baseline excuses it.
+  const int status = is_known && record.exit_status < 3 ? 0 : record.exit_status;
+  exit_status_ = std::max(exit_status_, status);
+  return status > 0;
 }
 
 void Reporter::save(const File& file) const {
@@ -142,8 +171,8 @@ void Reporter::save(const File& file) const {
 void Reporter::checkpoint() {
   const std::lock_guard held(mutex_);
   if (finished_) return;
-  show_progress();
   std::fflush(terminal_);
+  if (progress_) progress_->update(totals_.cases());
   const double now = now_in_seconds();
   if (saved_cases_ == totals_.cases() || now < next_checkpoint_) return;
   for (const File& file : files_) {
@@ -157,27 +186,47 @@ void Reporter::checkpoint() {
   next_checkpoint_ = now + 30 * (now_in_seconds() - now);  // at most 3% of the run
 }
 
+void Reporter::show_summary() {
+  write(comparison_.finish());
+  const bool is_one_subject = totals_.command == "test" && planned_cases_ == 1;
+  if (const std::string recap = recap_.text(); !recap.empty() && !is_one_subject)
+    write("\n" + recap);
+  const bool has_bad = totals_.count(Status::failed) + totals_.count(Status::error) > 0;
+  if (settings_.quiet && !has_bad) return;
+  if (baseline_) write(baseline_->text());
+  std::string summary =
+      fmt::format("{} passed, {} failed, {}, {} skipped in {:.1f} s", totals_.count(Status::passed),
+                  totals_.count(Status::failed), counted(totals_.count(Status::error), "error"),
+                  totals_.count(Status::skipped), totals_.seconds);
+  for (const auto& [count, word] : {std::pair{totals_.inconclusive, "inconclusive"},
+                                    {totals_.count(Status::xfailed), "xfailed"},
+                                    {totals_.xpassed, "xpassed"}}) {
+    if (count > 0) summary += fmt::format("; {} {}", count, word);
+  }
+  write(painted(exit_status_ > 0 ? Status::failed : Status::passed, summary) + "\n");
+}
+
+void Reporter::look_for_unmatched_flags() {
+  if (most_ranks_ == 0) return;
+  const Detail& detail = settings_.detail;
+  if (detail.only_rank && *detail.only_rank >= most_ranks_) {
+    complain(fmt::format("distop: warning: --rank {} matches nothing: the highest rank is {}.",
+                         *detail.only_rank, most_ranks_ - 1));
+  }
+  if (!detail.planning || detail.step.empty() || has_step_) return;
+  complain(fmt::format("distop: --step {} matches nothing: give a step's name, or 0 to {}.",
+                       detail.step, most_steps_ - 1));
+  exit_status_ = std::max(exit_status_, 2);
+}
+
 int Reporter::finish(const std::string& incomplete) {
   const std::lock_guard held(mutex_);
   if (std::exchange(finished_, true)) return exit_status_;
   totals_.incomplete = incomplete;
   totals_.seconds = now_in_seconds() - start_;
-  const bool is_one_subject = totals_.command == "test" && planned_cases_ == 1;
-  if (!recap_.empty() && !is_one_subject) write("\n" + join(recap_, ""));
-  const Index bad = totals_.count(Status::failed) + totals_.count(Status::error);
-  if (bad > std::ssize(recap_)) write(fmt::format("and {} more\n", bad - std::ssize(recap_)));
-  std::string summary =
-      fmt::format("{} passed, {} failed, {}, {} skipped in {:.1f} s", totals_.count(Status::passed),
-                  totals_.count(Status::failed), counted(totals_.count(Status::error), "error"),
-                  totals_.count(Status::skipped), totals_.seconds);
-  if (totals_.inconclusive > 0) summary += fmt::format("; {} inconclusive", totals_.inconclusive);
-  if (!settings_.quiet || bad > 0)
-    write(painted(bad > 0 ? Status::failed : Status::passed, summary) + "\n");
-  if (const auto rank = settings_.detail.only_rank;
-      rank && most_ranks_ > 0 && *rank >= most_ranks_) {
-    complain(fmt::format("distop: warning: --rank {} matches nothing: the highest rank is {}.",
-                         *rank, most_ranks_ - 1));
-  }
+  if (baseline_) totals_.baseline = baseline_->json();
+  show_summary();
+  look_for_unmatched_flags();
   if (!incomplete.empty()) complain("distop: the run is incomplete: " + incomplete);
   if (totals_.cases() > 0 && totals_.cases() == totals_.count(Status::skipped) &&
       incomplete.empty()) {

@@ -6,7 +6,9 @@
 #include <set>
 #include <vector>
 
-#include "report/record.hpp"
+#include "report/baseline.hpp"
+#include "report/progress.hpp"
+#include "report/recap.hpp"
 
 namespace distop {
 
@@ -18,7 +20,8 @@ class Reporter {
 
   Totals totals();
   void print(const std::string& text);
-  void add(const Record& record);
+  // Returns whether the case fails the run.
+  bool add(const Record& record);
   // Saves the reports as they stand, now and then, so that even a killed run leaves them behind.
   void checkpoint();
   // Returns the exit status.
@@ -31,9 +34,12 @@ class Reporter {
     std::unique_ptr<std::FILE, int (*)(std::FILE*)> pieces;
   };
 
+  void open_files();
   void save(const File& file) const;
   void show(const Record& record);
-  void show_progress();
+  void show_errors(const Words& errors);
+  void show_summary();
+  void look_for_unmatched_flags();
   void write(const std::string& text);
   std::string painted(Status status, std::string_view text) const;
 
@@ -44,15 +50,18 @@ class Reporter {
   std::vector<File> files_;
   std::FILE* terminal_ = stdout;
   bool colors_ = false;
-  bool shows_progress_ = false;
-  bool progress_is_up_ = false;
+  bool errors_reach_terminal_ = false;  // so that what goes to stderr would be seen twice
+  std::optional<Progress> progress_;
   double start_;
-  double next_progress_;
   double next_checkpoint_ = 0;
   Index saved_cases_ = 0;
-  Words recap_;
+  Recap recap_;
+  Comparison comparison_;
+  std::optional<Baseline> baseline_;
   std::set<std::string> warned_;
   Index most_ranks_ = 0;
+  Index most_steps_ = 0;
+  bool has_step_ = false;
   int exit_status_ = 0;
   bool finished_ = false;
 };

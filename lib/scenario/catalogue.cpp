@@ -9,14 +9,13 @@
 #include "core/files.hpp"
 #include "plan/plan.hpp"
 #include "scenario/hard.hpp"
+#include "scenario/marks.hpp"
 #include "scenario/read.hpp"
 
 namespace distop {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr Index most_cases = 1000000;
 
 Words files_under(const std::string& path) {
   std::error_code failed;
@@ -35,18 +34,6 @@ Words files_under(const std::string& path) {
   if (failed) fail(Code::io, "", "cannot read the folder {}: {}.", path, failed.message());
   std::ranges::sort(files);
   return files;
-}
-
-// The end of a path, with as much before it as tells it from the sweep's other paths.
-std::string short_label(const std::string& path, const Words& all) {
-  const std::string last = path.substr(path.rfind('.') + 1);
-  const auto same_end = [&](const std::string& other) {
-    return other == last || other.ends_with("." + last);
-  };
-  return std::ranges::count_if(all, same_end) == 1 &&
-                 last.find_first_not_of("0123456789") != std::string::npos
-             ? last
-             : path;
 }
 
 // In a mesh the order of the keys is the layout, so a case that names all of its axes keeps its
@@ -91,7 +78,7 @@ Json merged(const Json& defaults, const Json& own) {
 // What decides how many cases there are, and their names.
 Json heading_of(const Json& json) {
   Json heading = Json::object();
-  for (const char* key : {"name", "sweep", "skip_invalid"}) {
+  for (const char* key : {"name", "sweep", "exclude", "skip_invalid"}) {
     if (json.contains(key)) heading[key] = json[key];
   }
   return heading;
@@ -209,78 +196,30 @@ void Catalogue::apply_overrides(Json& json, bool of_sweep) const {
   }
 }
 
-void Catalogue::read_sweep(const Json& json, Template& sweep) const {
-  const Node node(json, "");
-  if (const auto skip = node.find("skip_invalid")) sweep.skip_invalid = skip->flag();
-  const auto stated = node.find("sweep");
-  if (!stated) return;
-  for (const auto& [key, values] : stated->members()) {
-    Axis axis{split(key, ','), values.json()};
-    for (std::string& path : axis.paths) std::erase(path, ' ');
-    if (values.elements().empty()) values.refuse("a list of at least one value");
-    for (const Node& value : values.elements()) {
-      const bool is_tuple = value.json().is_array() && value.json().size() == axis.paths.size();
-      if (axis.paths.size() > 1 && !is_tuple) {
-        value.refuse(fmt::format("a list of {} values, one for each path", axis.paths.size()));
-      }
-    }
-    sweep.count *= std::ssize(axis.values);
-    if (sweep.count > most_cases - size()) {
-      fail(Code::too_large, "sweep", "the sweeps make more than the limit of {} cases.",
-           most_cases);
-    }
-    sweep.axes.push_back(std::move(axis));
-  }
-}
-
-// The last axis varies fastest.
-template <typename Visit>
-void Catalogue::for_each_value(const Template& sweep, Index index, Visit visit) {
-  Index period = sweep.count;
-  for (const Axis& axis : sweep.axes) {
-    period /= std::ssize(axis.values);
-    const Json& value = axis.values[index / period % std::ssize(axis.values)];
-    for (std::size_t i = 0; i < axis.paths.size(); ++i)
-      visit(axis.paths[i], axis.paths.size() > 1 ? value[i] : value);
-  }
-}
-
 void Catalogue::add_case(Entry entry, std::shared_ptr<const Json> defaults) {
-  Template& sweep = templates_.emplace_back(
-      Template{std::move(entry), std::move(defaults), size(), 1, {}, false, {}});
+  Template& own = templates_.emplace_back(
+      Template{.base = std::move(entry), .defaults = std::move(defaults), .first = size()});
   // An override may fail on any part of the case.
-  Json json = overrides_.empty() ? merged(heading_of(*sweep.defaults), heading_of(sweep.base.json))
-                                 : merged(*sweep.defaults, sweep.base.json);
+  Json json = overrides_.empty() ? merged(heading_of(*own.defaults), heading_of(own.base.json))
+                                 : merged(*own.defaults, own.base.json);
   try {
-    if (!sweep.base.error) {
+    if (!own.base.error) {
       apply_overrides(json, /*of_sweep=*/true);
-      read_sweep(json, sweep);
-      sweep.base.json["sweep"] = nullptr;  // or each of its cases would copy all its values
+      const Node heading(json, "");
+      if (const auto skip = heading.find("skip_invalid")) own.skip_invalid = skip->flag();
+      own.sweep = Sweep(heading, most_cases - size());
+      own.base.json["sweep"] = nullptr;  // or each of its cases would copy all its values
     }
   } catch (const Error& error) {
-    sweep.base.error = error;
-    sweep.count = 1;
-    sweep.axes.clear();
+    own.base.error = error;
   }
   if (const auto name = json.find("name");
       name != json.end() && name->is_string() && !name->get_ref<const std::string&>().empty()) {
-    sweep.base.name = name->get<std::string>();
+    own.base.name = name->get<std::string>();
   }
-  Words paths;
-  for (const Axis& axis : sweep.axes)
-    paths.insert(paths.end(), axis.paths.begin(), axis.paths.end());
-  Words labels;
-  for (const std::string& path : paths) labels.push_back(short_label(path, paths));
-  for (Index index = 0; index < sweep.count; ++index) {
-    Words values;
-    for_each_value(sweep, index, [&](const std::string&, const Json& value) {
-      std::string text = to_text(value).substr(0, 200);
-      std::erase(text, '"');
-      values.push_back(labels[values.size()] + "=" + text);
-    });
-    names_.push_back(values.empty() ? sweep.base.name
-                                    : fmt::format("{} [{}]", sweep.base.name, join(values)));
-  }
+  if (own.sweep.has_axes()) own.base.sweep = own.base.name;
+  for (Index index = 0; index < own.sweep.size(); ++index)
+    names_.push_back(own.base.name + own.sweep.suffix(index));
 }
 
 std::size_t Catalogue::template_of(Index index) const {
@@ -297,49 +236,49 @@ Entry Catalogue::entry(Index index) const {
 }
 
 Entry Catalogue::plain_entry(Index index) const {
-  const Template& sweep = templates_[template_of(index)];
-  const Index within = index - sweep.first;
-  Entry entry{names_[index], sweep.base.file, merged(*sweep.defaults, sweep.base.json),
-              sweep.base.error};
+  const Template& own = templates_[template_of(index)];
+  const Index within = index - own.first;
+  Entry entry{.name = names_[index],
+              .file = own.base.file,
+              .json = merged(*own.defaults, own.base.json),
+              .error = own.base.error,
+              .sweep = own.base.sweep};
   // A case that cannot be made keeps what is wrong with it, so that it can be rerun.
   if (entry.error) return entry;
   try {
     apply_overrides(entry.json, /*of_sweep=*/false);
-    entry.json.erase("skip_invalid");
-    for_each_value(sweep, within, [&](const std::string& path, const Json& value) {
+    own.sweep.for_each_value(within, [&](const std::string& path, const Json& value) {
       set_path(entry.json, path, value);
     });
-    if (!sweep.axes.empty()) apply_overrides(entry.json, /*of_sweep=*/false);
+    if (own.sweep.has_axes()) apply_overrides(entry.json, /*of_sweep=*/false);
     entry.json.erase("sweep");
   } catch (const Error& error) {
     entry.error = error;
-    for_each_value(sweep, within, [&](const std::string& path, const Json& value) {
+    own.sweep.for_each_value(within, [&](const std::string& path, const Json& value) {
       entry.json["sweep"][path] = Json::array({value});
     });
   }
+  entry.json.erase("skip_invalid");
+  entry.json.erase("exclude");
   return entry;
 }
 
 bool Catalogue::may_skip(Index index, const Error& refusal) {
-  Template& sweep = templates_[template_of(plain_of(index))];
-  const auto is_skippable = [](Code code) {
-    return code == Code::shape_mismatch || code == Code::empty_block || code == Code::bad_layout ||
-           code == Code::unsupported;
-  };
-  if (!sweep.skip_invalid || !is_skippable(refusal.code())) return false;
+  Template& own = templates_[template_of(plain_of(index))];
+  if (!own.skip_invalid || !is_invalid_combination(refusal.code())) return false;
   // The whole sweep is looked at, so that a filter or a shard does not change the answer.
-  for (Index other = sweep.first; !sweep.has_valid_case && other < sweep.first + sweep.count;
-       ++other) {
+  const Index end = own.first + own.sweep.size();
+  for (Index other = own.first; !own.has_valid_case && other < end; ++other) {
     try {
       const Entry candidate = entry(other);
       make_plan(read_case(candidate.json, candidate.folder(), 0));
-      sweep.has_valid_case = true;
+      own.has_valid_case = true;
     } catch (const Error&) {
       continue;
     }
   }
-  sweep.has_valid_case = sweep.has_valid_case.value_or(false);
-  return *sweep.has_valid_case;
+  own.has_valid_case = own.has_valid_case.value_or(false);
+  return *own.has_valid_case;
 }
 
 }  // namespace distop

@@ -19,6 +19,13 @@ const std::map<std::string, std::string>& spellings() {
   return table;
 }
 
+std::size_t index_by_name(const Json& list, const std::string& name) {
+  const auto has_it = [&](const Json& each) {
+    return each.contains("name") && each["name"] == name;
+  };
+  return std::ranges::find_if(list, has_it) - list.begin();
+}
+
 }  // namespace
 
 std::string Node::path_of(std::string_view key) const {
@@ -145,8 +152,10 @@ void set_path(Json& json, const std::string& path, const Json& value) {
     if (at->is_array()) {
       std::size_t index = at->size();
       const auto parsed = std::from_chars(key.data(), key.data() + key.size(), index);
-      if (parsed.ptr != key.data() + key.size() || index >= at->size()) {
-        fail(Code::bad_value, path, "\"{}\" is no index into a list of {}.", key, at->size());
+      if (parsed.ptr != key.data() + key.size()) index = index_by_name(*at, key);
+      if (index >= at->size()) {
+        fail(Code::bad_value, path, "\"{}\" is no index into a list of {}, and no step's name.",
+             key, at->size());
       }
       at = &(*at)[index];
     } else if (!at->is_object() && !at->is_null()) {

@@ -16,8 +16,8 @@ using Json = nlohmann::ordered_json;
 constexpr Index largest_file = 64 << 20;
 
 // JSON as people save it: with a byte-order mark, in UTF-16, with comments. Repeated keys and
-// nesting beyond 64 levels are refused.
-Json parse_json(std::string_view bytes);
+// nesting beyond 64 levels are refused. Members with one of the `unread` keys are left out.
+Json parse_json(std::string_view bytes, const Words& unread = {});
 
 // Broken UTF-8 is replaced, not refused.
 std::string to_text(const Json& json, int indent = -1);
@@ -61,7 +61,8 @@ class Node {
   std::string path_;
 };
 
-// Sets, or with null removes, a dotted path such as "steps.0.op".
+// Sets, or with null removes, a dotted path such as "steps.0.op". A step's name serves as its
+// index.
 void set_path(Json& json, const std::string& path, const Json& value);
 
 }  // namespace distop

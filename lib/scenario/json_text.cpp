@@ -67,7 +67,8 @@ std::string cause_of(std::string_view text, std::size_t at, const std::string& m
 
 class TreeBuilder final : public nlohmann::json_sax<Json> {
  public:
-  TreeBuilder(std::string_view text, Json& root) : text_(text), root_(root) {}
+  TreeBuilder(std::string_view text, const Words& unread, Json& root)
+      : text_(text), unread_(unread), root_(root) {}
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -84,6 +85,8 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   bool key(string_t& name) override {
     Level& level = levels_.back();
     level.key = name;
+    if (is_within_unread()) return true;
+    level.skips_member = std::ranges::count(unread_, name) > 0;
     if (!level.keys.insert(name).second)
       fail(Code::syntax, path(), "the key \"{}\" is repeated. Remove one.", name);
     if (level.json.size() == most_keys)
@@ -103,8 +106,15 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   struct Level {
     Json json;
     std::string key;
+    bool is_unread = false;
+    bool skips_member = false;
     std::set<std::string> keys = {};
   };
+
+  bool is_within_unread() const { return !levels_.empty() && levels_.back().is_unread; }
+  bool skips_value() const {
+    return is_within_unread() || (!levels_.empty() && levels_.back().skips_member);
+  }
 
   std::string path() const {
     std::string path;
@@ -115,6 +125,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
     return path;
   }
   bool add(Json value) {
+    if (skips_value()) return true;
     if (levels_.empty()) {
       root_ = std::move(value);
     } else if (Level& level = levels_.back(); level.json.is_array()) {
@@ -127,7 +138,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   bool open(Json container) {
     if (levels_.size() == deepest)
       fail(Code::too_large, "", "the nesting is deeper than the limit of {}.", deepest);
-    levels_.push_back({std::move(container), ""});
+    levels_.push_back({.json = std::move(container), .key = "", .is_unread = skips_value()});
     return true;
   }
   bool close() {
@@ -137,16 +148,17 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   }
 
   std::string_view text_;
+  const Words& unread_;
   Json& root_;
   std::vector<Level> levels_;
 };
 
 }  // namespace
 
-Json parse_json(std::string_view bytes) {
+Json parse_json(std::string_view bytes, const Words& unread) {
   const std::string text = to_utf8(bytes);
   Json root;
-  TreeBuilder builder(text, root);
+  TreeBuilder builder(text, unread, root);
   Json::sax_parse(text, &builder, nlohmann::json::input_format_t::json, true, true);
   return root;
 }

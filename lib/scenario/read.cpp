@@ -6,6 +6,7 @@
 #include "core/files.hpp"
 #include "core/npy.hpp"
 #include "ops/registry.hpp"
+#include "scenario/chain.hpp"
 
 namespace distop {
 namespace {
@@ -16,31 +17,6 @@ Words with(Words keys, const Words& more) {
 }
 
 constexpr std::size_t most_steps = 4096;
-
-// A name becomes part of a file name in a dump.
-std::string checked_name(const std::string& name, const std::string& path) {
-  if (!is_identifier(name)) {
-    fail(Code::bad_value, path, "a tensor's name is 1 to 128 letters, digits and _, not \"{}\".",
-         name.substr(0, 200));
-  }
-  return name;
-}
-
-Words read_names(const Node& node) {
-  Words names;
-  const std::vector<Node> entries = node.json().is_string() ? std::vector{node} : node.elements();
-  for (const Node& entry : entries) {
-    names.push_back(checked_name(entry.text(), entry.path()));
-  }
-  return names;
-}
-
-void require_count(const std::string& path, const Words& given, const Words& wanted,
-                   const OpInfo& op) {
-  if (given.size() == wanted.size()) return;
-  fail(Code::bad_value, path, "lists {}, but with these parameters {} has {} ({}).",
-       counted(std::ssize(given), "name"), op.name, wanted.size(), join(wanted));
-}
 
 class CaseReader {
  public:
@@ -111,7 +87,10 @@ class CaseReader {
     step.path = node.path_of("");
     if (step.op->name == "repartition" && plain_spelling(node.at("op").text()) == "transpose")
       transposes_.insert(step.path);
-    step.params = read_params(*step.op, node.find("params"));
+    const auto shared = shared_params_.find(step.op);
+    step.params =
+        read_params(*step.op, node.find("params"),
+                    shared == shared_params_.end() ? std::nullopt : std::optional(shared->second));
     if (const auto work = node.find("work")) {
       work->allow_keys(layout_keys);
       step.work = required_layout_of(*work);
@@ -276,6 +255,8 @@ class CaseReader {
       fail(Code::unknown_key, "tensors",
            "\"tensors\" is for the results between \"steps\". Use \"inputs\" or \"outputs\".");
     }
+    if (node_.find("shared_params"))
+      fail(Code::unknown_key, "shared_params", R"("shared_params" is for "steps". Use "params".)");
     node_.at("inputs");
     StepRequest& step = case_.steps[0];
     const Signature signature = step.op->signature(step.params, std::ssize(case_.inputs));
@@ -296,49 +277,40 @@ class CaseReader {
     if (steps.empty()) node_.at("steps").refuse("a list of at least one step");
     if (steps.size() > most_steps)
       fail(Code::too_large, "steps", "a chain has at most {} steps.", most_steps);
+    read_shared_params();
     for (const Node& node : steps) {
       node.allow_keys(step_keys);
-      StepRequest& step = case_.steps.emplace_back(read_step(node));
-      step.in = read_names(node.at("in"));
-      step.out = read_names(node.at("out"));
-      const Signature signature = signature_of(*step.op, step.params, std::ssize(step.in));
-      require_count(node.path_of("in"), step.in, signature.inputs, *step.op);
-      require_count(node.path_of("out"), step.out, signature.outputs, *step.op);
+      case_.steps.push_back(read_step(node));
     }
-    if (case_.outputs.empty()) add_loose_ends();
+    connect_steps(steps, case_);
   }
 
-  // With no `outputs`, every result that no step reads is one.
-  void add_loose_ends() {
-    std::set<std::string_view> read;
-    for (const StepRequest& step : case_.steps) read.insert(step.in.begin(), step.in.end());
-    std::map<std::string, const TensorRequest*> pins;
-    for (const TensorRequest& pin : case_.pinned) pins.emplace(pin.name, &pin);
-    for (const StepRequest& step : case_.steps) {
-      for (const std::string& name : step.out) {
-        if (read.contains(name)) continue;
-        const auto pin = pins.extract(name);
-        case_.outputs.push_back(pin ? *pin.mapped() : TensorRequest());
-        case_.outputs.back().name = name;
-        if (!pin) case_.outputs.back().path = "outputs." + name;
-      }
+  void read_shared_params() {
+    const auto all = node_.find("shared_params");
+    if (!all) return;
+    for (const auto& [name, params] : all->members()) {
+      const OpInfo& op = read_op(Node(Json(name), params.path()), params);
+      read_params(op, params);  // also where no step has this op
+      if (!shared_params_.emplace(&op, params).second)
+        fail(Code::bad_value, params.path(), "{} is given twice, in two spellings.", op.name);
     }
-    std::erase_if(case_.pinned, [&](const TensorRequest& pin) { return !pins.contains(pin.name); });
   }
 
   Node node_;
   const std::string& folder_;
   Case case_;
+  std::map<const OpInfo*, Node> shared_params_;
   std::set<std::string> transposes_;  // the paths of the steps that call repartition so
 };
 
 }  // namespace
 
-const Words case_keys = {"name",         "op",       "params",      "work",      "steps",
-                         "tensors",      "inputs",   "outputs",     "mesh",      "ranks",
-                         "dtype",        "backward", "seed",        "tolerance", "sweep",
-                         "skip_invalid", "expect",   "description", "version",   "$schema"};
-const Words step_keys = {"op", "params", "work", "in", "out", "description"};
+const Words case_keys = {"name",          "op",      "params",       "work",    "steps",
+                         "shared_params", "tensors", "inputs",       "outputs", "mesh",
+                         "ranks",         "dtype",   "backward",     "seed",    "tolerance",
+                         "sweep",         "exclude", "skip_invalid", "expect",  "xfail",
+                         "skip",          "timeout", "description",  "version", "$schema"};
+const Words step_keys = {"name", "op", "params", "work", "in", "out", "description"};
 const Words layout_keys = {"partition", "mesh",       "ranks",      "dims_mapping",
                            "partial",   "placements", "spec",       "reduce",
                            "split",     "sizes",      "allow_empty"};
@@ -347,6 +319,15 @@ const Words output_keys =
     with({"shape", "local_shape", "dtype", "fill", "file", "values"}, layout_keys);
 const Words input_keys = with(output_keys, {"grad", "requires_grad"});
 const Words tolerance_keys = {"atol", "rtol", "adjoint"};
+
+// A name becomes part of a file name in a dump.
+std::string checked_name(const std::string& name, const std::string& path) {
+  if (!is_identifier(name)) {
+    fail(Code::bad_value, path, "a tensor's name is 1 to 128 letters, digits and _, not \"{}\".",
+         name.substr(0, 200));
+  }
+  return name;
+}
 
 void require_known_version(const Node& object) {
   const auto version = object.find("version");

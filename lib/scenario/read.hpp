@@ -18,7 +18,9 @@ const OpInfo& read_op(const Node& name, const std::optional<Node>& params = {});
 Words other_spellings(const ParamInfo& param);
 // By any of its spellings; null if the op has no such parameter.
 const ParamInfo* find_param(const OpInfo& op, const std::string& key);
-Params read_params(const OpInfo& op, const std::optional<Node>& params);
+// Those of `shared` count where `params` lacks them.
+Params read_params(const OpInfo& op, const std::optional<Node>& params,
+                   const std::optional<Node>& shared = {});
 
 Mesh read_mesh(const Node& grid, const std::optional<Node>& ranks);
 // `path` is where the scenario uses the name.
@@ -39,6 +41,8 @@ extern const Words input_keys;
 extern const Words output_keys;
 extern const Words tolerance_keys;
 
+// Of a tensor.
+std::string checked_name(const std::string& name, const std::string& path);
 void require_known_version(const Node& object);
 
 }  // namespace distop

@@ -144,7 +144,8 @@ const OpInfo& read_op(const Node& name, const std::optional<Node>& params) {
        name.text(), suggestion(name.text(), names));
 }
 
-Params read_params(const OpInfo& op, const std::optional<Node>& params) {
+Params read_params(const OpInfo& op, const std::optional<Node>& params,
+                   const std::optional<Node>& shared) {
   Params result;
   for (const ParamInfo& info : op.params) result.declare(info.name);
   std::vector<std::pair<std::string, Node>> given;
@@ -161,7 +162,10 @@ Params read_params(const OpInfo& op, const std::optional<Node>& params) {
       fail(Code::bad_value, node.path(), "\"{}\" is given twice, in two spellings.", info->name);
     result.set(info->name, read_param(node, *info));
   }
+  const Params usual = shared ? read_params(op, shared) : Params();
   for (const ParamInfo& info : op.params) {
+    if (shared && !result.has(info.name) && usual.has(info.name))
+      result.set(info.name, usual[info.name]);
     if (result.has(info.name) || info.fallback.empty()) continue;
     result.set(info.name, read_param(Node(Json::parse(info.fallback), info.name), info));
   }

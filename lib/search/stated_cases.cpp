@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "scenario/marks.hpp"
 #include "scenario/read.hpp"
 
 namespace distop {
@@ -195,6 +196,10 @@ std::vector<StatedCase> stated_cases(const Declaration& declaration, std::uint64
     const Entry entry = catalogue.entry(index);
     try {
       if (entry.error) throw Error(*entry.error);
+      if (const Marks marks = read_marks(entry.json); !(marks.skip + marks.xfail).empty()) {
+        all.push_back({entry.name, {}, "the scenario has skip or xfail"});
+        continue;
+      }
       if (!is_of_op(entry.json, *declaration.op)) {
         all.push_back({entry.name, {}, "the scenario is of another op"});
         continue;

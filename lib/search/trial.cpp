@@ -2,7 +2,7 @@
 
 #include "check/judge.hpp"
 #include "comm/launcher.hpp"
-#include "plan/cost_model.hpp"
+#include "plan/block_sizes.hpp"
 #include "scenario/read.hpp"
 #include "search/function_op.hpp"
 #include "search/rank_subject.hpp"

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "comm/log.hpp"
+#include "scenario/marks.hpp"
 #include "scenario/read.hpp"
 #include "session/dump_folder.hpp"
 
@@ -61,22 +62,34 @@ void Batch::judge(Outcome& outcome, const Observe& observe) {
   outcome.verdict = run_case(plan, *backend_, world_, options);
 }
 
+void Batch::apply_marks(Outcome& outcome) {
+  const Marks marks = read_marks(outcome.entry.json);
+  outcome.skipped = marks.skip;
+  outcome.xfail = marks.xfail;
+  if (marks.timeout) watchdog_.restart(*marks.timeout, /*is_cases_own=*/true);
+}
+
+void Batch::plan_and_judge(Outcome& outcome, const Observe& observe) {
+  const std::optional<Json> completed = with_roots_shapes(outcome.entry, world_);
+  world_.together([&] {
+    if (const std::optional<Error>& error = outcome.entry.error) throw Error(*error);
+    outcome.source = std::make_unique<Case>(read_case(completed ? *completed : outcome.entry.json,
+                                                      outcome.entry.folder(), options_.seed));
+    outcome.warnings = outcome.source->warnings;
+    outcome.plan = make_plan(*outcome.source);
+  });
+  if (backend_ != nullptr) judge(outcome, observe);
+}
+
 Outcome Batch::attempt(Entry entry, const Observe& observe) {
   const double start = now_in_seconds();
-  watchdog_.restart();
+  watchdog_.restart(options_.timeout);
   log_info("case " + printable(entry.name));
   Outcome outcome;
   outcome.entry = std::move(entry);
   try {
-    const std::optional<Json> completed = with_roots_shapes(outcome.entry, world_);
-    world_.together([&] {
-      if (const std::optional<Error>& error = outcome.entry.error) throw Error(*error);
-      outcome.source = std::make_unique<Case>(read_case(completed ? *completed : outcome.entry.json,
-                                                        outcome.entry.folder(), options_.seed));
-      outcome.warnings = outcome.source->warnings;
-      outcome.plan = make_plan(*outcome.source);
-    });
-    if (backend_ != nullptr) judge(outcome, observe);
+    if (!outcome.entry.error) apply_marks(outcome);
+    if (outcome.skipped.empty()) plan_and_judge(outcome, observe);
   } catch (...) {
     outcome.error = current_error();
   }
@@ -90,8 +103,7 @@ Outcome Batch::attempt(Entry entry, const Observe& observe) {
 }
 
 void Batch::finish(bool waits_for_others) {
-  watchdog_.restart();
-  if (waits_for_others) watchdog_.lift_limit();
+  watchdog_.restart(waits_for_others ? HUGE_VAL : options_.timeout);
   log_debug(fmt::format("read {} from other processes' memory",
                         counted(world_.blocks_read(), "message")));
   log_debug(fmt::format("waited for other processes {}, for {}", counted(world_.waits(), "time"),

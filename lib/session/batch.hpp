@@ -9,7 +9,7 @@ namespace distop {
 struct BatchOptions {
   RunOptions run;
   std::uint64_t seed = 0;  // of a case that has none
-  double timeout = 600;    // in seconds, for each case
+  double timeout = 600;    // in seconds, for each case that states none
   std::string against;     // if set, the dump whose results are judged in place of a run
 };
 
@@ -31,6 +31,8 @@ class Batch {
   const std::string& lost_device() const { return loss_; }
 
  private:
+  void apply_marks(Outcome& outcome);
+  void plan_and_judge(Outcome& outcome, const Observe& observe);
   void judge(Outcome& outcome, const Observe& observe);
   void look_for_lost_device();
 

@@ -3,7 +3,7 @@
 #include "check/subject/given.hpp"
 #include "comm/launcher.hpp"
 #include "core/tiles.hpp"
-#include "plan/cost_model.hpp"
+#include "plan/block_sizes.hpp"
 #include "plan/liveness.hpp"
 
 namespace distop {

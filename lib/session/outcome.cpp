@@ -4,6 +4,11 @@
 
 namespace distop {
 
+const Costs& Outcome::costs(const Rates& rates) const {
+  if (!costs_) costs_ = costs_of(plan.value(), rates);
+  return *costs_;
+}
+
 std::string Outcome::op_name() const {
   if (search) return search->op;
   if (source) return source->chain ? "steps" : source->steps[0].op->name;

@@ -4,15 +4,19 @@
 #include <optional>
 #include <string>
 
+#include "plan/cost_model.hpp"
 #include "scenario/catalogue.hpp"
 #include "session/search_summary.hpp"
 #include "session/verdict.hpp"
 
 namespace distop {
 
-enum class Status { passed, failed, error, skipped };
+enum class Status { passed, failed, error, skipped, xfailed };
 
-constexpr std::array<std::string_view, 4> status_names = {"passed", "failed", "error", "skipped"};
+constexpr std::array<std::string_view, 5> status_names = {"passed", "failed", "error", "skipped",
+                                                          "xfailed"};
+
+constexpr bool is_bad(Status status) { return status == Status::failed || status == Status::error; }
 
 // All that is known about one case. Each part is there if the case got that far.
 struct Outcome {
@@ -23,13 +27,17 @@ struct Outcome {
   std::optional<Search> search;  // of a user's function, whose case is then the smallest that fails
   std::optional<Error> error;
   Words warnings;
-  std::string skipped;  // why
-  Words unmet;          // what `expect` did not find
+  std::string skipped;    // why
+  std::string xfail;      // why it is expected to fail, if it is
+  bool is_xpass = false;  // it passed all the same
+  Words unmet;            // what `expect` did not find
   Status status = Status::passed;
   std::string repro;
   std::string dump;
   double seconds = 0;
 
+  // Of its plan. They are worked out at the first call, so a run has one set of rates.
+  const Costs& costs(const Rates& rates) const;
   std::string op_name() const;
   // The kinds of check that failed, sorted.
   Words failed_kinds() const;
@@ -46,6 +54,9 @@ struct Outcome {
   // Only a search has errors of several lines. In any other, a line break is part of a user's text.
   Words error_lines() const;
   int exit_status() const;
+
+ private:
+  mutable std::optional<Costs> costs_;
 };
 
 }  // namespace distop

@@ -4,7 +4,7 @@
 #include "check/movements.hpp"
 #include "check/subject/folder.hpp"
 #include "check/subject/gathered.hpp"
-#include "plan/cost_model.hpp"
+#include "plan/block_sizes.hpp"
 #include "plan/op_info.hpp"
 #include "reference/ops/registry.hpp"
 #include "runtime/replicas.hpp"

@@ -70,7 +70,7 @@ TEST(AttentionMemory, ARingsPeakFallsWithItsRanksAndIsWhatARunTakes) {
   const auto peak_with = [](const char* algorithm, Index ranks) {
     const Planned planned(
         on_cut_sequence(ranks, fmt::format(R"("algorithm": "{}")", algorithm), "chunk", 256));
-    const Spread peak = rank_costs_of(planned.plan).peak;
+    const Spread peak = costs_of(planned.plan).peak;
     const World world;
     const auto taken = static_cast<double>(Storage(planned.plan, cpu_backend(), world).bytes());
     EXPECT_GE(taken, 0.99 * peak.mean * static_cast<double>(ranks)) << algorithm;
@@ -86,8 +86,8 @@ TEST(AttentionBalance, AContiguousCausalCutIsUnevenAndThePlanSaysSo) {
     const std::string params = fmt::format(R"("causal": true, "algorithm": "{}")", algorithm);
     const Planned contiguous(on_cut_sequence(4, params, "chunk", 4096));
     const Planned zigzag(on_cut_sequence(4, params, "zigzag", 4096));
-    EXPECT_NEAR(rank_costs_of(contiguous.plan).flops.imbalance(), 1.75, 0.01) << algorithm;
-    EXPECT_NEAR(rank_costs_of(zigzag.plan).flops.imbalance(), 1, 0.01) << algorithm;
+    EXPECT_NEAR(costs_of(contiguous.plan).flops.imbalance(), 1.75, 0.01) << algorithm;
+    EXPECT_NEAR(costs_of(zigzag.plan).flops.imbalance(), 1, 0.01) << algorithm;
     EXPECT_NE(join(contiguous.plan.warnings).find("1.75 times"), std::string::npos);
     EXPECT_EQ(join(zigzag.plan.warnings), "");
   }
@@ -95,7 +95,7 @@ TEST(AttentionBalance, AContiguousCausalCutIsUnevenAndThePlanSaysSo) {
 
 TEST(AttentionBalance, HiddenScoresCostNothing) {
   const auto flops_with = [](const char* params) {
-    return rank_costs_of(Planned(on_cut_sequence(4, params, "chunk", 4096)).plan).flops.mean;
+    return costs_of(Planned(on_cut_sequence(4, params, "chunk", 4096)).plan).flops.mean;
   };
   EXPECT_NEAR(flops_with(R"("causal": true)") / flops_with(""), 0.5, 0.01);
   EXPECT_NEAR(flops_with(R"("documents": [1024, 2048, 1024])") / flops_with(""), 0.375, 0.01);

@@ -21,7 +21,7 @@ TEST(Halos, FollowFromEachRanksOutputs) {
   const Tensor& x = conv.tensor("x");
   std::vector<Range> needs;
   for (const Index rank : {0, 1, 2})
-    needs.push_back(halo_at(*x.layout, x.reach.value(), rank).needs.box().range(2));
+    needs.push_back(halo_at(*x.layout, *x.reach, rank).needs.box().range(2));
   EXPECT_EQ(needs, (std::vector<Range>{{-2, 5}, {4, 9}, {8, 13}}));
   EXPECT_EQ(conv.forward(), (Traffic{2, 8}));
   EXPECT_EQ(conv.backward(), (Traffic{2, 8}));
