@@ -242,9 +242,14 @@ void refuse_misplaced(CLI::App& app, bool is_test) {
 }
 
 Words idle_flags(CLI::App& app, const std::string& command) {
+  const Words rates = {"--latency", "--bandwidth", "--gflops", "--memory-bandwidth"};
+  const bool shows_estimates =
+      command == "plan" || app.count("--search") + app.count("--bench") + app.count("--html") > 0;
   Words idle = flag_names(app, "--");
-  std::erase_if(
-      idle, [&](const std::string& flag) { return app.count(flag) == 0 || suits(flag, command); });
+  std::erase_if(idle, [&](const std::string& flag) {
+    const bool is_rate = std::ranges::count(rates, flag) > 0;
+    return app.count(flag) == 0 || (suits(flag, command) && (!is_rate || shows_estimates));
+  });
   return idle;
 }
 

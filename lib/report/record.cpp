@@ -66,6 +66,9 @@ void describe(const Outcome& outcome, const ReportSettings& settings, const std:
   // A search's rerun is part of what it has found.
   if (outcome.search) text += std::exchange(record.rerun, "");
   record.errors = outcome.error_lines();
+  record.short_errors = record.errors;
+  if (const auto& error = outcome.error; error && !outcome.search)
+    record.short_errors = {(error->path().empty() ? "" : error->path() + ": ") + error->what()};
   record.cause = cause_of(outcome);
 }
 

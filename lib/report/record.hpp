@@ -44,7 +44,8 @@ struct Record {
   std::string detail;   // the lines below it
   std::string cause;    // what makes failures alike; empty if nothing does
   std::string rerun;    // a line for the end of the run
-  Words errors;
+  Words errors;         // in full
+  Words short_errors;   // without the file and the case
   // Each after what makes it a repetition of another.
   std::vector<std::pair<std::string, std::string>> warnings;
   ComparedCase compared;
@@ -52,7 +53,7 @@ struct Record {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, name, status, exit_status, is_inconclusive, is_xpass,
                                    ranks, steps, has_step, messages, bytes, pieces, printed, line,
-                                   detail, cause, rerun, errors, warnings, compared)
+                                   detail, cause, rerun, errors, short_errors, warnings, compared)
 
 Record record_of(const Outcome& outcome, const ReportSettings& settings,
                  const std::vector<ReportFile>& files, const Totals& before);

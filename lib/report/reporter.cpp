@@ -96,9 +96,10 @@ void Reporter::print(const std::string& text) {
   write(text);
 }
 
-void Reporter::show_errors(const Words& errors) {
-  for (const std::string& line : errors) write("      " + printable(line) + "\n");
-  if (!errors_reach_terminal_) std::ranges::for_each(errors, complain);
+void Reporter::show_errors(const Record& record) {
+  const Words& lines = errors_reach_terminal_ ? record.errors : record.short_errors;
+  for (const std::string& line : lines) write("      " + printable(line) + "\n");
+  if (!errors_reach_terminal_) std::ranges::for_each(record.errors, complain);
 }
 
 void Reporter::show(const Record& record) {
@@ -116,7 +117,7 @@ void Reporter::show(const Record& record) {
   } else if (!record.line.empty()) {
     write(label + record.line + "\n" + record.detail);
   }
-  show_errors(record.errors);
+  show_errors(record);
   // Each once, since a sweep repeats them.
   for (const auto& [key, warning] : record.warnings) {
     if (warned_.insert(key).second) complain(warning);

@@ -37,7 +37,7 @@ class Reporter {
   void open_files();
   void save(const File& file) const;
   void show(const Record& record);
-  void show_errors(const Words& errors);
+  void show_errors(const Record& record);
   void show_summary();
   void look_for_unmatched_flags();
   void write(const std::string& text);

@@ -29,6 +29,7 @@ std::string table_text(const std::vector<Words>& rows, std::string_view alignmen
 
 std::string ms_text(double seconds) {
   const double ms = 1e3 * seconds;
+  if (ms < 0.1) return fmt::format("{:.1f} us", 1e3 * ms);
   if (ms < 1) return fmt::format("{:.3f} ms", ms);
   if (ms < 10) return fmt::format("{:.2f} ms", ms);
   return fmt::format("{:.{}f} ms", ms, ms < 100 ? 1 : 0);

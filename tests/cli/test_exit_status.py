@@ -67,7 +67,8 @@ class ExitStatus(DistopTest):
         for arguments in ([], ["plan"]):
             with self.subTest(arguments):
                 done = self.run_cases(bad, *arguments, processes=3, status=2)
-                (line,) = [s for s in (done.stdout + done.stderr).splitlines() if "stride" in s]
+                (line,) = [s for s in done.stderr.splitlines() if "stride" in s]
+                self.assertEqual(done.stdout.count("params.strde"), 1)
                 self.assertIn("cases.json", line)
                 self.assertIn("params.strde", line)
 

@@ -138,5 +138,6 @@ class Fuzz(DistopTest):
         self.distop("fuzz", "--cases", 3, "--filter", "nothing", status=2)
 
     def test_an_unwritable_out_is_refused_before_the_run(self):
-        done = self.distop("fuzz", "--cases", 3, "--out", "gone/small.json", status=3)
-        self.assertIn("gone/small.json", done.stderr)
+        self.write("", "file")
+        done = self.distop("fuzz", "--cases", 3, "--out", "file/small.json", status=3)
+        self.assertIn("file/small.json", done.stderr)

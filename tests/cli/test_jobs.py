@@ -15,7 +15,7 @@ MIXED = [SWEEP, failing(), relu(unknown_key=1), refused(), relu("last")]
 
 
 def untimed(text):
-    return re.sub(r'(time="|"seconds":|skipped in )[\d.e-]+', "", text)
+    return re.sub(r'(time="|timestamp="|"date":"|"seconds":|skipped in )[\d.eT:-]+', "", text)
 
 
 def unlaunched(text):

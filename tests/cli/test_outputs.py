@@ -90,9 +90,10 @@ class Files(DistopTest):
         suite = ElementTree.parse(self.folder / "r.xml").find("testsuite")
         counts = [suite.get(key) for key in ("tests", "failures", "errors", "skipped")]
         self.assertEqual(counts, ["4", "1", "1", "1"])
-        self.assertEqual(suite[0].get("name"), MARKUP)
+        self.assertEqual(suite.find("testcase").get("name"), MARKUP)
         self.assertEqual(
-            [tag.tag for test in suite for tag in test], ["failure", "error", "skipped"]
+            [tag.tag for test in suite.iter("testcase") for tag in test],
+            ["failure", "error", "skipped"],
         )
 
     def test_a_name_adds_no_markup_to_the_page_and_nothing_is_fetched(self):

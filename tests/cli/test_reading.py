@@ -9,7 +9,7 @@ CLEAN = json.dumps(conv("größe"), indent=1, ensure_ascii=False)
 
 class SavedFiles(DistopTest):
     def test_other_ways_to_save_a_file_read_as_the_clean_one(self):
-        want = self.one(CLEAN)
+        want = self.one(CLEAN) | {"seconds": 0}
         for label, content in {
             "byte-order mark": CLEAN.encode("utf-8-sig"),
             "UTF-16 LE": ("\ufeff" + CLEAN).encode("utf-16-le"),
@@ -25,7 +25,7 @@ class SavedFiles(DistopTest):
             ),
         }.items():
             with self.subTest(label):
-                self.assertEqual(self.one(content), want)
+                self.assertEqual(self.one(content) | {"seconds": 0}, want)
 
     def test_comment_marks_inside_a_string_are_text(self):
         self.assertEqual(self.names(relu("a // b /* c */")), ["a // b /* c */"])

@@ -49,7 +49,8 @@ class Manual(InFolder):
         self.assertEqual(len(layouts), 3)
 
     def test_every_command_prints_what_is_shown(self):
-        (self.folder / "scenarios").symlink_to(ROOT / "scenarios")
+        for name in ("scenarios", "docs"):
+            (self.folder / name).symlink_to(ROOT / name)
         environment = {**os.environ, "PATH": f"{Path(DISTOP).parent}:{os.environ['PATH']}"}
         ran = 0
         for page, text in blocks("console"):

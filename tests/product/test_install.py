@@ -14,6 +14,8 @@ class Install(InFolder):
         self.call(*mpirun, *quickstart, "--config", share / "configs/ci.json")
         self.assertTrue(json.loads((self.folder / "distop.json").read_text())["complete"])
         self.assertIn("$defs", json.loads((share / "scenario.schema.json").read_text()))
+        self.assertIn(".TH DISTOP 1", (home / "share/man/man1/distop.1").read_text())
+        self.assertIn("complete ", (home / "share/bash-completion/completions/distop").read_text())
         has_module = (home / "lib/distop/libdistop_cuda.so").exists()
         self.assertEqual("not built" not in self.call(distop, "--version").stdout, has_module)
 

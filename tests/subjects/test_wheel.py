@@ -34,6 +34,7 @@ class Wheel(InFolder):
 
     def test_it_carries_its_libraries_and_does_what_the_readme_shows(self):
         prefix = self.install()
+        self.assertIn(".TH DISTOP 1", (self.folder / "env/share/man/man1/distop.1").read_text())
         needed = re.findall(r"(\S+) => ", self.succeed("ldd", prefix / "bin/distop"))
         self.assertTrue(any(name.startswith("libmpi") for name in needed), needed)
         spare = list((prefix / "lib/distop/spare").iterdir())
