@@ -221,7 +221,8 @@ Words paths_among_extras(CLI::App& app, const std::string& command) {
 void take_paths(CLI::App& app, const Words& paths, Settings& settings) {
   if (paths.empty()) return;
   const bool is_dump = settings.command == "check" && app.count("--against") == 0 &&
-                       paths.size() == 1 && std::filesystem::is_directory(paths[0]);
+                       paths.size() == 1 && !std::filesystem::is_regular_file(paths[0]) &&
+                       paths[0] != "-";
   app.get_option(is_dump ? "--against" : "--scenario")->add_result(paths)->run_callback();
   if (app.get_subcommands().empty()) settings.bare_word = paths[0];
 }
@@ -324,6 +325,10 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
   take_paths(app, paths_among_extras(app, settings.command), settings);
   refuse_misplaced(app, settings.command == "test");
   settings.idle_flags = idle_flags(app, settings.command);
+  std::set<std::string> stated;
+  for (const char* flag : {"--set", "--dtype", "--mesh"}) {
+    if (app.count(flag) > 0) stated.insert(flag);
+  }
   apply_config(app, settings.config, config);
   if (settings.command == "test") {
     const SearchOptions usual;
@@ -339,9 +344,14 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
   read_shard(raw.shard, settings);
   if (!suits("--search", settings.command)) settings.search.reset();
   if (raw.rank >= 0) settings.rank = raw.rank;
-  if (!raw.dtype.empty()) settings.sets.insert(settings.sets.begin(), "dtype=" + raw.dtype);
+  // --set wins over these, unless it is only the config's.
+  const auto add_set = [&](const char* flag, const std::string& set) {
+    const bool wins = stated.contains(flag) && !stated.contains("--set");
+    settings.sets.insert(wins ? settings.sets.end() : settings.sets.begin(), set);
+  };
+  if (!raw.dtype.empty()) add_set("--dtype", "dtype=" + raw.dtype);
   if (!settings.mesh.empty() && suits("--mesh", settings.command))
-    settings.sets.insert(settings.sets.begin(), "mesh=" + to_text(mesh_of_flag(settings.mesh)));
+    add_set("--mesh", "mesh=" + to_text(mesh_of_flag(settings.mesh)));
   return settings;
 }
 

@@ -69,6 +69,18 @@ Words arithmetic_environment(World& world, const Backend* backend) {
   return words_of(all);
 }
 
+bool is_scenario_file(const std::string& path) {
+  if (!is_replaceable(path)) return false;
+  try {
+    if (is_own_json(read_start(path, 64))) return false;
+    const Json json = parse_json(read_file(path, largest_file));
+    const Json& first = json.is_array() && !json.empty() ? json[0] : json;
+    return (first.contains("inputs") || first.contains("cases")) && !first.contains("summary");
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 ReportSettings report_settings(const Settings& settings) {
@@ -87,6 +99,7 @@ ReportSettings report_settings(const Settings& settings) {
           .baseline = settings.baseline,
           .detail = detail,
           .is_timed = settings.bench && settings.command != "check",
+          .is_shard = settings.shards > 1,
           .brief = settings.brief || settings.command == "fuzz",
           .quiet = settings.quiet,
           .color = settings.color};
@@ -103,6 +116,9 @@ void require_outputs_elsewhere(const Settings& settings, Words inputs) {
       fail(Code::bad_value, "", "{} is read by this run, so a report cannot be written over it.",
            output);
     }
+    // As when a shell has made `--json *.json` of it.
+    if (output != settings.out && is_scenario_file(output))
+      fail(Code::bad_value, "", "{} is a scenario, so a report cannot be written over it.", output);
     // Reports are begun before any case is read, so it is not yet known which arrays those name.
     if (is_npy_file(output) || (settings.command == "test" && output.ends_with(".py"))) {
       fail(Code::bad_value, "",
@@ -116,6 +132,8 @@ Totals totals_at_start(const Settings& settings) {
   totals.command = settings.command;
   totals.program_version = DISTOP_VERSION;
   totals.seed = settings.seed;
+  if (settings.command != "fuzz") totals.scenarios = settings.scenarios;
+  if (settings.command == "check") totals.against = settings.against;
   return totals;
 }
 

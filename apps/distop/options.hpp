@@ -7,8 +7,8 @@
 namespace distop {
 
 ReportSettings report_settings(const Settings& settings);
-// Refuses a report that would replace one of `inputs`, the config, the baseline, a plugin or an
-// array.
+// Refuses a report that would replace one of `inputs`, any scenario, the config, the baseline, a
+// plugin or an array.
 void require_outputs_elsewhere(const Settings& settings, Words inputs);
 // What is known of a run before it has a backend.
 Totals totals_at_start(const Settings& settings);

@@ -1,3 +1,4 @@
+#include "comm/log.hpp"
 #include "commands.hpp"
 #include "core/files.hpp"
 #include "documents.hpp"
@@ -89,13 +90,17 @@ std::vector<Chosen> choose(const Catalogue& catalogue, Selection& selection, con
   if (!any)
     fail(Code::bad_value, "", "no case was selected, of {}. --list shows their names.",
          counted(catalogue.size(), "case"));
-  if (world.is_root()) selection.warn_of_unmatched();
+  if (!world.is_root()) return chosen;
+  selection.warn_of_unmatched();
+  for (const std::string& warning : catalogue.warnings())
+    log_warning("warning: " + printable(warning));
   return chosen;
 }
 
 // The root searches, since the others may not see a case's files, and their clocks differ.
 std::vector<Chosen> search_each(const std::vector<Chosen>& cases, const Catalogue& catalogue,
-                                const Settings& settings, World& world) {
+                                const Selection& selection, const Settings& settings,
+                                World& world) {
   const PartitionSearch search{.ranks = settings.search.value(),
                                .memory = settings.memory,
                                .rates = report_settings(settings).detail.rates,
@@ -104,9 +109,14 @@ std::vector<Chosen> search_each(const std::vector<Chosen>& cases, const Catalogu
   for (const Chosen& chosen : cases) {
     const std::string packed = world.from_root(
         [&] { return pack_entries(best_partitions(catalogue.entry(chosen.index), search)); });
-    for (Entry& entry : unpack_entries(packed))
-      all.push_back({chosen.index, std::make_shared<const Entry>(std::move(entry))});
+    for (Entry& entry : unpack_entries(packed)) {
+      if (selection.takes_found(entry.name, entry.sweep))
+        all.push_back({chosen.index, std::make_shared<const Entry>(std::move(entry))});
+    }
   }
+  if (all.empty() && !cases.empty())
+    fail(Code::bad_value, "",
+         "no case was selected of those that the search found. --list shows their names.");
   return all;
 }
 
@@ -129,15 +139,18 @@ int list_cases(const std::vector<Chosen>& cases, const Catalogue& catalogue, con
 
 int run_scenarios(Settings settings, World& world, const MakeBackend& make_backend) {
   Selection selection(settings, world);
-  const bool has_no_cases = settings.scenarios.empty() && settings.op.empty();
+  if (settings.scenarios.empty() && settings.op.empty() && settings.against.empty()) {
+    settings.scenarios = selection.earlier_scenarios();
+    if (settings.command == "check") settings.against = selection.earlier_against();
+  }
   // A dump has the hard cases that it was made with.
-  const bool is_dump = settings.command == "check" && has_no_cases;
-  if (has_no_cases && !is_dump) settings.scenarios = selection.earlier_files();
+  const bool is_dump =
+      settings.command == "check" && settings.scenarios.empty() && settings.op.empty();
   Catalogue catalogue(shared_documents(settings, world), read_overrides(settings),
                       settings.hard && !is_dump);
   if (settings.hard) require_same_cases(catalogue, world);
   std::vector<Chosen> chosen = choose(catalogue, selection, world);
-  if (settings.search) chosen = search_each(chosen, catalogue, settings, world);
+  if (settings.search) chosen = search_each(chosen, catalogue, selection, settings, world);
   if (settings.list) return list_cases(chosen, catalogue, world);
 
   const bool reads_stream = std::ranges::any_of(settings.scenarios, is_stream);

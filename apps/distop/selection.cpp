@@ -6,17 +6,29 @@
 #include "core/files.hpp"
 #include "report/earlier_run.hpp"
 #include "scenario/hard.hpp"
+#include "scenario/partitions.hpp"
 
 namespace distop {
 
 Selection::Selection(const Settings& settings, World& world)
-    : settings_(settings),
-      names_(settings.names.begin(), settings.names.end()),
-      sweeps_(names_),
-      unmatched_names_(names_),
-      unmatched_filters_(settings.filters) {
+    : settings_(settings), unmatched_filters_(settings.filters) {
+  for (const std::string& name : settings.names) names_.insert(to_be_taken(name));
+  unmatched_names_ = sweeps_ = names_;
   sweeps_.erase("");
   if (!settings.last_failed.empty()) read_last_failed(world);
+}
+
+// A case that a search finds is reached through the one that is searched.
+std::string Selection::to_be_taken(const std::string& name) {
+  const std::size_t mark = name.rfind(partition_mark);
+  if (!settings_.search || mark == std::string::npos) return name;
+  found_[name.substr(0, mark)].insert(name);
+  return name.substr(0, mark);
+}
+
+bool Selection::takes_found(const std::string& name, const std::string& searched) const {
+  const auto asked_for = found_.find(searched);
+  return asked_for == found_.end() || asked_for->second.contains(name);
 }
 
 void Selection::read_last_failed(World& world) {
@@ -24,10 +36,12 @@ void Selection::read_last_failed(World& world) {
   const EarlierRun earlier =
       read_earlier_run(path, world.from_root([&] { return load_report(path); }));
   for (const auto& [name, outcome] : earlier.cases) {
-    if (is_bad(outcome.status)) failed_.insert(name);
+    if (is_bad(outcome.status)) failed_.insert(to_be_taken(name));
   }
   unmatched_failures_ = failed_;
-  std::ranges::remove_copy_if(earlier.files, std::back_inserter(earlier_files_), is_descriptor);
+  std::ranges::remove_copy_if(earlier.scenarios, std::back_inserter(earlier_scenarios_),
+                              is_descriptor);
+  earlier_against_ = earlier.against;
   if (!world.is_root()) return;
   if (failed_.empty()) {
     log_warning(fmt::format("warning: nothing failed in {}, so all cases run.", printable(path)));
@@ -56,11 +70,13 @@ bool Selection::takes(const std::string& name, const std::string& sweep, const s
     return glob_matches(glob, name) || glob_matches(glob, plain_name(name));
   };
   unmatched_names_.erase(name);
-  unmatched_names_.erase(sweep);
+  // A dump's cases have only their names to tell their sweep by.
+  const std::string family = sweep.empty() ? name.substr(0, name.find(" [")) : sweep;
+  unmatched_names_.erase(family);
   std::erase_if(unmatched_filters_, matches);
   const bool is_asked_for = (settings_.filters.empty() && names_.empty()) ||
                             std::ranges::any_of(settings_.filters, matches) ||
-                            names_.contains(name) || sweeps_.contains(sweep);
+                            names_.contains(name) || sweeps_.contains(family);
   return has_failed(name, sweep, file) && is_asked_for &&
          std::ranges::none_of(settings_.excludes, matches);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "comm/world.hpp"
@@ -21,12 +22,16 @@ class Selection {
   bool has_names() const { return !names_.empty(); }
   // Of what takes() has not matched so far.
   void warn_of_unmatched() const;
-  // The scenario files of the report of --last-failed.
-  const Words& earlier_files() const { return earlier_files_; }
+  // Of what a search has made of a case that is taken.
+  bool takes_found(const std::string& name, const std::string& searched) const;
+  // Where the run of --last-failed took its cases from.
+  const Words& earlier_scenarios() const { return earlier_scenarios_; }
+  const std::string& earlier_against() const { return earlier_against_; }
 
  private:
   using Names = std::set<std::string, std::less<>>;
 
+  std::string to_be_taken(const std::string& name);
   void read_last_failed(World& world);
   bool has_failed(const std::string& name, const std::string& sweep, const std::string& file);
 
@@ -37,7 +42,10 @@ class Selection {
   Words unmatched_filters_;
   Names failed_;  // if it is empty, all cases count as having failed
   Names unmatched_failures_;
-  Words earlier_files_;
+  std::map<std::string, Names>
+      found_;  // by the case that is searched, if any are asked for by name
+  Words earlier_scenarios_;
+  std::string earlier_against_;
 };
 
 }  // namespace distop

@@ -26,7 +26,7 @@ struct Settings {
   std::string placements;
   std::string to;
   std::string mesh;
-  Words sets;  // --mesh and --dtype come first among them
+  Words sets;  // with --mesh and --dtype
   Words plugins;
   bool hard = false;
 

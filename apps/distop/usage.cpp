@@ -23,7 +23,7 @@ const std::vector<Command>& all_commands() {
         {"Find the best partitions over 128 ranks, and draw them",
          "distop plan unet.json --search 128 --memory 16GiB --html unet.html"}}},
       {"check",
-       "[DIR]",
+       "DIR | FILE... --against DIR",
        "judge the per-rank results that another program wrote into a dump",
        {{"Write the inputs for your program", "distop cases.json --dump dumps"},
         {"Judge what it wrote into each case's results/", "distop check dumps"}}},

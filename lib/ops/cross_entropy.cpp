@@ -142,7 +142,7 @@ void draw_classes(Drawing& drawing) {
 
 Family cross_entropy_ops() {
   const auto signature = [](const Params&, Index) {
-    return Signature{.inputs = {"x", "target"}, .optional_input = "weight", .has_weights = true};
+    return Signature{.inputs = {"x", "target"}, .optional_input = "weight", .rest = Rest::target};
   };
   const Words reductions = {"mean", "sum", "none"};
   return {{.name = "cross_entropy",

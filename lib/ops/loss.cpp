@@ -75,7 +75,7 @@ Family loss_ops() {
          .summary = loss.summary,
          .params = {{"reduction", ParamKind::choice, "\"mean\"", "how the elements combine", 0,
                      loss.reductions}},
-         .signature = always_as(with_weights({"x", "target"})),
+         .signature = always_as({.inputs = {"x", "target"}, .rest = Rest::target}),
          .describe = [loss](const OpRequest& request) { return describe_loss(request, loss); },
          .example = R"("inputs": {"x": {"shape": [7, 5], "partition": [2, 2]}})"});
   }

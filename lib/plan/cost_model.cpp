@@ -111,9 +111,33 @@ class Clocks {
   double latest_ = 0;
 };
 
+// A sum for each rank. It is emptied in the time that it took to fill, however many ranks there
+// are.
+class RankSums {
+ public:
+  explicit RankSums(Index ranks) : sums_(ranks) {}
+
+  void add(Index rank, double term) {
+    if (sums_[rank] == 0) used_.push_back(rank);
+    sums_[rank] += term;
+  }
+  Spread take() {
+    Spread spread;
+    for (const Index rank : std::exchange(used_, {})) {
+      spread.most = std::max(spread.most, sums_[rank]);
+      spread.mean += std::exchange(sums_[rank], 0) / static_cast<double>(sums_.size());
+    }
+    return spread;
+  }
+
+ private:
+  std::vector<double> sums_;
+  std::vector<Index> used_;
+};
+
 // Fills in all that `costs` says of one pass, and adds its arithmetic to `flops`, by rank.
 void walk_pass(const Plan& plan, Direction direction, const MemoryUse& memory, const Rates& rates,
-               Costs& costs, std::vector<double>& flops) {
+               Clocks& clocks, Costs& costs, std::vector<double>& flops) {
   const bool is_forward = direction == Direction::forward;
   const auto part_of = [&](Cost& cost) -> PassCosts& {
     return is_forward ? cost.forward : cost.backward;
@@ -121,9 +145,8 @@ void walk_pass(const Plan& plan, Direction direction, const MemoryUse& memory, c
   const std::vector<Stage>& pass = pass_of(plan, direction);
   const std::size_t first_number = is_forward ? 0 : plan.forward.size();
   PassCosts& whole = part_of(costs.whole);
-  Clocks clocks(plan.world_size);
-  std::vector<double> busy(plan.world_size);
-  std::vector<double> busy_in_step(plan.world_size);
+  RankSums busy(plan.world_size);
+  RankSums busy_in_step(plan.world_size);
   for (std::size_t i = 0; i < pass.size(); ++i) {
     const auto* moving = std::get_if<MoveStage>(&pass[i].action);
     const std::vector<Duty> duties =
@@ -134,19 +157,18 @@ void walk_pass(const Plan& plan, Direction direction, const MemoryUse& memory, c
     for (const Duty& duty : duties) {
       load = {std::max(load.flops, duty.flops), std::max(load.bytes, duty.bytes)};
       flops[duty.rank] += duty.flops;
-      busy[duty.rank] += duty.seconds(rates);
-      busy_in_step[duty.rank] += duty.seconds(rates);
+      busy.add(duty.rank, duty.seconds(rates));
+      busy_in_step.add(duty.rank, duty.seconds(rates));
       step.traffic += duty.received;
       whole.traffic += duty.received;
     }
+    const double before = clocks.latest();
     clocks.advance(duties, rates);
-    step.seconds += clocks.latest() - whole.seconds;
-    whole.seconds = clocks.latest();
-    if (i + 1 < pass.size() && pass[i + 1].step == pass[i].step) continue;
-    step.busy = spread_of(busy_in_step);
-    std::ranges::fill(busy_in_step, 0);
+    step.seconds += clocks.latest() - before;
+    whole.seconds += clocks.latest() - before;
+    if (i + 1 == pass.size() || pass[i + 1].step != pass[i].step) step.busy = busy_in_step.take();
   }
-  whole.busy = spread_of(busy);
+  whole.busy = busy.take();
 }
 
 std::vector<double> kept_bytes_by_rank(const Plan& plan) {
@@ -167,8 +189,9 @@ Costs costs_of(const Plan& plan, const Rates& rates) {
   Costs costs;
   for (const double peak : memory.peak_by_step) costs.by_step.emplace_back().peak_bytes = peak;
   std::vector<double> flops(plan.world_size);
+  Clocks clocks(plan.world_size);
   for (const Direction direction : {Direction::forward, Direction::backward})
-    walk_pass(plan, direction, memory, rates, costs, flops);
+    walk_pass(plan, direction, memory, rates, clocks, costs, flops);
   const std::vector<double> kept = kept_bytes_by_rank(plan);
   costs.memory = spread_of(kept);
   costs.peak = spread_of(memory.peak_by_rank);

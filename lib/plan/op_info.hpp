@@ -38,12 +38,15 @@ struct ParamInfo {
   Words choices = {};
 };
 
+// What an op's inputs after the first are. A chain makes weights and a target that a step leaves
+// out.
+enum class Rest { operands, weights, target };
+
 struct Signature {
   Words inputs;
   Words outputs = {"y"};
   std::string optional_input = {};  // one more, which is there only if the scenario lists it
-  // All inputs but the first are weights or a target, which a chain makes if it leaves them out.
-  bool has_weights = false;
+  Rest rest = Rest::operands;
 };
 
 // A case that the fuzzer is drawing. It draws parameters from their descriptions and shapes by
@@ -122,7 +125,7 @@ inline Signature signature_of(const OpInfo& op, const Params& params, Index give
 }
 
 inline Signature with_weights(Words inputs) {
-  return {.inputs = std::move(inputs), .has_weights = true};
+  return {.inputs = std::move(inputs), .rest = Rest::weights};
 }
 
 inline auto always_as(Signature signature) {

@@ -1,5 +1,6 @@
 #include "plan/peak_memory.hpp"
 
+#include <map>
 #include <set>
 
 #include "plan/liveness.hpp"
@@ -28,33 +29,28 @@ struct Needs {
 class RankBatch {
  public:
   RankBatch(const Plan& plan, Index first, Index step)
-      : plan_(plan), first_(first), step_(step), residences_(residences_of(plan, first, step)) {}
+      : plan_(plan), step_(step), residences_(residences_of(plan, first, step)) {}
 
-  // For each of its ranks in turn.
-  std::vector<double> peaks_of(const Needs& needs) const {
-    std::vector<std::vector<Occupancy>> buffers(ceil_div(plan_.world_size - first_, step_));
-    std::vector<std::vector<ValueId>> owners(buffers.size());
+  // By rank, for those that have any of it.
+  std::map<Index, double> peaks_of(const Needs& needs) const {
+    std::vector<std::pair<Index, ValueId>> owners;  // each after its rank
     for (const ValueId value : needs.values) {
       for (const Residence& block : residences_[value]) {
         const ValueId owner = owner_of(value, block);
-        if (owner != no_value) owners[block.rank / step_].push_back(owner);
+        if (owner != no_value) owners.emplace_back(block.rank, owner);
       }
     }
-    for (const auto& [number, kernel] : needs.kernels) {
-      const auto element = static_cast<double>(size_of(plan_.values[kernel->writes[0]].dtype));
-      for (const Residence& block : residences_[kernel->writes[0]]) {
-        buffers[block.rank / step_].push_back(
-            {{number, number + 1}, element * kernel->scratch(block.position)});
-      }
-    }
-    std::vector<double> peaks;
-    peaks.reserve(buffers.size());
-    for (Index n = 0; n < std::ssize(buffers); ++n) {
-      std::ranges::sort(owners[n]);
-      owners[n].erase(std::unique(owners[n].begin(), owners[n].end()), owners[n].end());
-      for (const ValueId owner : owners[n])
-        buffers[n].push_back(occupancy_of(owner, first_ + n * step_));
-      peaks.push_back(peak_of(buffers[n]));
+    std::ranges::sort(owners);
+    owners.erase(std::unique(owners.begin(), owners.end()), owners.end());
+    std::map<Index, double> peaks;
+    std::vector<Occupancy> buffers;
+    for (std::size_t i = 0; i < owners.size(); ++i) {
+      const auto [rank, owner] = owners[i];
+      buffers.push_back(occupancy_of(owner, rank));
+      if (i + 1 < owners.size() && owners[i + 1].first == rank) continue;
+      add_scratch(needs, rank, buffers);
+      peaks.emplace_hint(peaks.end(), rank, peak_of(buffers));
+      buffers.clear();
     }
     return peaks;
   }
@@ -79,6 +75,15 @@ class RankBatch {
     return no_value;
   }
 
+  void add_scratch(const Needs& needs, Index rank, std::vector<Occupancy>& buffers) const {
+    for (const auto& [number, kernel] : needs.kernels) {
+      const Residence* block = block_on(residences_[kernel->writes[0]], rank, step_);
+      if (block == nullptr) continue;
+      const auto element = static_cast<double>(size_of(plan_.values[kernel->writes[0]].dtype));
+      buffers.push_back({{number, number + 1}, element * kernel->scratch(block->position)});
+    }
+  }
+
   Occupancy occupancy_of(ValueId id, Index rank) const {
     const Residence& block = *block_on(residences_[id], rank, step_);
     const Value& value = plan_.values[id];
@@ -88,7 +93,6 @@ class RankBatch {
   }
 
   const Plan& plan_;
-  Index first_;
   Index step_;
   Residences residences_;
 };
@@ -117,11 +121,10 @@ MemoryUse memory_use_of(const Plan& plan) {
   const Index batches = std::min(ceil_div(blocks, blocks_in_a_batch), plan.world_size);
   for (Index first = 0; first < batches; ++first) {
     const RankBatch batch(plan, first, batches);
-    const std::vector<double> peaks = batch.peaks_of(whole);
-    for (Index n = 0; n < std::ssize(peaks); ++n) use.peak_by_rank[first + n * batches] = peaks[n];
+    for (const auto& [rank, peak] : batch.peaks_of(whole)) use.peak_by_rank[rank] = peak;
     for (std::size_t s = 0; s < by_step.size(); ++s) {
-      use.peak_by_step[s] =
-          std::max(use.peak_by_step[s], std::ranges::max(batch.peaks_of(by_step[s])));
+      for (const auto& [rank, peak] : batch.peaks_of(by_step[s]))
+        use.peak_by_step[s] = std::max(use.peak_by_step[s], peak);
     }
     for_each_stage(plan, [&](const Stage& stage, Index number) {
       if (const auto* moving = std::get_if<MoveStage>(&stage.action))

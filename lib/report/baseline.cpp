@@ -20,20 +20,19 @@ std::string list_text(std::string_view label, const Words& lines) {
 Baseline::Baseline(std::string path)
     : path_(std::move(path)), earlier_(read_earlier_run(path_, load_report(path_))) {}
 
-// A case that failed its checks and is now refused has a new fault, which hides the old one.
-bool Baseline::add(const std::string& name, const EarlierCase& now) {
+// A case that fails in a further way has a new fault, which the old one must not hide.
+bool Baseline::add(const std::string& name, const CaseSummary& now) {
   const auto found = earlier_.cases.find(name);
-  const EarlierCase then = found == earlier_.cases.end() ? EarlierCase() : found->second;
-  const bool is_known = is_bad(now.status) && now.status == then.status;
+  const CaseSummary then = found == earlier_.cases.end() ? CaseSummary() : found->second;
+  const bool is_known =
+      is_bad(now.status) && is_bad(then.status) && std::ranges::includes(then.faults, now.faults);
   if (is_known) known_failures_.push_back(name);
   if (is_bad(now.status) && !is_known) new_failures_.push_back(name);
   if (now.status == Status::passed && (is_bad(then.status) || then.status == Status::xfailed))
     fixed_.push_back(name);
-  if (now.traffic && then.traffic &&
-      (now.traffic->bytes > then.traffic->bytes ||
-       now.traffic->messages > then.traffic->messages)) {
-    sending_more_.push_back({name, *then.traffic, *now.traffic});
-  }
+  const bool has_traffic = now.messages >= 0 && then.messages >= 0;
+  if (has_traffic && (now.bytes > then.bytes || now.messages > then.messages))
+    sending_more_.push_back({name, {then.messages, then.bytes}, {now.messages, now.bytes}});
   return is_known;
 }
 

@@ -11,7 +11,7 @@ class Baseline {
 
   const std::string& command() const { return earlier_.command; }
   // Returns whether the case fails just as it did then.
-  bool add(const std::string& name, const EarlierCase& now);
+  bool add(const std::string& name, const CaseSummary& now);
   std::string text() const;
   Json json() const;
 

@@ -111,7 +111,7 @@ Json case_json(const Outcome& outcome, const Detail& detail) {
                      {"message", outcome.error_text()}};
   }
   if (!outcome.skipped.empty()) json["reason"] = outcome.skipped;
-  if (outcome.status == Status::xfailed || outcome.is_xpass) json["xfail"] = outcome.xfail;
+  if (outcome.status == Status::xfailed || outcome.is_xpass) json["xfail"] = outcome.marks.xfail;
   if (outcome.is_xpass) json["xpassed"] = true;
   if (!outcome.unmet.empty()) json["unmet"] = outcome.unmet;
   if (!outcome.repro.empty()) json["repro"] = outcome.repro;

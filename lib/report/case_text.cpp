@@ -122,7 +122,7 @@ void add_search(const Search& search, Words& lines) {
 
 std::string summary_text(const Outcome& outcome) {
   if (!outcome.skipped.empty()) return printable(outcome.skipped);
-  if (outcome.status == Status::xfailed) return printable(outcome.xfail);
+  if (outcome.status == Status::xfailed) return printable(outcome.marks.xfail);
   if (outcome.error) {
     return fmt::format("{}{}", name_of(outcome.error->code()),
                        outcome.status == Status::passed ? ", as expected" : "");
@@ -142,7 +142,8 @@ Words failure_lines(const Outcome& outcome) {
   Words lines = outcome.verdict ? lines_of_failed(outcome, outcome.verdict->checks) : Words();
   if (outcome.search) add_search(*outcome.search, lines);
   for (const std::string& unmet : outcome.unmet) lines.push_back("expect " + printable(unmet));
-  if (outcome.is_xpass) lines.push_back("it passes, but has xfail: " + printable(outcome.xfail));
+  if (outcome.is_xpass)
+    lines.push_back("it passes, but has xfail: " + printable(outcome.marks.xfail));
   return lines;
 }
 

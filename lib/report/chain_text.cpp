@@ -57,7 +57,8 @@ std::string shape_text(const Tensor& tensor) {
   const Layout& layout = *tensor.layout;
   const Mesh& mesh = layout.mesh;
   if (tensor.rankwise())
-    return fmt::format("{} on rank {}, rank-wise", to_text(layout.local_shape(0)), mesh.rank_at(0));
+    return fmt::format("rank-wise; rank {} has {}", mesh.rank_at(0),
+                       to_text(layout.local_shape(0)));
   Words dims;
   for (int d = 0; d < layout.shape.size(); ++d) {
     const Cut& cut = layout.cuts[d];
@@ -69,7 +70,8 @@ std::string shape_text(const Tensor& tensor) {
   std::string text = "[" + join(dims) + "]";
   if (layout.summands() > 1)
     text += fmt::format(" {} over {}", name_of(layout.reduce), ranks_along(mesh, layout.partial));
-  if (layout.replicas() > 1) text += fmt::format(" x{}", layout.replicas());
+  if (layout.replicas() > 1)
+    text += fmt::format("{} x{}", layout.summands() > 1 ? "," : "", layout.replicas());
   return text;
 }
 

@@ -36,7 +36,8 @@ std::string remark_on(const Outcome& outcome) {
   if (outcome.error) remarks.emplace_back(name_of(outcome.error->code()));
   if (!outcome.plan) return join(remarks, ": ");
   for (const Tensor& tensor : outcome.plan->tensors) {
-    if (tensor.role == Tensor::Role::output && tensor.layout->summands() > 1)
+    if (tensor.role == Tensor::Role::output && tensor.layout->summands() > 1 &&
+        volume(tensor.layout->shape) > 1)
       remarks.push_back(tensor.name + " is left partial");
   }
   return join(remarks);

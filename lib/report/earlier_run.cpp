@@ -1,7 +1,5 @@
 #include "report/earlier_run.hpp"
 
-#include <set>
-
 #include "core/files.hpp"
 
 namespace distop {
@@ -12,20 +10,26 @@ namespace {
        error.path().empty() ? "" : error.path() + ": ", error.what());
 }
 
-EarlierCase read_earlier_case(const Node& node) {
-  EarlierCase earlier;
-  earlier.status = static_cast<Status>(node.at("status").choice(words_of(status_names)));
-  const auto traffic = node.find("traffic");
-  if (!traffic) return earlier;
-  Traffic& total = earlier.traffic.emplace();
-  for (const char* key : {"forward", "backward"}) {
-    const Node pass = traffic->at(key);
-    total += {pass.at("messages").integer(0), pass.at("bytes").non_negative()};
-  }
-  return earlier;
-}
-
 }  // namespace
+
+CaseSummary summary_of(const Node& report) {
+  CaseSummary summary;
+  summary.status = static_cast<Status>(report.at("status").choice(words_of(status_names)));
+  for (const Node& kind : report.at("failed").elements()) summary.faults.push_back(kind.text());
+  if (report.find("unmet")) summary.faults.emplace_back("expect");
+  if (const auto error = report.find("error"))
+    summary.faults.push_back(error->at("code").text() + " at " + error->at("path").text());
+  if (summary.faults.empty()) summary.faults.emplace_back("strict");
+  std::ranges::sort(summary.faults);
+  const auto traffic = report.find("traffic");
+  if (!traffic) return summary;
+  summary.messages = 0;
+  for (const char* pass : {"forward", "backward"}) {
+    summary.messages += traffic->at(pass).at("messages").integer(0, Index{1} << 61);
+    summary.bytes += traffic->at(pass).at("bytes").non_negative();
+  }
+  return summary;
+}
 
 std::string load_report(const std::string& path) {
   const std::string bytes = read_file(path, std::numeric_limits<Index>::max());
@@ -44,12 +48,12 @@ EarlierRun read_earlier_run(const std::string& path, const std::string& loaded) 
     report.at("summary");
     run.command = report.at("command").text();
     run.is_complete = report.at("complete").flag();
-    std::set<std::string> files;
-    for (const Node& node : report.at("cases").elements()) {
-      run.cases[node.at("name").text()] = read_earlier_case(node);
-      const auto file = node.find("file");
-      if (file && files.insert(file->text()).second) run.files.push_back(file->text());
+    if (const auto against = report.find("against")) run.against = against->text();
+    if (const auto scenarios = report.find("scenarios")) {
+      for (const Node& node : scenarios->elements()) run.scenarios.push_back(node.text());
     }
+    for (const Node& node : report.at("cases").elements())
+      run.cases[node.at("name").text()] = summary_of(node);
   } catch (const Error& error) {
     refuse_report(path, error);
   }

@@ -7,16 +7,26 @@
 // What `--last-failed` and `--baseline` need of a JSON report.
 namespace distop {
 
-struct EarlierCase {
+// Little enough to be kept for each case of a run.
+struct CaseSummary {
   Status status = Status::passed;
-  std::optional<Traffic> traffic;  // of both passes
+  // How it fails, sorted: kinds of check, "expect", or an error's code and path.
+  Words faults;
+  Index messages = -1;  // these two of both passes, if it was planned
+  double bytes = 0;
 };
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSummary, status, faults, messages, bytes)
+
+// From a case's report.
+CaseSummary summary_of(const Node& report);
 
 struct EarlierRun {
   std::string command;
   bool is_complete = true;
-  std::map<std::string, EarlierCase, std::less<>> cases;
-  Words files;  // of the cases, in their order
+  Words scenarios;
+  std::string against;
+  std::map<std::string, CaseSummary, std::less<>> cases;
 };
 
 // The report at `path` without its bulk, as JSON.

@@ -6,6 +6,8 @@
 namespace distop {
 namespace {
 
+constexpr std::string_view no_such_key = "but the report has no such key";
+
 std::string brief(const Json& json) { return to_text(json).substr(0, 200); }
 
 void match(const Json& wanted, const Json& got, const std::string& path, Words& unmet);
@@ -37,8 +39,8 @@ void match(const Json& wanted, const Json& got, const std::string& path, Words& 
       if (got.contains(member.key())) {
         match(member.value(), got[member.key()], place, unmet);
       } else if (!member.value().is_null()) {
-        unmet.push_back(fmt::format("{}: expected {}, but the report has no such key", place,
-                                    brief(member.value())));
+        unmet.push_back(
+            fmt::format("{}: expected {}, {}", place, brief(member.value()), no_such_key));
       }
     }
   } else if (wanted.is_array() && got.is_array() && path.ends_with(".blocks") &&
@@ -104,12 +106,22 @@ void hold_against_expect(Outcome& outcome) {
                        : Status::failed;
 }
 
-// No mark excuses a slip in the scenario, or a fault of the machine.
+// No mark excuses a slip in the scenario, a fault of the machine, or a result that was never
+// written. In a dump the mark is meant for the program that will read it, and not for distop's own
+// op.
+bool can_be_excused(const Outcome& outcome) {
+  if (outcome.error) return is_invalid_combination(outcome.error->code());
+  const auto is_slip = [](const std::string& unmet) {
+    return unmet.ends_with(no_such_key) && !unmet.starts_with("error:");
+  };
+  return std::ranges::none_of(outcome.unmet, is_slip) && !outcome.lacks_results() &&
+         (outcome.dump.empty() || outcome.failed_kinds().empty());
+}
+
 void hold_against_xfail(Outcome& outcome) {
-  if (outcome.xfail.empty()) return;
-  const bool is_excused = !outcome.error || is_invalid_combination(outcome.error->code());
-  if (is_bad(outcome.status) && is_excused) outcome.status = Status::xfailed;
-  // A plan has made no check. In a dump the mark is meant for the program that will read it.
+  if (outcome.marks.xfail.empty()) return;
+  if (is_bad(outcome.status) && can_be_excused(outcome)) outcome.status = Status::xfailed;
+  // A plan has made no check.
   outcome.is_xpass = outcome.status == Status::passed && outcome.verdict && outcome.dump.empty();
 }
 

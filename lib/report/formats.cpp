@@ -27,6 +27,8 @@ std::string open_report(const Totals& totals) {
               {"skipped", totals.count(Status::skipped)}}}};
   if (const Index count = totals.count(Status::xfailed)) head["summary"]["xfailed"] = count;
   if (totals.xpassed > 0) head["summary"]["xpassed"] = totals.xpassed;
+  if (!totals.scenarios.empty()) head["scenarios"] = totals.scenarios;
+  if (!totals.against.empty()) head["against"] = totals.against;
   if (!totals.baseline.is_null()) head["baseline"] = totals.baseline;
   if (totals.inconclusive > 0) head["summary"]["inconclusive"] = totals.inconclusive;
   if (!totals.environment.empty()) head["environment"] = totals.environment;
@@ -69,7 +71,7 @@ std::string junit_case(const Outcome& outcome) {
   if (outcome.status ==
       Status::xfailed) {  // JUnit has no word for it, so it is skipped, as in pytest
     return text + fmt::format("><skipped type=\"xfail\" message=\"xfail: {}\"/></testcase>\n",
-                              markup_escaped(outcome.xfail));
+                              markup_escaped(outcome.marks.xfail));
   }
   if (outcome.status == Status::skipped) {
     return text +
@@ -167,7 +169,10 @@ Format html_format(const Detail& detail) {
     own.pictures = true;
     own.most_ranks = 512;
     own.most_pieces = 4096;
+    // The other ranks show where the chosen one lies, and who sends its halo.
+    if (outcome.plan && outcome.plan->world_size <= own.most_ranks) own.only_rank.reset();
     Json json = timed_case_json(outcome, own);
+    if (detail.only_rank) json["rank"] = *detail.only_rank;
     json["lines"] = failure_lines(outcome);
     if (outcome.search && !outcome.error)
       json["lines"].insert(json["lines"].begin(), summary_text(outcome));

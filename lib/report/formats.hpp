@@ -15,6 +15,8 @@ struct Totals {
   std::string program_version;
   std::string date;  // of its start, in UTC and without the zone
   std::uint64_t seed = 0;
+  Words scenarios;  // these two as they were given
+  std::string against;
   std::string backend;
   std::string device;
   Words environment;  // what changes the arithmetic from outside, as NAME=VALUE

@@ -201,7 +201,7 @@ std::string plan_text(const Plan& plan, const Costs& costs, const Detail& detail
                         costs.flops.imbalance());
   text += fmt::format("\n  peak memory: {} on the fullest rank, with the buffers in between",
                       bytes_text(costs.peak.most));
-  text += fmt::format("\n  estimated step: {:.3g} ms\n", 1e3 * costs.whole.seconds());
+  text += fmt::format("\n  estimated step: {}\n", ms_text(costs.whole.seconds()));
   for (const std::string& warning : warnings_of(plan, costs))
     text += "  warning: " + warning + "\n";
   return text;

@@ -32,12 +32,16 @@ std::string rows_so_far(const Outcome& outcome) {
   return start ? chain_text(make_plan(*start), nullptr) : "";
 }
 
+bool is_brief(const ReportSettings& settings) {
+  return settings.brief && (!settings.detail.planning || settings.detail.step.empty());
+}
+
 // A search shows its best case, and leaves the others to its table.
 bool is_shown(const Outcome& outcome, const ReportSettings& settings, bool is_notable) {
   if (is_bad(outcome.status)) return true;
   const std::optional<Ranking>& ranking = outcome.entry.ranking;
   if (settings.detail.planning && ranking && ranking->place > 1) return false;
-  return !settings.quiet && (!settings.brief || is_notable);
+  return !settings.quiet && (!is_brief(settings) || is_notable);
 }
 
 void describe(const Outcome& outcome, const ReportSettings& settings, const std::string& command,
@@ -51,7 +55,7 @@ void describe(const Outcome& outcome, const ReportSettings& settings, const std:
   record.line = fmt::format("{:<36} {}", printable(record.name), summary_text(outcome));
   const Detail& detail = settings.detail;
   std::string& text = record.detail;
-  if (detail.planning && !settings.brief) {
+  if (detail.planning && !is_brief(settings)) {
     text += outcome.plan ? plan_text(*outcome.plan, outcome.costs(detail.rates), detail)
                          : rows_so_far(outcome);
   }
@@ -76,11 +80,15 @@ void add_plan(const Plan& plan, const ReportSettings& settings, Record& record) 
   record.ranks = plan.world_size;
   record.steps = std::ssize(plan.steps);
   record.has_step = settings.detail.step == "all" || find_step(plan, settings.detail.step);
-  if (settings.baseline.empty()) return;
-  Traffic traffic = traffic_of(plan, plan.forward);
-  traffic += traffic_of(plan, plan.backward);
-  record.messages = traffic.messages;
-  record.bytes = traffic.bytes;
+}
+
+void add_summary(const Outcome& outcome, Record& record) {
+  Detail no_blocks;
+  no_blocks.blocks = false;
+  record.summary = summary_of(Node(case_json(outcome, no_blocks), ""));
+  const bool is_unread =
+      outcome.error && (outcome.error->code() == Code::syntax || outcome.error->code() == Code::io);
+  record.is_excusable = !is_unread && !outcome.lacks_results() && record.exit_status < 3;
 }
 
 }  // namespace
@@ -102,6 +110,8 @@ Record record_of(const Outcome& outcome, const ReportSettings& settings,
   record.is_xpass = outcome.is_xpass;
   record.exit_status = outcome.exit_status();
   record.is_inconclusive = outcome.failed_kinds().empty() && !outcome.caveats().empty();
+  record.has_skip = !outcome.marks.skip.empty();
+  if (!settings.baseline.empty()) add_summary(outcome, record);
   if (outcome.plan) add_plan(*outcome.plan, settings, record);
   const bool has_figures = settings.detail.planning || settings.is_timed || outcome.entry.ranking;
   if (has_figures && !settings.quiet && !outcome.entry.sweep.empty())

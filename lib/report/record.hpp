@@ -1,6 +1,7 @@
 #pragma once
 
 #include "report/comparison.hpp"
+#include "report/earlier_run.hpp"
 #include "report/formats.hpp"
 
 namespace distop {
@@ -13,6 +14,7 @@ struct ReportSettings {
   std::string baseline;  // an earlier JSON report
   Detail detail;
   bool is_timed = false;
+  bool is_shard = false;
   bool brief = false;
   bool quiet = false;
   std::string color = "auto";
@@ -36,8 +38,10 @@ struct Record {
   Index ranks = 0;        // if it was planned
   Index steps = 0;        // the same
   bool has_step = false;  // that --step asks for
-  Index messages = -1;    // these two if it was planned, and there is a baseline
-  double bytes = 0;
+  bool has_skip = false;  // the scenario's own mark
+  // Whether a baseline can excuse its failure. It cannot if nothing could be read, or at a fault.
+  bool is_excusable = false;
+  CaseSummary summary;  // if there is a baseline
   Words pieces;         // by report file
   std::string printed;  // ahead of the case's line
   std::string line;     // after its label; empty if it is not shown
@@ -52,8 +56,9 @@ struct Record {
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, name, status, exit_status, is_inconclusive, is_xpass,
-                                   ranks, steps, has_step, messages, bytes, pieces, printed, line,
-                                   detail, cause, rerun, errors, short_errors, warnings, compared)
+                                   ranks, steps, has_step, has_skip, is_excusable, summary, pieces,
+                                   printed, line, detail, cause, rerun, errors, short_errors,
+                                   warnings, compared)
 
 Record record_of(const Outcome& outcome, const ReportSettings& settings,
                  const std::vector<ReportFile>& files, const Totals& before);

@@ -140,11 +140,9 @@ bool Reporter::add(const Record& record) {
   most_steps_ = std::max(most_steps_, record.steps);
   has_step_ |= record.has_step;
   show(record);
-  EarlierCase now{.status = record.status, .traffic = {}};
-  if (record.messages >= 0) now.traffic = {record.messages, record.bytes};
-  const bool is_known = baseline_ && baseline_->add(record.name, now);
-  // A fault at run time has judged nothing, so no baseline excuses it.
-  const int status = is_known && record.exit_status < 3 ? 0 : record.exit_status;
+  marked_skips_ += record.has_skip ? 1 : 0;
+  const bool is_known = baseline_ && baseline_->add(record.name, record.summary);
+  const int status = is_known && record.is_excusable ? 0 : record.exit_status;
   exit_status_ = std::max(exit_status_, status);
   return status > 0;
 }
@@ -232,7 +230,8 @@ int Reporter::finish(const std::string& incomplete) {
   if (totals_.cases() > 0 && totals_.cases() == totals_.count(Status::skipped) &&
       incomplete.empty()) {
     complain("distop: every case was skipped, so nothing was checked.");
-    exit_status_ = 2;
+    // Or marking one case could turn red the shard that has no other.
+    if (!settings_.is_shard || marked_skips_ < totals_.cases()) exit_status_ = 2;
   }
   // A reader that has gone away, as head does, or that never was there is no fault.
   const bool has_failed =

@@ -59,6 +59,7 @@ class Reporter {
   Comparison comparison_;
   std::optional<Baseline> baseline_;
   std::set<std::string> warned_;
+  Index marked_skips_ = 0;
   Index most_ranks_ = 0;
   Index most_steps_ = 0;
   bool has_step_ = false;

@@ -222,6 +222,15 @@ void Catalogue::add_case(Entry entry, std::shared_ptr<const Json> defaults) {
     names_.push_back(own.base.name + own.sweep.suffix(index));
 }
 
+Words Catalogue::warnings() const {
+  Words all;
+  for (const Template& each : templates_) {
+    for (const std::string& warning : each.sweep.warnings())
+      all.push_back(fmt::format("case \"{}\": {}", each.base.name, warning));
+  }
+  return all;
+}
+
 std::size_t Catalogue::template_of(Index index) const {
   return std::ranges::upper_bound(templates_, index, {}, &Template::first) - templates_.begin() - 1;
 }

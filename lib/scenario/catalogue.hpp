@@ -62,6 +62,9 @@ class Catalogue {
   const std::string& sweep_name(Index index) const { return base_of(index).sweep; }
   const std::string& file(Index index) const { return base_of(index).file; }
 
+  // Of sweeps as a whole.
+  Words warnings() const;
+
   // Whether `skip_invalid` turns this refusal of the case into a skip.
   bool may_skip(Index index, const Error& refusal);
 

@@ -23,31 +23,44 @@ void require_count(const std::string& path, const Words& given, const Words& wan
        counted(std::ssize(given), "name"), op.name, wanted.size(), join(wanted));
 }
 
-// What the tensors that are made for a step are named after. There is room for a suffix.
-std::string stem_of(const std::string& name) {
-  std::string stem = name.substr(0, 100);
-  for (char& c : stem) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
-  return stem;
+// What the tensors that are made for each step are named after. There is room for a suffix.
+Words stems_of(const std::vector<Node>& nodes, const Case& chain) {
+  Words stems;
+  NameSet taken;
+  for (std::size_t s = 0; s < nodes.size(); ++s) {
+    std::string stem = fmt::format("{}_{}", chain.steps[s].op->name, s);
+    if (const std::vector<Node> out = name_nodes(nodes[s], "out"); !out.empty())
+      stem = out[0].text();
+    if (const auto name = nodes[s].find("name")) stem = name->text();
+    stem.resize(std::min<std::size_t>(stem.size(), 100));
+    for (char& c : stem) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+    // Or two steps would share their weights.
+    while (!taken.insert(stem).second) stem += fmt::format("_{}", s);
+    stems.push_back(stem);
+  }
+  return stems;
 }
 
 class Connector {
  public:
-  Connector(const std::vector<Node>& nodes, Case& chain) : nodes_(nodes), chain_(chain) {}
+  Connector(const std::vector<Node>& nodes, Case& chain)
+      : nodes_(nodes), chain_(chain), stems_(stems_of(nodes, chain)) {}
 
   void connect() {
     for (const TensorRequest& input : chain_.inputs) inputs_.insert(input.name);
     unread_ = inputs_;
-    for (const Node& node : nodes_) {
-      for (const Node& name : name_nodes(node, "in")) unread_.erase(name.text());
-      for (const Node& name : name_nodes(node, "out")) results_.insert(name.text());
-      if (node.find("name") && !node.find("out")) results_.insert(stem_of(node.at("name").text()));
+    for (std::size_t s = 0; s < nodes_.size(); ++s) {
+      for (const Node& name : name_nodes(nodes_[s], "in")) unread_.erase(name.text());
+      for (const Node& name : name_nodes(nodes_[s], "out")) results_.insert(name.text());
+      if (nodes_[s].find("name") && !nodes_[s].find("out")) results_.insert(stems_[s]);
     }
-    for (std::size_t s = 0; s < nodes_.size(); ++s) connect_step(s);
-    // A name that is not listed may be a slip for one that is, and is then refused as unknown.
-    if (unread_.empty()) {
-      for (const std::string& name : unlisted_weights_) make_input(name);
+    for (std::size_t s = 0; s < nodes_.size(); ++s) {
+      read_name(s);
+      name_operands(s);
+      name_results(s);
     }
-    if (!has_made_weights_) return;
+    make_unlisted_weights();
+    if (!has_guessed_) return;
     for (const std::string& name : unread_) {
       chain_.warnings.push_back(fmt::format(
           "inputs.{}: no step reads it. The weights of a step named n are n_w and n_b.", name));
@@ -55,76 +68,94 @@ class Connector {
   }
 
  private:
-  void connect_step(std::size_t s) {
-    const Node& node = nodes_[s];
-    StepRequest& step = chain_.steps[s];
-    if (const auto name = node.find("name")) {
-      step.name = name->text();
-      if (step.name.empty()) name->refuse("a name");
-      if (by_name_.contains(step.name))
-        fail(Code::bad_value, name->path(), "there is already a step named \"{}\".", step.name);
-    }
-    for (const Node& name : name_nodes(node, "out"))
-      step.out.push_back(checked_name(name.text(), name.path()));
-    std::string stem = fmt::format("{}_{}", step.op->name, s);
-    if (!step.out.empty()) stem = step.out[0];
-    stem = stem_of(step.name.empty() ? stem : step.name);
-
-    for (const Node& name : name_nodes(node, "in")) step.in.push_back(tensor_named(name));
-    if (!node.find("in")) step.in = {s == 0 ? first_operand(step) : chain_.steps[s - 1].out[0]};
-    const Signature signature = signature_of(*step.op, step.params, std::ssize(step.in));
-    if (!step.in.empty()) complete_inputs(signature, stem, step);
-    const Words wanted = signature_of(*step.op, step.params, std::ssize(step.in)).inputs;
-    require_count(node.path_of("in"), step.in, wanted, *step.op);
-
-    if (!node.find("out")) name_results(signature, stem, s);
-    require_count(node.path_of("out"), step.out, signature.outputs, *step.op);
-    if (!step.name.empty()) by_name_[step.name] = step.out[0];
-  }
-
-  // A step's name stands for its first result.
-  std::string tensor_named(const Node& name) const {
-    const auto step = by_name_.find(name.text());
-    if (step != by_name_.end() && !is_taken(name.text())) return step->second;
-    return checked_name(name.text(), name.path());
-  }
-
   bool is_taken(const std::string& name) const {
     return inputs_.contains(name) || results_.contains(name);
   }
 
-  std::string first_operand(const StepRequest& step) {
-    if (chain_.inputs.empty()) fail(Code::missing_key, "inputs", "a chain needs \"inputs\".");
-    std::string name = step.op->signature(step.params, 1).inputs.at(0);
-    if (!inputs_.contains(name)) name = inputs_.contains("x") ? "x" : chain_.inputs[0].name;
-    unread_.erase(name);
-    return name;
+  void read_name(std::size_t s) {
+    const auto node = nodes_[s].find("name");
+    if (!node) return;
+    const std::string& name = chain_.steps[s].name = node->text();
+    if (name.empty()) node->refuse("a name");
+    if (by_name_.contains(name))
+      fail(Code::bad_value, node->path(), "there is already a step named \"{}\".", name);
+    const std::vector<Node> out = name_nodes(nodes_[s], "out");
+    if (inputs_.contains(name) ||
+        (!out.empty() && out[0].text() != name && results_.contains(name)))
+      fail(Code::bad_value, node->path(), "there is already a tensor named \"{}\".", name);
+  }
+
+  void name_operands(std::size_t s) {
+    StepRequest& step = chain_.steps[s];
+    const bool is_stated = nodes_[s].find("in").has_value();
+    for (const Node& name : name_nodes(nodes_[s], "in")) {
+      const auto earlier = by_name_.find(name.text());
+      step.in.push_back(earlier != by_name_.end() ? earlier->second
+                                                  : checked_name(name.text(), name.path()));
+    }
+    if (!is_stated) step.in = {s == 0 ? first_operand() : chain_.steps[s - 1].out[0]};
+    has_guessed_ |= !is_stated;
+    if (!step.in.empty()) complete_operands(s);
+    const Words wanted = signature_of(*step.op, step.params, std::ssize(step.in)).inputs;
+    const bool takes_any_number = step.op->signature(step.params, 2).inputs.size() !=
+                                  step.op->signature(step.params, 1).inputs.size();
+    if (!is_stated && (takes_any_number || step.in.size() != wanted.size())) {
+      fail(Code::missing_key, nodes_[s].path_of("in"),
+           "{} has several operands, so \"in\" must name them.", step.op->name);
+    }
+    require_count(nodes_[s].path_of("in"), step.in, wanted, *step.op);
+  }
+
+  // The input with the operand's own name, or else the first that is not named as a weight is.
+  std::string first_operand() {
+    const StepRequest& step = chain_.steps[0];
+    const Words operands = step.op->signature(step.params, 1).inputs;
+    const NameSet stems(stems_.begin(), stems_.end());
+    Words candidates{operands.at(0), "x"};
+    for (const TensorRequest& input : chain_.inputs) {
+      const std::size_t mark = input.name.rfind('_');
+      const bool is_weight =
+          std::ranges::count(operands, input.name) > 0 ||
+          (mark != std::string::npos && stems.contains(input.name.substr(0, mark)));
+      if (!is_weight) candidates.push_back(input.name);
+    }
+    for (const std::string& name : candidates) {
+      if (!inputs_.contains(name)) continue;
+      unread_.erase(name);
+      return name;
+    }
+    fail(Code::missing_key, "inputs.x",
+         "the first step has no \"in\", so it needs an input to read.");
   }
 
   // An operand that a step leaves out is the input STEP_OPERAND, or else an input OPERAND that
   // nothing else reads.
-  std::optional<std::string> listed_input(const std::string& stem, const std::string& operand) {
-    const std::string own = stem + "_" + operand;
+  std::optional<std::string> listed_input(std::size_t s, const std::string& operand) {
+    const std::string own = stems_[s] + "_" + operand;
     if (!inputs_.contains(own) && !unread_.contains(operand)) return std::nullopt;
     const std::string& name = inputs_.contains(own) ? own : operand;
     unread_.erase(name);
     return name;
   }
 
-  void complete_inputs(const Signature& signature, const std::string& stem, StepRequest& step) {
-    for (std::size_t i = 1; i < step.in.size() && signature.has_weights; ++i) {
+  void complete_operands(std::size_t s) {
+    StepRequest& step = chain_.steps[s];
+    const Signature signature = signature_of(*step.op, step.params, std::ssize(step.in));
+    for (std::size_t i = 1; i < step.in.size() && signature.rest == Rest::weights; ++i) {
       if (!is_taken(step.in[i])) unlisted_weights_.push_back(step.in[i]);
     }
     for (std::size_t i = step.in.size(); i < signature.inputs.size(); ++i) {
-      const std::optional<std::string> listed = listed_input(stem, signature.inputs[i]);
-      if (!listed && !signature.has_weights) return;
-      step.in.push_back(listed.value_or(stem + "_" + signature.inputs[i]));
+      const std::optional<std::string> listed = listed_input(s, signature.inputs[i]);
+      if (!listed && signature.rest == Rest::operands) return;
+      step.in.push_back(listed.value_or(stems_[s] + "_" + signature.inputs[i]));
       if (!listed) make_input(step.in.back());
     }
-    // A step that lists its operands in full has said that it wants no more.
-    if (signature.optional_input.empty() || nodes_[&step - chain_.steps.data()].find("in")) return;
-    if (const auto listed = listed_input(stem, signature.optional_input))
-      step.in.push_back(*listed);
+    // A step with neither of these is written out in full, and wants no more.
+    const bool is_short = !step.name.empty() || !nodes_[s].find("in");
+    if (!is_short || signature.optional_input.empty() ||
+        signature.inputs.back() == signature.optional_input)
+      return;
+    if (const auto listed = listed_input(s, signature.optional_input)) step.in.push_back(*listed);
   }
 
   void make_input(const std::string& name) {
@@ -132,27 +163,45 @@ class Connector {
     TensorRequest& input = chain_.inputs.emplace_back();
     input.name = name;
     input.path = "inputs." + name;
-    has_made_weights_ = true;
+    has_guessed_ = true;
+  }
+
+  // One that may be a slip for another name is left to be refused as unknown.
+  void make_unlisted_weights() {
+    if (!unread_.empty() || unlisted_weights_.empty()) return;
+    NameSet in_any_case;
+    for (const std::string& name : inputs_) in_any_case.insert(lower_case(name));
+    for (const std::string& name : unlisted_weights_) {
+      if (!is_taken(name) && !in_any_case.contains(lower_case(name))) make_input(name);
+    }
   }
 
   // The last result is y, as that of one op is.
-  void name_results(const Signature& signature, const std::string& stem, std::size_t s) {
+  void name_results(std::size_t s) {
     StepRequest& step = chain_.steps[s];
-    const bool is_y = s + 1 == nodes_.size() && step.name.empty() && !is_taken("y");
-    step.out = {is_y ? "y" : stem};
-    for (std::size_t i = 1; i < signature.outputs.size(); ++i)
-      step.out.push_back(stem + "_" + signature.outputs[i]);
-    results_.insert(step.out.begin(), step.out.end());
+    const Words wanted = signature_of(*step.op, step.params, std::ssize(step.in)).outputs;
+    for (const Node& name : name_nodes(nodes_[s], "out"))
+      step.out.push_back(checked_name(name.text(), name.path()));
+    if (!nodes_[s].find("out")) {
+      const bool is_y = s + 1 == nodes_.size() && step.name.empty() && !is_taken("y");
+      step.out = {is_y ? "y" : stems_[s]};
+      for (std::size_t i = 1; i < wanted.size(); ++i)
+        step.out.push_back(stems_[s] + "_" + wanted[i]);
+      results_.insert(step.out.begin(), step.out.end());
+    }
+    require_count(nodes_[s].path_of("out"), step.out, wanted, *step.op);
+    if (!step.name.empty()) by_name_[step.name] = step.out[0];
   }
 
   const std::vector<Node>& nodes_;
   Case& chain_;
+  Words stems_;
   NameSet inputs_;
   NameSet unread_;  // of the inputs that the scenario lists
   NameSet results_;
   std::map<std::string, std::string> by_name_;  // the first result of each step so far
   Words unlisted_weights_;                      // which a step's `in` names
-  bool has_made_weights_ = false;
+  bool has_guessed_ = false;
 };
 
 // With no `outputs`, every result that no step reads is one.

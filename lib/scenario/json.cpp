@@ -19,11 +19,18 @@ const std::map<std::string, std::string>& spellings() {
   return table;
 }
 
-std::size_t index_by_name(const Json& list, const std::string& name) {
-  const auto has_it = [&](const Json& each) {
-    return each.contains("name") && each["name"] == name;
-  };
-  return std::ranges::find_if(list, has_it) - list.begin();
+// By its name, its result, or its op and number.
+std::size_t index_of_step(const Json& steps, const std::string& name) {
+  for (std::size_t s = 0; s < steps.size(); ++s) {
+    if (!steps[s].is_object()) continue;
+    const Json out = steps[s].value("out", Json());
+    const Json op = steps[s].value("op", Json());
+    if (steps[s].value("name", Json()) == name ||
+        std::find(out.begin(), out.end(), name) != out.end() ||
+        (op.is_string() && name == fmt::format("{}_{}", op.get<std::string>(), s)))
+      return s;
+  }
+  return steps.size();
 }
 
 }  // namespace
@@ -152,7 +159,7 @@ void set_path(Json& json, const std::string& path, const Json& value) {
     if (at->is_array()) {
       std::size_t index = at->size();
       const auto parsed = std::from_chars(key.data(), key.data() + key.size(), index);
-      if (parsed.ptr != key.data() + key.size()) index = index_by_name(*at, key);
+      if (parsed.ptr != key.data() + key.size()) index = index_of_step(*at, key);
       if (index >= at->size()) {
         fail(Code::bad_value, path, "\"{}\" is no index into a list of {}, and no step's name.",
              key, at->size());

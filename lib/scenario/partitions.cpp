@@ -56,17 +56,18 @@ Words erase_layouts(Json& json) {
     if (step.is_object() && step.erase("work") > 0)
       paths.push_back(fmt::format("steps[{}].work", s));
   }
-  // What a case expects holds for its own layouts.
-  for (const char* key : {"mesh", "ranks", "expect", "xfail"}) json.erase(key);
+  for (const char* key : {"mesh", "ranks"}) json.erase(key);
   return paths;
+}
+
+void refuse_collective(const Json& json) {
+  const Json inputs = json.value("inputs", Json());
+  if (std::ranges::any_of(inputs, [](const Json& input) { return input.contains("local_shape"); }))
+    fail(Code::unsupported, "inputs", "--search cuts a whole tensor, and a collective has none.");
 }
 
 const TensorRequest& first_input_of(const Case& source) {
   const StepRequest& step = source.steps[0];
-  if (step.op->is_collective()) {
-    fail(Code::unsupported, step.path + "op",
-         "--search cuts a whole tensor, and a collective's operand is none.");
-  }
   const auto input = std::ranges::find(source.inputs, step.in[0], &TensorRequest::name);
   if (input != source.inputs.end() && input->shape) return *input;
   make_plan(source);  // which usually has a better word for it
@@ -88,7 +89,12 @@ auto order_of(const Candidate& candidate) {
 class Searcher {
  public:
   Searcher(const Entry& entry, const PartitionSearch& search) : search_(search), base_(entry) {
+    refuse_collective(entry.json);
     ranking_.inferred = erase_layouts(base_.json);
+    for (const char* key : {"expect", "xfail"}) {
+      if (base_.json.contains(key)) expectations_[key] = base_.json[key];
+      base_.json.erase(key);
+    }
     const Case source = read_case(base_.json, base_.folder(), 0);
     const TensorRequest& input = first_input_of(source);
     input_ = input.name;
@@ -105,7 +111,11 @@ class Searcher {
 
   std::vector<Entry> best(double seconds) {
     std::vector<Candidate> candidates = estimate_all(seconds);
-    if (candidates.empty()) return {entry_of(partitions_[0])};  // its plan will say why
+    if (candidates.empty()) {
+      Entry refused = entry_of(partitions_[0]);  // its plan will say why
+      refused.json.update(expectations_);
+      return {refused};
+    }
     const double least = std::ranges::min(candidates, {}, peak_of).cost.peak_bytes;
     ranking_.beyond_memory =
         static_cast<Index>(std::erase_if(candidates, [&](const Candidate& each) {
@@ -134,7 +144,7 @@ class Searcher {
     Entry entry = base_;
     const Json parts = std::vector(partition.begin(), partition.end());
     entry.json["inputs"][input_]["partition"] = parts;
-    entry.name = fmt::format("{} [partition={}]", base_.name, to_text(parts));
+    entry.name = fmt::format("{}{}{}]", base_.name, partition_mark, to_text(parts));
     entry.json["name"] = entry.name;
     return entry;
   }
@@ -159,7 +169,8 @@ class Searcher {
   }
 
   const PartitionSearch& search_;
-  Entry base_;  // with no layout
+  Entry base_;                          // with no layout
+  Json expectations_ = Json::object();  // which hold for its own layouts, or for a refusal of all
   std::string input_;
   std::vector<Dims> partitions_;
   Ranking ranking_;

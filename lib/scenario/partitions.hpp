@@ -13,6 +13,9 @@ struct PartitionSearch {
   double seconds = HUGE_VAL;  // that the search may take, unless the case has a timeout
 };
 
+// What follows the name of the case that was searched, in those that are found.
+constexpr std::string_view partition_mark = " [partition=";
+
 // Each way to cut `shape` into that many parts, none of them empty.
 std::vector<Dims> partitions_of(const Dims& shape, Index ranks);
 

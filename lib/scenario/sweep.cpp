@@ -37,10 +37,10 @@ bool is_same_value(const Json& a, const Json& b) {
 }  // namespace
 
 Sweep::Sweep(const Node& heading, Index room) {
-  const auto stated = heading.find("sweep");
-  if (!stated) return;
   std::vector<Node> excluded;
   if (const auto beside = heading.find("exclude")) excluded = beside->elements();
+  const auto stated = heading.find("sweep");
+  if (!stated) return;
   for (const auto& [key, values] : stated->members()) {
     if (key == "exclude") {  // where CI systems have it
       std::ranges::copy(values.elements(), std::back_inserter(excluded));
@@ -123,7 +123,15 @@ std::vector<Index> Sweep::places_of(Index combination) const {
 void Sweep::exclude(const std::vector<Node>& entries) {
   std::vector<Pattern> patterns;
   patterns.reserve(entries.size());
-  for (const Node& entry : entries) patterns.push_back(read_pattern(entry));
+  for (const Node& entry : entries) {
+    const Pattern& pattern = patterns.emplace_back(read_pattern(entry));
+    const auto is_void = [](const std::vector<bool>& axis) {
+      return std::ranges::count(axis, true) == 0;
+    };
+    if (std::ranges::any_of(pattern, is_void))
+      warnings_.push_back(entry.path() +
+                          " drops nothing: the sweep has no such values, as they are spelled.");
+  }
   std::vector<Index>& kept = kept_.emplace();
   for (Index combination = 0; combination < combinations_; ++combination) {
     const std::vector<Index> places = places_of(combination);

@@ -17,6 +17,8 @@ class Sweep {
   bool has_axes() const { return !axes_.empty(); }
   Index size() const { return kept_ ? std::ssize(*kept_) : combinations_; }
 
+  const Words& warnings() const { return warnings_; }
+
   using Visit = std::function<void(const std::string& path, const Json& value)>;
   void for_each_value(Index index, const Visit& visit) const;
   // Such as " [stride=2, shape=[4,6]]".
@@ -44,6 +46,7 @@ class Sweep {
   void exclude(const std::vector<Node>& entries);
 
   std::vector<Axis> axes_;
+  Words warnings_;
   Index combinations_ = 1;
   std::optional<std::vector<Index>> kept_;  // if any may be excluded
 };

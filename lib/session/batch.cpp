@@ -63,9 +63,8 @@ void Batch::judge(Outcome& outcome, const Observe& observe) {
 }
 
 void Batch::apply_marks(Outcome& outcome) {
-  const Marks marks = read_marks(outcome.entry.json);
+  const Marks& marks = outcome.marks = read_marks(outcome.entry.json);
   outcome.skipped = marks.skip;
-  outcome.xfail = marks.xfail;
   if (marks.timeout) watchdog_.restart(*marks.timeout, /*is_cases_own=*/true);
 }
 
@@ -88,7 +87,7 @@ Outcome Batch::attempt(Entry entry, const Observe& observe) {
   Outcome outcome;
   outcome.entry = std::move(entry);
   try {
-    if (!outcome.entry.error) apply_marks(outcome);
+    apply_marks(outcome);
     if (outcome.skipped.empty()) plan_and_judge(outcome, observe);
   } catch (...) {
     outcome.error = current_error();

@@ -27,6 +27,10 @@ Words Outcome::failed_kinds() const {
   return kinds;
 }
 
+bool Outcome::lacks_results() const {
+  return verdict && std::ranges::any_of(verdict->checks, &Check::is_missing);
+}
+
 std::optional<int> Outcome::first_failed_step() const {
   if (!verdict || !source || !source->chain) return std::nullopt;
   const auto first = std::ranges::find(verdict->checks, false, &Check::passed);

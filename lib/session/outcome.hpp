@@ -6,6 +6,7 @@
 
 #include "plan/cost_model.hpp"
 #include "scenario/catalogue.hpp"
+#include "scenario/marks.hpp"
 #include "session/search_summary.hpp"
 #include "session/verdict.hpp"
 
@@ -27,9 +28,9 @@ struct Outcome {
   std::optional<Search> search;  // of a user's function, whose case is then the smallest that fails
   std::optional<Error> error;
   Words warnings;
-  std::string skipped;    // why
-  std::string xfail;      // why it is expected to fail, if it is
-  bool is_xpass = false;  // it passed all the same
+  std::string skipped;  // why
+  Marks marks;
+  bool is_xpass = false;  // it has passed in spite of its xfail
   Words unmet;            // what `expect` did not find
   Status status = Status::passed;
   std::string repro;
@@ -41,6 +42,8 @@ struct Outcome {
   std::string op_name() const;
   // The kinds of check that failed, sorted.
   Words failed_kinds() const;
+  // Whether another program has not written all its results, so that those were not judged.
+  bool lacks_results() const;
   // In a chain; none if the fault may lie in a step whose values are hidden.
   std::optional<int> first_failed_step() const;
   // Why passes of its tensors mean nothing.

@@ -62,10 +62,29 @@ class ShortChains(DistopTest):
         self.assertEqual((error["code"], error["path"]), ("missing_key", "steps[0].in[1]"))
         self.assertIn('Did you mean "filter"?', error["message"])
 
+    def test_a_slip_does_not_become_a_target_or_untie_a_weight(self):
+        loss = {"op": "mse_loss", "in": ["x", "teachr"]}
+        tied = convolve(3, **{"in": ["first", "first_W"]})
+        for steps in ([{**RELU, "name": "teacher"}, loss], [convolve(3, name="first"), tied]):
+            self.assertEqual(self.error(net(*steps))["path"], "steps[1].in[1]")
+
+    def test_names_that_look_alike_share_no_weights(self):
+        steps = [convolve(3, name=name) for name in ("a.b", "a-b")]
+        self.assertEqual([step[0][1] for step in self.operands(net(*steps))], ["a_b_w", "a_b_1_w"])
+
+    def test_the_first_step_reads_no_weight(self):
+        inputs = {"fc_w": {"shape": [2, 3]}, "image": {"shape": [4, 3]}}
+        chain = {"inputs": inputs, "steps": [RELU, {"op": "linear", "name": "fc"}]}
+        self.assertEqual(self.operands(chain)[0][0], ["image"])
+        changed = self.one(chain, "plan", "--set", "steps.relu_0.op=tanh")
+        self.assertEqual(changed["steps"][0]["op"], "tanh")
+
     def test_what_cannot_be_guessed_is_refused_or_warned_of(self):
         for steps, path in [
             ([RELU, {"op": "add"}], "steps[1].in"),
             ([{**RELU, "name": "a"}, {**RELU, "name": "a"}], "steps[1].name"),
+            ([{"op": "concat"}], "steps[0].in"),
+            ([{**RELU, "name": "x", "out": "h"}], "steps[0].name"),
             ([{**RELU, "in": []}], "steps[0].in"),
         ]:
             self.assertEqual(self.error(net(*steps))["path"], path)
@@ -212,6 +231,13 @@ class Search(DistopTest):
         again = self.execute(["sh", "-c", broken["repro"] + " --json -"], status=1)
         self.assertEqual(json.loads(again.stdout)["cases"][0]["name"], broken["name"])
 
+    def test_what_it_finds_can_be_chosen_by_name(self):
+        names = self.names(conv(), "--search", 2)
+        self.assertEqual(self.names(conv(), "--search", 2, "--case", names[1]), [names[1]])
+        self.run_cases(conv(), "--search", 2, "--inject", "drop", "--json", "r.json", status=1)
+        failed = [c["name"] for c in self.load("r.json")["cases"] if c["status"] == "failed"]
+        self.assertEqual(self.names(conv(), "--search", 2, "--last-failed", "r.json"), failed)
+
     def test_it_says_why_it_has_found_nothing(self):
         collective = {"op": "all_reduce", "inputs": {"x": {"local_shape": [4]}}}
         misfit = net(POOL, {"op": "add", "in": ["x", "max_pool_0"]})
@@ -222,6 +248,7 @@ class Search(DistopTest):
             ({"op": "relu", "inputs": {"x": {}}}, 2, "missing_key"),
         ]:
             self.assertEqual(self.error(scenario, "plan", "--search", ranks)["code"], code)
+        self.assertEqual(self.found({**misfit, "xfail": "r"}, 2)[0]["status"], "xfailed")
         (late,) = self.found({**json.loads(UNET.read_text()), "timeout": 1e-3}, 128, status=3)
         self.assertEqual(late["error"]["code"], "timeout")
         for flags in (["--memory", "1G"], ["--search", 2, "--memory", "much"], ["--search", 0]):

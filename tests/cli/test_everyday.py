@@ -37,6 +37,19 @@ class LastFailed(DistopTest):
         self.write([relu("good"), relu("swept", sweep={"seed": [1]})], "all/b.json")
         self.assertEqual(self.rerun()[0], ["one", "two", "swept [seed=1]"])
 
+    def test_a_repeated_name_means_the_same_case_again(self):
+        self.write(relu("n"), "all/a.json")
+        self.write([failing("n"), relu("n")], "all/b.json")
+        self.distop("all", "--case", "n (2)", "--json", "r.json", status=1)
+        self.assertEqual(self.rerun(status=1)[0], ["n (2)"])
+
+    def test_a_check_finds_its_dump_again_and_knows_its_sweeps(self):
+        self.run_cases([relu(), relu("many", sweep={"seed": [1, 2]})], "--dump", "d")
+        self.distop("check", "d", "--case", "many", "--json", "r.json", status=1)
+        self.assertEqual(
+            sorted(self.rerun("check", status=1)[0]), ["many [seed=1]", "many [seed=2]"]
+        )
+
     def test_what_is_no_report_is_refused_once(self):
         self.write(relu())
         self.write('{"cases": [', "cut.json")
@@ -62,6 +75,21 @@ class Baseline(DistopTest):
         for new, status in [(failing("broken"), 1), (failing("added"), 1), (refused("mended"), 2)]:
             report = self.report([failing("old"), new], "--baseline", "base.json", status=status)
             self.assertEqual(report["baseline"]["new_failures"], [new["name"]])
+
+    def test_an_old_failure_hides_no_other_kind_and_excuses_nothing_unjudged(self):
+        def status_against_itself(before, after, *flags):
+            self.run_cases(before, "--json", "own.json", status=None)
+            return self.run_cases(after, "--baseline", "own.json", *flags, status=None).returncode
+
+        unmet = conv(expect={"world_size": 9})
+        self.assertEqual(status_against_itself(unmet, unmet, "--inject", "drop"), 1)
+        self.assertEqual(status_against_itself(unmet, refused("conv")), 2)
+        self.assertEqual(status_against_itself(refused(), refused()), 0)
+        self.assertEqual(status_against_itself(refused(), relu("refused", opp=1)), 2)
+        self.assertEqual(status_against_itself("[{", "[{"), 2)
+        self.run_cases(relu(), "--dump", "d")
+        self.distop("check", "d", "--json", "own.json", status=1)
+        self.distop("check", "d", "--baseline", "own.json", status=1)
 
     def test_more_traffic_is_listed_and_less_is_not(self):
         flags = ["--baseline", "base.json", "--set"]

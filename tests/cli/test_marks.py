@@ -36,6 +36,8 @@ class ExpectedFailures(DistopTest):
         self.assertEqual(
             self.one(relu(xfail="ours"), "--strict", "--dump", "d")["status"], "passed"
         )
+        self.assertIn("FAIL  relu", self.distop("check", "d", status=1).stdout)  # no results yet
+        self.run_cases(conv(xfail="ours"), "--dump", "spoiled", "--inject", "drop", status=1)
         folder = self.folder / "d/relu"
         for block in [*folder.glob("y.rank*"), *folder.glob("dx.rank*")]:
             shutil.copy(block, folder / "results")
@@ -47,6 +49,9 @@ class ExpectedFailures(DistopTest):
         empty = case("relu", cut([2], [3]), xfail="no empty blocks")
         self.assertEqual(self.one(empty)["status"], "xfailed")
         self.assertEqual(self.error({**refused(), "xfail": "r"})["code"], "unknown_op")
+        self.assertEqual(
+            self.one(relu(xfail="r", expect={"trafic": {}}), status=1)["status"], "failed"
+        )
         self.assertEqual(self.error(relu(xfail=3))["path"], "xfail")
         stalled = self.one(conv(xfail="r", timeout=0.2), "--inject", "stall", status=3)
         self.assertEqual(stalled["status"], "error")
@@ -64,6 +69,11 @@ class SkipAndTimeout(DistopTest):
         self.assertEqual([c["status"] for c in cases], ["skipped", "passed"])
         self.assertEqual(cases[0]["reason"], "needs a plugin")
         self.assertIn("nothing was checked", self.run_cases(relu(skip=True), status=2).stderr)
+
+    def test_a_shard_is_not_red_for_having_only_a_skipped_case(self):
+        cases = [relu("skipped", skip="r", sweep={"inputs.x.shape.7": [1]}), relu("other")]
+        counts = [self.report(cases, "--shard", f"{i}/5")["summary"] for i in range(1, 6)]
+        self.assertIn({"passed": 0, "failed": 0, "errors": 0, "skipped": 1}, counts)
 
     def test_a_timeout_holds_for_its_own_case_alone(self):
         own = self.one(conv(timeout=0.2), "--inject", "stall", processes=2, status=3)["error"]
@@ -93,7 +103,9 @@ class Exclude(DistopTest):
         self.assertEqual((only["dtype"], only["seed"]), ("float64", 2))
         self.assertEqual(only["tensors"]["y"]["shape"], [1, 2, 4, 4])
 
-    def test_a_slip_is_refused(self):
+    def test_a_slip_is_refused_or_warned_of(self):
+        idle = self.swept(exclude=[{"dtype": "fp64"}])
+        self.assertIn("exclude[0] drops nothing", self.run_cases(idle, "--list").stderr)
         for exclude, code in [
             ([{"params.strid": 2}], "unknown_key"),
             ([{}], "bad_value"),

@@ -26,6 +26,11 @@ class Operands(DistopTest):
         self.assertEqual(self.listed("--config", config, "a.json"), ["a.json"])
         self.assertIn("unexpected argument", self.distop("fuzz", "a.json", status=2).stderr)
 
+    def test_a_report_does_not_replace_a_scenario_that_a_glob_put_after_its_flag(self):
+        for content in (relu(), [relu()], {"cases": [relu()]}):
+            self.distop("--json", self.write(content, "a.json"), self.write(relu()), status=2)
+            self.assertEqual(self.load("a.json"), content)
+
     def inline(self, *words):
         return json.loads(self.distop(*words, "--json", "-").stdout)["cases"][0]
 
@@ -45,6 +50,10 @@ class Operands(DistopTest):
             config = self.write({"mesh": mesh, "dtype": "float64"}, "config")
             case = self.inline("cases.json", "--config", config)
             self.assertEqual((case["dtype"], case["world_size"]), ("float64", 6))
+        config = self.write({"set": ["dtype=float64"]}, "config")
+        self.assertEqual(
+            self.inline("cases.json", "--config", config, "--dtype", "half")["dtype"], "float16"
+        )
         for mesh in ("dp=2,dp=2", "dp=", "two"):
             self.assertIn(
                 "--mesh takes", self.distop("cases.json", "--mesh", mesh, status=2).stderr
@@ -120,7 +129,8 @@ class Completion(DistopTest):
 
     @unittest.skipUnless(shutil.which("fish"), "fish is not installed")
     def test_fish(self):
-        script = "set PATH (dirname $argv[1]) $PATH; distop completion fish | source; complete -C $argv[2]"
+        script = "set PATH (dirname $argv[1]) $PATH; distop completion fish | source;"
+        script += "complete -C $argv[2]"
         fish = ["fish", "--no-config", "-c", script, DISTOP]
         home = {"HOME": str(self.folder)}
         self.assert_completes(lambda line: self.execute([*fish, line], env=home).stdout)
@@ -128,7 +138,8 @@ class Completion(DistopTest):
     @unittest.skipUnless(shutil.which("zsh"), "zsh is not installed")
     def test_zsh(self):
         # Completion needs a terminal. ^X makes the shell in it say what its line has become.
-        setup = f"""autoload compinit; compinit -u -d $PWD/dump; source <({shlex.quote(DISTOP)} completion zsh)
+        setup = f"""autoload compinit; compinit -u -d $PWD/dump
+            source <({shlex.quote(DISTOP)} completion zsh)
             tell() {{ print -r -- "<<$BUFFER>>"; BUFFER=''; }}; zle -N tell; bindkey '^X' tell
             print READY"""
         self.write(setup, "setup")

@@ -74,8 +74,13 @@ class Manual(InFolder):
         for text in shown:
             self.assertTrue("".join(text.split()) in source, text)
 
-    def test_every_link_leads_to_a_file(self):
+    def test_every_link_leads_to_a_file_and_its_heading(self):
         for page in PAGES:
             prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-            for target in re.findall(r"\]\(([^)#]+)", prose):
-                self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")
+            for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
+                target = page.parent / name if name else page
+                self.assertTrue(target.exists(), f"{page.name}: {name}")
+                if anchor:
+                    headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+                    anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                    self.assertIn(anchor, anchors, page.name)

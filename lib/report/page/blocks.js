@@ -14,11 +14,12 @@ function runsText(runs) {
 }
 const ranges = (block, dims) => dims.map(d => runsText(runsOf(block, d))).join(", ");
 
-// The picture shows two dimensions: those that are cut, the last ones first.
+// The picture shows two dimensions: those that are cut, the last ones first, and then those with a halo.
 function shownDims(shape, blocks) {
   const cut = every(shape).filter(d => blocks.some(block => block.shape[d] !== shape[d]));
   const others = every(shape).filter(d => !cut.includes(d));
-  const order = [...others.filter(d => shape[d] === 1), ...others.filter(d => shape[d] !== 1), ...cut];
+  const worth = d => (shape[d] > 1) + blocks.some(block => block.halo?.[d].some(Boolean));
+  const order = [...others.sort((a, b) => worth(a) - worth(b)), ...cut];
   return { cut, dims: order.slice(-2).sort() };
 }
 
@@ -59,6 +60,7 @@ function panel(shape, places, dims, errors, caption, view) {
   const rects = (box, attributes, inset = 0) => areas(box).map(({ left, right, top, bottom, share }) =>
     svg("rect", { x: left + inset, y: top + inset, width: Math.max(right - left - 2 * inset, 2), height: Math.max(bottom - top - 2 * inset, 2), opacity: share, ...attributes }));
   const picture = drawing(width + 6, height + 6);
+  picture.append(...rects({ shape }, { fill: "none", stroke: "#c9d0dc" }));
   const filled = places.filter(place => !isEmpty(place));
   const reading = places.filter(place => place.needs && !isEmpty(place.needs));
   for (const place of reading) picture.append(...rects(place.needs, { fill: "#dfe3ea" }));
@@ -81,13 +83,13 @@ function panel(shape, places, dims, errors, caption, view) {
       if (fits) picture.append(svg("text", { x: (left + right) / 2, y: (top + bottom) / 2 }, holdersText(place.holders)));
     }
   }
-  return html("figure", {}, picture, html("figcaption", {}, caption));
+  return html("figure", {}, picture, html("figcaption", {}, caption, reading.length > 0 && "; dashed: what a rank reads"));
 }
 
 // A further dimension that is cut gives each of its parts a panel. The chosen rank's is always shown.
 function panels(tensor, view, errors = []) {
   if (!tensor.blocks) return html("div", { class: "dim" }, "Too many ranks to draw. --rank shows one.");
-  const most = view.panels ?? MOST_PANELS, row = html("div", { class: "row" });
+  const most = (tensor.rankwise ? 8 : view.panels) ?? MOST_PANELS, row = html("div", { class: "row" });
   const someOf = (all, isChosen) => {
     if (all.length > most) row.append(html("div", { class: "dim", style: "order: 1" }, `and ${all.length - most} more`));
     return all.filter((each, i) => i < most - 1 || isChosen(each) || (i === most - 1 && !all.slice(most).some(isChosen)));
@@ -111,6 +113,8 @@ function panels(tensor, view, errors = []) {
     const within = index => hidden.every(d => runsOf(places[0], d).some(([start, stop]) => index[d] >= start && index[d] < stop));
     row.append(panel(tensor.shape, places, dims, errors.filter(within), key ? `${axes}, at ${key}` : axes, { ...view, size }));
   }
+  const empty = tensor.blocks.filter(isEmpty).map(block => block.rank);
+  if (empty.length) row.append(html("div", { class: "dim" }, `empty on rank ${holdersText(empty)}`));
   return row;
 }
 

@@ -60,7 +60,7 @@ function showOnly(test) {
 }
 
 const { passed, failed, errors, skipped, ...more } = report.summary;
-byId("totals").textContent = [`${passed} passed, ${failed} failed, ${errors} errors, ${skipped} skipped` + Object.entries(more).map(([word, count]) => `; ${count} ${word}`).join(""),
+byId("totals").textContent = [`${passed} passed, ${failed} failed, ${counted(errors, "error")}, ${skipped} skipped` + Object.entries(more).map(([word, count]) => `; ${count} ${word}`).join(""),
   report.command + (report.device ? ` on ${report.backend} (${report.device})` : "") + (report.environment ? ` with ${report.environment.join(" ")}` : ""),
   `distop ${report.distop_version}`, report.date, `seed ${report.seed}`].join(" · ");
 byId("warning").textContent = report.complete ? "" : `The run is incomplete: ${report.incomplete}`;

@@ -12,7 +12,7 @@ function comparison(name, tests, isOpen, open) {
     const own = value(test), isBest = values.every(other => own <= other);
     return [html("td", { class: isBest ? "number best" : "number" }, own !== undefined && text(own)), html("td", { width: 130 }, bar(own, largest(values), 120))];
   };
-  const isPartial = test => test.steps?.at(-1).out.some(name => test.tensors[name].partial?.some(axis => test.tensors[name].mesh[axis] > 1));
+  const isPartial = test => test.steps?.at(-1).out.some(name => test.tensors[name].shape?.some(length => length > 1) && test.tensors[name].partial.some(axis => test.tensors[name].mesh[axis] > 1));
   const row = test => html("tr", { onclick: () => open(test) }, html("td", {}, test.name.slice(name.length).replace(/^ \[(.*)\]$/, "$1")),
     html("td", { class: "number" }, `${test.world_size ?? ""}`), ...columns.map(column => cells(test, column)),
     html("td", { class: "number" }, test.estimate?.imbalance.toFixed(2)), html("td", {}, test.status !== "passed" && badge(test), isPartial(test) && note("left partial")));

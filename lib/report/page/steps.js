@@ -46,7 +46,7 @@ function inspector(test, state) {
   function show() {
     const step = test.steps[state.step];
     const [first, ...others] = [...new Set([...step.in.slice(0, MOST_OPERANDS), ...step.out])].map(name => [name, operandOf(test, step, name)]);
-    state.rank ??= usualRank(first[1]);
+    state.rank ??= test.rank ?? usualRank(first[1]);
     input.value = state.rank;
     const view = { rank: state.rank, choose, size: [474, 220], panels: isChain ? 2 : 8 };
     const operands = step.in.length > MOST_OPERANDS ? [...step.in.slice(0, MOST_OPERANDS), "..."] : step.in;
@@ -56,7 +56,8 @@ function inspector(test, state) {
       html("div", { class: "row" }, others.map(each => tensorSection(test, ...each, { ...view, size: isChain ? [225, 100] : [300, 180] })))));
   }
   show();
-  const element = html("div", { class: "inspector" }, html("header", {}, title, html("label", {}, "rank ", input)), content);
+  const canChoose = Object.values(test.tensors).some(tensor => tensor.blocks?.length > 1);
+  const element = html("div", { class: "inspector" }, html("header", {}, title, canChoose && html("label", {}, "rank ", input)), content);
   return { element, show };
 }
 
