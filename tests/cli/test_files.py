@@ -66,6 +66,12 @@ class Outputs(DistopTest):
             found = [(c["name"], c["status"]) for c in self.load("r.json")["cases"]]
             self.assertEqual(found, [("own", own), ("relu", "passed")])
 
+    def test_no_dump_replaces_a_scenario_that_has_a_typo(self):
+        self.write('{"op": "relu",}', "d/relu/case.json")
+        only = self.one(relu(), "--dump", "d", status=3)
+        self.assertIn("case.json is not from a dump", only["error"]["message"])
+        self.assertEqual((self.folder / "d/relu/case.json").read_text(), '{"op": "relu",}')
+
     def test_no_dump_replaces_an_array(self):
         for name, processes in (("x", None), ("dy", 2)):
             array = self.folder / name / "relu" / f"{name}.npy"
