@@ -1,8 +1,8 @@
 #pragma once
 
-#include "report/comparison.hpp"
 #include "report/earlier_run.hpp"
 #include "report/formats.hpp"
+#include "report/sweep_table.hpp"
 
 namespace distop {
 

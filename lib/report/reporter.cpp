@@ -108,7 +108,7 @@ void Reporter::show(const Record& record) {
       (is_xpass ? painted(Status::xfailed, "XPASS")
                 : painted(record.status, labels[static_cast<int>(record.status)])) +
       " ";
-  if (const std::string table = comparison_.add(record.compared); !table.empty())
+  if (const std::string table = sweep_table_.add(record.compared); !table.empty())
     write(table + "\n");
   write(record.printed);
   const bool is_repeat = is_bad(record.status) && recap_.add(label, record);
@@ -186,7 +186,7 @@ void Reporter::checkpoint() {
 }
 
 void Reporter::show_summary() {
-  write(comparison_.finish());
+  write(sweep_table_.finish());
   const bool is_one_subject = totals_.command == "test" && planned_cases_ == 1;
   if (const std::string recap = recap_.text(); !recap.empty() && !is_one_subject)
     write("\n" + recap);

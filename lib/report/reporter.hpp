@@ -56,7 +56,7 @@ class Reporter {
   double next_checkpoint_ = 0;
   Index saved_cases_ = 0;
   Recap recap_;
-  Comparison comparison_;
+  SweepTable sweep_table_;
   std::optional<Baseline> baseline_;
   std::set<std::string> warned_;
   Index marked_skips_ = 0;

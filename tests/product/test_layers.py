@@ -1,6 +1,7 @@
 """The rule that a folder of lib includes only the folders that it is said to use."""
 
 import os
+import re
 
 from support import ROOT, InFolder
 
@@ -31,3 +32,16 @@ class Layers(InFolder):
         ):
             with self.subTest(line):
                 self.assertIn("lib/reference/ops/conv.inc", self.check(line, status=1))
+
+    def test_no_two_headers_define_one_class(self):
+        """The linker would silently give both the destructor of one."""
+        places = {}
+        for header in [*(ROOT / "lib").rglob("*.hpp"), *(ROOT / "apps").rglob("*.hpp")]:
+            pattern = r"(?m)^(?:namespace ([\w:]+)|(?:struct|class) (\w+) (?:final )?[{:])"
+            namespace = ""
+            for opened, name in re.findall(pattern, header.read_text()):
+                namespace = opened or namespace
+                if name:
+                    places.setdefault((namespace, name), set()).add(header)
+        self.assertGreater(len(places), 100)
+        self.assertEqual({name: found for name, found in places.items() if len(found) > 1}, {})

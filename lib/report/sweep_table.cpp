@@ -1,4 +1,4 @@
-#include "report/comparison.hpp"
+#include "report/sweep_table.hpp"
 
 #include "report/table.hpp"
 
@@ -64,7 +64,7 @@ ComparedCase compared_case(const Outcome& outcome, const Rates& rates) {
   return row;
 }
 
-std::string Comparison::add(const ComparedCase& row) {
+std::string SweepTable::add(const ComparedCase& row) {
   std::string ended = !rows_.empty() && rows_[0].heading != row.heading ? finish() : "";
   if (row.heading.empty()) return ended;
   rows_.push_back(row);
@@ -73,12 +73,12 @@ std::string Comparison::add(const ComparedCase& row) {
   return ended;
 }
 
-void Comparison::keep_fastest() {
+void SweepTable::keep_fastest() {
   std::ranges::stable_sort(rows_, {}, &ComparedCase::seconds);
   rows_.resize(most_rows);
 }
 
-std::string Comparison::finish() {
+std::string SweepTable::finish() {
   if (cases_ > most_rows) keep_fastest();
   const std::vector<ComparedCase> rows = std::exchange(rows_, {});
   const Index cases = std::exchange(cases_, 0);

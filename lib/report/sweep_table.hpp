@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ComparedCase, heading, cells, remark, seconds
 
 ComparedCase compared_case(const Outcome& outcome, const Rates& rates);
 
-class Comparison {
+class SweepTable {
  public:
   // Both return the table of the cases so far, if it has ended.
   std::string add(const ComparedCase& row);
