@@ -63,8 +63,7 @@ ConfigValues read_config(const std::string& file, World& world) {
       }
     }
   } catch (const Error& error) {
-    fail(error.code(), "", "{}: {}{}", file, error.path().empty() ? "" : error.path() + ": ",
-         error.what());
+    fail(error.code(), "", "{}: {}", file, error.with_path());
   }
   return values;
 }

@@ -49,6 +49,8 @@ class Error : public std::runtime_error {
 
   Code code() const { return code_; }
   const std::string& path() const { return path_; }
+  // The message, after the path if there is one.
+  std::string with_path() const { return (path_.empty() ? "" : path_ + ": ") + what(); }
 
  private:
   Code code_;

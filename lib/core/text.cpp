@@ -123,6 +123,11 @@ bool is_identifier(std::string_view text) {
   return !text.empty() && text.size() <= 128 && std::ranges::all_of(text, is_plain);
 }
 
+std::string with_underscores(std::string text) {
+  for (char& c : text) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+  return text;
+}
+
 bool glob_matches(std::string_view pattern, std::string_view text) {
   std::size_t p = 0;
   std::size_t t = 0;

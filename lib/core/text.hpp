@@ -26,6 +26,8 @@ std::string suggestion(std::string_view word, const Words& valid);
 
 // Letters, digits and _, and short enough for a file name.
 bool is_identifier(std::string_view text);
+// With _ for each byte that is no letter or digit.
+std::string with_underscores(std::string text);
 
 // Only `*` and `?` are special.
 bool glob_matches(std::string_view pattern, std::string_view text);

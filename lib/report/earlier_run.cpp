@@ -6,8 +6,7 @@ namespace distop {
 namespace {
 
 [[noreturn]] void refuse_report(const std::string& path, const Error& error) {
-  fail(error.code(), "", "{} is not a report of distop's --json: {}{}", path,
-       error.path().empty() ? "" : error.path() + ": ", error.what());
+  fail(error.code(), "", "{} is not a report of distop's --json: {}", path, error.with_path());
 }
 
 }  // namespace

@@ -68,8 +68,8 @@ std::string junit_case(const Outcome& outcome) {
     return text + fmt::format("><system-out>{}</system-out></testcase>\n",
                               markup_escaped(join(remarks, "; ")));
   }
-  if (outcome.status ==
-      Status::xfailed) {  // JUnit has no word for it, so it is skipped, as in pytest
+  // JUnit has no word for it, so it is skipped, as in pytest.
+  if (outcome.status == Status::xfailed) {
     return text + fmt::format("><skipped type=\"xfail\" message=\"xfail: {}\"/></testcase>\n",
                               markup_escaped(outcome.marks.xfail));
   }

@@ -81,19 +81,17 @@ void add_costs(Json& json, const Plan& plan, const Costs& costs, const Detail& d
 
 Json traffic_matrix(const Plan& plan) {
   std::map<std::pair<Index, Index>, Index> bytes;
-  for (const auto* pass : {&plan.forward, &plan.backward}) {
-    for (const Stage& stage : *pass) {
-      const auto* moving = std::get_if<MoveStage>(&stage.action);
-      if (moving == nullptr) continue;
-      for (Index position = 0; position < moving->move.to().mesh.size(); ++position) {
-        moving->move.for_each_incoming(position, [&](const Transfer& t) {
-          if (t.from_rank != t.to_rank)
-            bytes[{t.from_rank, t.to_rank}] +=
-                t.elements() * size_of(plan.values[moving->from].dtype);
-        });
-      }
+  for_each_stage(plan, [&](const Stage& stage, Index) {
+    const auto* moving = std::get_if<MoveStage>(&stage.action);
+    if (moving == nullptr) return;
+    const Index element_size = size_of(plan.values[moving->from].dtype);
+    for (Index position = 0; position < moving->move.to().mesh.size(); ++position) {
+      moving->move.for_each_incoming(position, [&](const Transfer& t) {
+        if (t.from_rank != t.to_rank)
+          bytes[{t.from_rank, t.to_rank}] += t.elements() * element_size;
+      });
     }
-  }
+  });
   Json cells = Json::array();
   for (const auto& [pair, count] : bytes) cells.push_back({pair.first, pair.second, count});
   return cells;

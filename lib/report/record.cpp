@@ -71,8 +71,7 @@ void describe(const Outcome& outcome, const ReportSettings& settings, const std:
   if (outcome.search) text += std::exchange(record.rerun, "");
   record.errors = outcome.error_lines();
   record.short_errors = record.errors;
-  if (const auto& error = outcome.error; error && !outcome.search)
-    record.short_errors = {(error->path().empty() ? "" : error->path() + ": ") + error->what()};
+  if (outcome.error && !outcome.search) record.short_errors = {outcome.error->with_path()};
   record.cause = cause_of(outcome);
 }
 

@@ -32,8 +32,7 @@ Words stems_of(const std::vector<Node>& nodes, const Case& chain) {
     if (const std::vector<Node> out = name_nodes(nodes[s], "out"); !out.empty())
       stem = out[0].text();
     if (const auto name = nodes[s].find("name")) stem = name->text();
-    stem.resize(std::min<std::size_t>(stem.size(), 100));
-    for (char& c : stem) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+    stem = with_underscores(stem.substr(0, 100));
     // Or two steps would share their weights.
     while (!taken.insert(stem).second) stem += fmt::format("_{}", s);
     stems.push_back(stem);

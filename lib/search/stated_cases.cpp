@@ -209,9 +209,9 @@ std::vector<StatedCase> stated_cases(const Declaration& declaration, std::uint64
     } catch (const Error& error) {
       const bool is_foreseen = entry.json.contains(Json::json_pointer("/expect/error"));
       if (!is_foreseen && (entry.error || !catalogue.may_skip(index, error))) {
-        fail(error.code(), "cases", "{}case \"{}\": {}{}",
+        fail(error.code(), "cases", "{}case \"{}\": {}",
              entry.file == declaration.file ? "" : entry.file + ": ", entry.name,
-             error.path().empty() ? "" : error.path() + ": ", error.what());
+             error.with_path());
       }
       all.push_back({entry.name, {}, "the scenario is not valid"});
     }

@@ -8,8 +8,7 @@ namespace fs = std::filesystem;
 
 std::string dump_folder(const std::string& dumps, const std::string& case_name) {
   constexpr std::size_t longest = 80;
-  std::string plain = case_name.substr(0, longest);
-  for (char& c : plain) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+  std::string plain = with_underscores(case_name.substr(0, longest));
   if (plain != case_name) plain += fmt::format("-{:012x}", stable_hash(case_name) >> 16);
   return fs::path(dumps) / plain;
 }

@@ -23,15 +23,13 @@ MessageBytes message_bytes(const Plan& plan, const World& world) {
   // What goes to another process is packed there and unpacked here.
   const double ends = 2 - 1.0 / world.size();
   MessageBytes bytes;
-  for (const auto* pass : {&plan.forward, &plan.backward}) {
-    for (const Stage& stage : *pass) {
-      const Traffic traffic = traffic_of(plan, stage);
-      const auto messages = static_cast<double>(traffic.messages);
-      bytes.bound += messages * ends * sizeof(BoundMove::Copy);
-      bytes.listed = std::max(bytes.listed, 2 * messages * sizeof(Transfer));
-      bytes.largest = std::max(bytes.largest, traffic.bytes);
-    }
-  }
+  for_each_stage(plan, [&](const Stage& stage, Index) {
+    const Traffic traffic = traffic_of(plan, stage);
+    const auto messages = static_cast<double>(traffic.messages);
+    bytes.bound += messages * ends * sizeof(BoundMove::Copy);
+    bytes.listed = std::max(bytes.listed, 2 * messages * sizeof(Transfer));
+    bytes.largest = std::max(bytes.largest, traffic.bytes);
+  });
   return bytes;
 }
 

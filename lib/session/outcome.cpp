@@ -74,7 +74,7 @@ std::string Outcome::error_text() const {
   if (!text.empty()) text += ": ";
   if (!search && (!entry.json.empty() || !entry.error))
     text += fmt::format("case \"{}\": ", entry.name);
-  return text + (error->path().empty() ? "" : error->path() + ": ") + error->what();
+  return text + error->with_path();
 }
 
 Words Outcome::error_lines() const {

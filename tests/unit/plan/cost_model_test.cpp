@@ -107,7 +107,10 @@ TEST(Loads, ReplicasShareTheSendingToAnotherMesh) {
   const LayoutPtr two = share(replicated(Mesh({2}), {5}));
   const LayoutPtr eight = share(replicated(Mesh({8}), {5}));
   EXPECT_EQ(Move(two, eight).loads(1).sent, std::vector(2, Traffic{3, 15}));
-  EXPECT_EQ(Move(two, eight, {.axis = 0, .step = 4}).loads(1).received[7], (Traffic{1, 5}));
+  // Down a tree, rank 0 serves ranks 1 to 3, and rank 1 serves 4 to 7.
+  const Loads down = Move(two, eight, {.axis = 0, .step = 4}).loads(1);
+  EXPECT_EQ(down.received[7], (Traffic{1, 5}));
+  EXPECT_EQ(down.sent, (std::vector<Traffic>{{3, 15}, {4, 20}}));
 }
 
 TEST(Partitions, AreAllThatLeaveNoBlockEmpty) {
