@@ -142,6 +142,12 @@ void add_run_flags(CLI::App& app, Settings& s) {
   add_list(app, "--sizes", s.sizes, "test: fix sizes and params", "b=1,tp=2");
   app.add_option("--python", s.python, "test: by default the active environment's")
       ->type_name("EXE");
+  add_list(app, "--preload", s.preload, "test: import a slow library once for all ranks", "MODULE");
+  app.add_flag("--keep-going", s.keep_going,
+               "test: run a subject's other cases after one has failed, and count them by cut");
+  app.add_option("--shrink", s.shrink, "test: seconds for shrinking a failure (30)")
+      ->check(within(0.0, 1e9))
+      ->type_name("S");
   app.add_option("--out", s.out, "fuzz: where the shrunk case goes")->type_name("FILE");
 }
 
@@ -229,7 +235,8 @@ void take_paths(CLI::App& app, const Words& paths, Settings& settings) {
 
 // A config file may serve several commands, so this is asked of the command line alone.
 void refuse_misplaced(CLI::App& app, bool is_test) {
-  const Words only_test = {"--ranks", "--sizes", "--python"};
+  const Words only_test = {"--ranks",   "--sizes",      "--python",
+                           "--preload", "--keep-going", "--shrink"};
   const Words not_test = {"--scenario", "--op",      "--shape",   "--partition",  "--to",
                           "--set",      "--inject",  "--against", "--out",        "--dump",
                           "--print",    "--bench",   "--trace",   "--hard",       "--reference",
@@ -336,8 +343,8 @@ Settings parse_flags(const Words& arguments, const ConfigValues& config) {
     if (app.count("--timeout") == 0) settings.timeout = usual.timeout;
   }
   if (std::isnan(settings.timeout + settings.latency_us + settings.bandwidth_gb + settings.gflops +
-                 settings.memory_gb)) {
-    fail(Code::bad_value, "", "--timeout and the rates must be numbers.");
+                 settings.memory_gb + settings.shrink.value_or(0))) {
+    fail(Code::bad_value, "", "--timeout, --shrink and the rates must be numbers.");
   }
   if (!(settings.memory.value_or(1) > 0))
     fail(Code::bad_value, "", "--memory takes a size above 0, such as 80GB.");

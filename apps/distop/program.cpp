@@ -133,12 +133,10 @@ int dispatch(const Words& arguments, Settings settings, World& world, const Cuda
     return say(settings.topic.empty() ? ops_overview()
                                       : op_details(read_op(Node(Json(settings.topic), ""))));
   }
-  if (settings.jobs > 1 && (settings.command == "test" || settings.command == "fuzz") &&
-      world.is_root())
+  if (settings.jobs > 1 && settings.command == "fuzz" && world.is_root())
     log_warning(
-        fmt::format("warning: distop {} runs one case at a time, whatever --jobs says. "
-                    "--shard splits it into several runs.",
-                    settings.command));
+        "warning: distop fuzz runs one case at a time, whatever --jobs says. "
+        "--shard splits it into several runs.");
   if (settings.command == "test") return run_tests(settings, world);
   const auto make_backend = [&](World& own, int thread, int threads) -> std::unique_ptr<Backend> {
     if (settings.command == "plan" || settings.list) return nullptr;

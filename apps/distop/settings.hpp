@@ -70,10 +70,13 @@ struct Settings {
 
   std::string against;
   Index cases = 1000;
-  Words paths;  // these four of `distop test`
+  Words paths;  // these seven of `distop test`
   std::optional<Index> ranks;
   Words sizes;
   std::string python;
+  Words preload;
+  bool keep_going = false;
+  std::optional<double> shrink;
   std::string out;
   std::optional<Index> search;
   std::optional<double> memory;

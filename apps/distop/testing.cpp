@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "comm/watchdog.hpp"
 #include "commands.hpp"
 #include "core/files.hpp"
@@ -8,6 +10,7 @@
 #include "search/search.hpp"
 #include "search/space_of.hpp"
 #include "selection.hpp"
+#include "side_by_side.hpp"
 
 namespace distop {
 namespace {
@@ -33,13 +36,16 @@ Words assignments_in(const std::string& text) {
 }
 
 SearchOptions search_options(const Settings& settings) {
-  SearchOptions options{.cases = settings.cases,
-                        .ranks = settings.ranks,
-                        .fixed = {},
-                        .seed = settings.seed,
-                        .timeout = settings.timeout,
-                        .cuda = settings.backend == "cuda",
-                        .tf32 = settings.tf32 && settings.backend == "cuda"};
+  SearchOptions options{
+      .cases = settings.cases,
+      .ranks = settings.ranks,
+      .fixed = {},
+      .seed = settings.seed,
+      .timeout = settings.timeout,
+      .seconds_to_shrink = settings.shrink.value_or(SearchOptions().seconds_to_shrink),
+      .keep_going = settings.keep_going,
+      .cuda = settings.backend == "cuda",
+      .tf32 = settings.tf32 && settings.backend == "cuda"};
   for (const std::string& word : assignments_in(join(settings.sizes, ","))) {
     const std::size_t equals = word.find('=');
     if (equals == std::string::npos || equals == 0 || equals + 1 == word.size())
@@ -80,16 +86,17 @@ std::string rerun_command(const Settings& settings, const Outcome& outcome) {
   add("--timeout", fmt::format("{:g}", settings.timeout),
       fmt::format("{:g}", SearchOptions().timeout));
   add("--python", settings.python);
+  for (const std::string& module : settings.preload) add("--preload", module);
   for (const std::string& plugin : settings.plugins) add("--plugin", plugin);
   if (settings.backend == "cuda") add("--backend", settings.backend);
   if (settings.tf32) words.emplace_back("--tf32");
+  if (settings.keep_going) words.emplace_back("--keep-going");
   if (settings.strict) words.emplace_back("--strict");
   for (std::string& word : words) word = shell_quoted(word);
   return join(words, " ");
 }
 
-Outcome test_subject(const FoundSubject& subject, const SearchOptions& options, Workers& workers,
-                     Backend& backend) {
+Outcome test_subject(const FoundSubject& subject, const SearchOptions& options, Workers& workers) {
   const double start = now_in_seconds();
   Outcome outcome;
   outcome.entry = {
@@ -97,7 +104,8 @@ Outcome test_subject(const FoundSubject& subject, const SearchOptions& options, 
   outcome.search.emplace();
   outcome.error = subject.error;
   try {
-    if (subject.declaration) search({*subject.declaration, options, workers, backend}, outcome);
+    const std::unique_ptr<Backend> backend = make_cpu_backend(1);
+    if (subject.declaration) search({*subject.declaration, options, workers, *backend}, outcome);
   } catch (...) {
     outcome.error = current_error();
   }
@@ -143,11 +151,13 @@ int run_tests(const Settings& settings, World& world) {
   const SearchOptions options = search_options(settings);
   // JAX's devices are fixed when it starts, and a subject may ask for more than the default.
   constexpr Index spare_devices = 16;
-  Workers workers({.python = settings.python,
-                   .threads = std::max(settings.threads, 1),
-                   .devices = settings.ranks.value_or(spare_devices),
-                   .cuda = options.cuda},
-                  options.timeout);
+  const PythonOptions python{.python = settings.python,
+                             .threads = std::max(settings.threads, 1),
+                             .devices = settings.ranks.value_or(spare_devices),
+                             .cuda = options.cuda,
+                             .preload = settings.preload};
+  std::deque<Workers> jobs;  // each has its own
+  Workers& workers = jobs.emplace_back(python, options.timeout);
   Selection selection(settings, world);
   std::vector<FoundSubject> subjects = chosen_subjects(settings, selection, workers);
   require_known_sizes(options, subjects);
@@ -163,16 +173,19 @@ int run_tests(const Settings& settings, World& world) {
   const Watchdog watchdog(
       world, nullptr, HUGE_VAL, [&](const Error& reason) { reporter.finish(reason.what()); },
       [&] { reporter.checkpoint(); });
-  const std::unique_ptr<Backend> backend = make_cpu_backend(1);
-  for (const FoundSubject& subject : subjects) {
-    Outcome outcome = test_subject(subject, options, workers, *backend);
+  while (std::ssize(jobs) < std::min<Index>(settings.jobs, std::ssize(subjects)))
+    jobs.emplace_back(python, options.timeout);
+  const auto test = [&](Index job, Index number) {
+    Outcome outcome = test_subject(subjects[number], options, jobs[job]);
     conclude(outcome, settings.strict);
     if (outcome.status != Status::passed) outcome.repro = rerun_command(settings, outcome);
-    const bool fails_run = reporter.add(record_of(outcome, reports, report_files(reports), totals));
-    if (settings.fail_fast && fails_run && &subject != &subjects.back())
-      return reporter.finish("--fail-fast stopped it");
-  }
-  return reporter.finish();
+    return record_of(outcome, reports, report_files(reports), totals);
+  };
+  const auto report = [&](const Record& record) {
+    return !reporter.add(record) || !settings.fail_fast;
+  };
+  const Index reported = run_side_by_side(std::ssize(jobs), std::ssize(subjects), test, report);
+  return reporter.finish(reported < std::ssize(subjects) ? "--fail-fast stopped it" : "");
 }
 
 }  // namespace distop

@@ -85,7 +85,7 @@ bool suits(const std::string& flag, const std::string& command) {
       {{"fuzz"}, {"--out"}},
       {{"check"}, {"--against"}},
       {{"plan"}, {"--step"}},
-      {{"test"}, {"--ranks", "--sizes", "--python"}}};
+      {{"test"}, {"--ranks", "--sizes", "--python", "--preload", "--keep-going", "--shrink"}}};
   for (const auto& [commands, flags] : flags_by_commands) {
     if (std::ranges::count(flags, flag) > 0) return std::ranges::count(commands, command) > 0;
   }

@@ -80,6 +80,8 @@ void add_search(Json& json, const Search& search) {
   json["tried"] = search.tried;
   json["judged"] = search.judged;
   if (!search.unjudged.empty()) json["unjudged"] = search.unjudged;
+  for (const auto& [kind, ends] : search.cuts) json["cuts"][name_of(kind)] = ends;
+  if (!search.refusal.empty()) json["refusal"] = search.refusal;
   if (search.judged > 0 && search.smallest.is_null()) json["share"] = search.share;
   if (!search.smallest.is_null()) json["smallest"] = search.smallest;
   if (!search.output.empty()) json["output"] = search.output;

@@ -97,10 +97,31 @@ std::string adjoint_text(const std::vector<Check>& checks) {
   return residual ? fmt::format("  adjoint {:.0e}", *residual) : "";
 }
 
+std::string_view cut_text(CutKind kind) {
+  switch (kind) {
+    case CutKind::none: return "no cut";
+    case CutKind::even: return "even cuts";
+    case CutKind::uneven: return "an uneven cut";
+    case CutKind::empty: return "an empty block";
+    case CutKind::partial: return "a partial sum";
+  }
+  DISTOP_UNREACHABLE();
+}
+
+void add_cuts(const Search& search, Words& lines) {
+  for (const auto& [kind, ends] : search.cuts) {
+    Words counts;
+    for (const auto& [end, count] : ends) counts.push_back(fmt::format("{} {}", end, count));
+    lines.push_back(fmt::format("with {}: {}", cut_text(kind), join(counts)));
+  }
+}
+
 std::string search_text(const Search& search) {
   if (!search.smallest.is_null()) {
     const bool has_sizes = !search.smallest_text.empty();
-    return fmt::format("after {}{}{}", counted(search.tried, "case"),
+    const std::string when =
+        search.has_kept_going ? fmt::format("in {} of", search.failed) : "after";
+    return fmt::format("{} {}{}{}", when, counted(search.tried, "case"),
                        has_sizes ? "; smallest: " : "", printable(search.smallest_text));
   }
   std::string text = fmt::format("{} of {} judged  error {:.0f}% of tolerance", search.judged,
@@ -108,11 +129,16 @@ std::string search_text(const Search& search) {
   Words reasons;
   for (const auto& [why, count] : search.unjudged)
     reasons.push_back(fmt::format("in {} {}", count, why));
+  for (const auto& [kind, ends] : search.cuts) {
+    if (!ends.contains("passed"))
+      reasons.push_back(fmt::format("none judged with {}", cut_text(kind)));
+  }
   return reasons.empty() ? text : fmt::format("{}  ({})", text, join(reasons, "; "));
 }
 
 void add_search(const Search& search, Words& lines) {
   for (const std::string& note : search.notes) lines.push_back(printable(note));
+  if (search.has_kept_going) add_cuts(search, lines);
   if (!search.data.empty()) lines.emplace_back("given:");
   for (const std::string& line : search.data) lines.push_back("  " + line);
   for (const std::string& line : search.output) lines.push_back(printable(line));

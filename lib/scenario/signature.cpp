@@ -37,6 +37,9 @@ class SignatureReader {
     used_.clear();
     expect("[",
            fmt::format("the dimensions of {0}, as in {0}[m, n]; a scalar is {0}[]", tensor.name));
+    tensor.has_any_shape = take("...");
+    if (tensor.has_any_shape && !is_next("]"))
+      refuse(R"(expected "]", since "..." stands for all dimensions.)");
     while (!take("]")) {
       if (std::ssize(tensor.dims) == max_tensor_dims)
         refuse(fmt::format("a tensor has at most {} dimensions.", max_tensor_dims));
@@ -174,6 +177,13 @@ Words SignedTensor::dim_names() const {
   return names;
 }
 
+SignedTensor SignedTensor::fitted_to(const Dims& shape) const {
+  SignedTensor fitted = *this;
+  if (!std::exchange(fitted.has_any_shape, false)) return fitted;
+  for (const Index length : shape) fitted.dims.push_back({{.name = "", .fixed = length, .at = at}});
+  return fitted;
+}
+
 LayoutRequest SignedTensor::layout_on(const Mesh& mesh) const {
   LayoutRequest request;
   request.path = name;
@@ -212,6 +222,8 @@ ShardedSignature read_signature(const std::string& text) {
       signature.sizes.push_back(size.name);
   };
   for (const SignedTensor& input : signature.inputs) {
+    if (input.has_any_shape)
+      reader.refuse(R"(an input needs sizes to draw, so "..." is for outputs only.)", input.at);
     for (const SignedDim& dim : input.dims) add(dim.size);
     if (input.limit) add(*input.limit);
   }
@@ -223,7 +235,8 @@ SignedTensor read_gradient_layout(const std::string& text, const SignedTensor& i
   SignatureReader reader("grads." + input.name, text, signature);
   SignedTensor gradient = reader.read_layout({.name = "d" + input.name});
   reader.expect_end("the end");
-  if (gradient.dim_names() == input.dim_names() && !gradient.limit) return gradient;
+  if (gradient.dim_names() == input.dim_names() && !gradient.limit && !gradient.has_any_shape)
+    return gradient;
   const auto [own, theirs] = std::ranges::mismatch(
       gradient.dims, input.dims,
       [](const SignedDim& a, const SignedDim& b) { return a.size.text() == b.size.text(); });

@@ -31,8 +31,11 @@ struct SignedTensor {
   std::vector<SignedDim> dims = {};
   Words partial = {};
   std::optional<SignedSize> limit = {};  // if it holds indices
+  bool has_any_shape = false;            // as y[...], whose dimensions the reference tells
 
   Words dim_names() const;
+  // The same, if it has dimensions of its own. Otherwise it gets these, uncut.
+  SignedTensor fitted_to(const Dims& shape) const;
   // The mesh must have its axes.
   LayoutRequest layout_on(const Mesh& mesh) const;
 };

@@ -46,7 +46,10 @@ class DeclarationReader {
     if (read_.mpi && read_.has_own_layouts())
       fail(Code::unsupported, "comm", R"("mpi" is for framework="torch".)");
     read_.keywords = keywords_of(node_.at("function"));
-    read_.even = node_.at("even").flag() || read_.framework == Framework::jax;
+    read_.even = node_.at("even").flag();
+    read_.uneven = node_.at("uneven").flag();
+    if (read_.even && read_.uneven) fail(Code::bad_value, "uneven", "it contradicts even=True.");
+    if (read_.framework == Framework::jax) read_.even = !read_.uneven;
     read_.has_assume = node_.find("assume").has_value();
     if (const auto atol = node_.find("atol")) read_.tolerance.atol = atol->non_negative();
     if (const auto rtol = node_.find("rtol")) read_.tolerance.rtol = rtol->non_negative();

@@ -28,6 +28,7 @@ struct Declaration {
   const OpInfo* op = nullptr;                 // if the reference is one of distop's
   std::map<std::string, std::vector<Index>> sizes;
   bool even = false;
+  bool uneven = false;  // JAX gets such cuts too
   bool has_assume = false;
   Json params = Json::object();                              // a list for each
   std::map<std::string, std::optional<SignedTensor>> grads;  // none for no gradient

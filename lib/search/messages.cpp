@@ -18,6 +18,7 @@ Json input_json(const Tensor& input) {
 
 // Null if it has a size that only the reference can tell.
 Json stated_shape(const SignedTensor& output, const Json& sizes) {
+  if (output.has_any_shape) return {};
   Json shape = Json::array();
   for (const SignedDim& dim : output.dims) {
     if (!dim.size.name.empty() && !sizes.contains(dim.size.name)) return {};

@@ -17,6 +17,8 @@ struct SearchOptions {
   std::map<std::string, std::string> fixed;  // by --sizes
   std::uint64_t seed = 0;
   double timeout = 30;  // in seconds, for each pass
+  double seconds_to_shrink = 30;
+  bool keep_going = false;  // after a failure
   bool cuda = false;
   bool tf32 = false;
 };

@@ -73,6 +73,8 @@ RanksFailure failure_of(const std::vector<Answer>& answers,
         "Some ranks have returned while others wait. The likely cause is a collective, or a "
         "message, that not every rank takes part in.";
   }
+  if (cause == Answer::waiting && std::ranges::all_of(answers, &Answer::is_busy))
+    check.diagnosis = "All ranks are still computing. Raise --timeout if they are only slow.";
   return failure;
 }
 

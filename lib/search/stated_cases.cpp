@@ -130,14 +130,15 @@ void apply_signature(const ShardedSignature& signature, const Plan& plan, TrialC
       const Tensor& tensor = plan.tensors[uses[i].tensor];
       names[i] = requests[i].name = stated[i].name;
       if (tensor.rankwise()) continue;
-      if (std::ssize(stated[i].dims) != tensor.shape->size()) {
+      const SignedTensor fitted = stated[i].fitted_to(*tensor.shape);
+      if (std::ssize(fitted.dims) != tensor.shape->size()) {
         signature.refuse(
             stated[i].at,
             fmt::format("here {} has shape {}.", stated[i].name, to_text(*tensor.shape)),
             Code::ndim_mismatch);
       }
-      requests[i].dim_names = stated[i].dim_names();
-      if (!requests[i].layout) requests[i].layout = stated[i].layout_on(made.mesh);
+      requests[i].dim_names = fitted.dim_names();
+      if (!requests[i].layout) requests[i].layout = fitted.layout_on(made.mesh);
     }
   };
   Case& source = made.source;

@@ -1,5 +1,7 @@
 #include "search/tally.hpp"
 
+#include <ranges>
+
 namespace distop {
 namespace {
 
@@ -12,21 +14,63 @@ std::map<std::string, bool> effects_in(const Plan& plan) {
   return step.request->op->effects(step.request->params, shapes);
 }
 
-}  // namespace
-
-void Tally::add_unjudged(const std::string& why, const std::string& name, const Words& details) {
-  ++summary_.tried;
-  ++summary_.unjudged[why];
-  // The first draws are too small for many a reference, so the last tells most.
-  examples_[why] =
-      fmt::format("as with {}{}{}", name, details.empty() ? "." : ":", indented(details));
+CutKind cut_kind_of(const Layout& layout) {
+  if (layout.summands() > 1) return CutKind::partial;
+  CutKind kind = CutKind::none;
+  for (const Cut& cut : layout.cuts) {
+    if (cut.spans.size() < 2) continue;
+    const auto [least, most] = std::ranges::minmax(cut.spans | std::views::transform(&Span::held));
+    if (least == 0) return CutKind::empty;
+    kind = std::max(kind, least == most ? CutKind::even : CutKind::uneven);
+  }
+  return kind;
 }
 
+// A framework chooses its outputs' layouts, so those say nothing of what it was asked.
+CutKind cut_kind_of(const Plan& plan, bool of_inputs_only) {
+  CutKind kind = CutKind::none;
+  for (const Tensor& tensor : plan.tensors) {
+    if (!of_inputs_only || tensor.role == Tensor::Role::input)
+      kind = std::max(kind, cut_kind_of(*tensor.layout));
+  }
+  return kind;
+}
+
+// For a trial that was judged or refused.
+std::string end_of(const Trial& trial) {
+  if (trial.has_failed()) return std::string(name_of(trial.failure()));
+  return trial.unjudged.empty() ? "passed" : "refused";
+}
+
+// Cases in which every rank holds all would pass with no communication.
+bool has_refused_every_cut(const Search& search) {
+  bool has_cuts = false;
+  for (const auto& [kind, ends] : search.cuts) {
+    if (kind == CutKind::none) continue;
+    if (ends.contains("passed")) return false;
+    has_cuts = true;
+  }
+  return has_cuts;
+}
+
+}  // namespace
+
 void Tally::add(const Trial& trial, const std::string& name) {
-  seconds_ = std::max(seconds_, trial.seconds);
-  if (!trial.unjudged.empty() && trial.unjudged != function_refused) ++unfit_;
-  if (!trial.unjudged.empty()) return add_unjudged(trial.unjudged, name, trial.details);
   ++summary_.tried;
+  seconds_ = std::max(seconds_, trial.seconds);
+  const bool is_refused = trial.unjudged == function_refused;
+  if (is_refused || trial.unjudged.empty())
+    ++summary_.cuts[cut_kind_of(*trial.plan, has_own_layouts_)][end_of(trial)];
+  if (is_refused) summary_.refusal = join(trial.details, "\n");
+  if (!trial.unjudged.empty()) {
+    if (!is_refused && trial.source) ++unfit_;
+    ++summary_.unjudged[trial.unjudged];
+    // The first draws are too small for many a reference, so the last tells most.
+    examples_[trial.unjudged] = fmt::format(
+        "as with {}{}{}", name, trial.details.empty() ? "." : ":", indented(trial.details));
+    return;
+  }
+  if (trial.has_failed()) ++summary_.failed;
   ++summary_.judged;
   most_ranks_ = std::max(most_ranks_, trial.plan->world_size);
   for (const auto& [param, acts] : effects_in(*trial.plan)) effects_[param] |= acts;
@@ -54,6 +98,9 @@ Verdict Tally::verdict(Index most_ranks) const {
       verdict.caveats.push_back({tensor, why});
     } else if (most_ranks_ == 1 && most_ranks > 1) {
       verdict.caveats.push_back({tensor, "no case with more than one rank was judged"});
+    } else if (has_refused_every_cut(summary_)) {
+      verdict.caveats.push_back(
+          {tensor, "the function refused every case with a tensor that is cut"});
     } else if (idle != effects_.end()) {
       verdict.caveats.push_back(
           {tensor,

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "search/trial.hpp"
 #include "session/outcome.hpp"
 
@@ -10,11 +8,12 @@ namespace distop {
 // What the trials of one subject add up to.
 class Tally {
  public:
+  explicit Tally(const Declaration& declaration)
+      : has_own_layouts_(declaration.has_own_layouts()) {}
+
   // `name` tells the case from the others.
   void add(const Trial& trial, const std::string& name);
-  void add_unjudged(const std::string& why, const std::string& name, const Words& details);
 
-  Index tried() const { return summary_.tried; }
   // The longest that the ranks have taken for a pass.
   double seconds() const { return seconds_; }
   // So far.
@@ -24,12 +23,13 @@ class Tally {
   Verdict verdict(Index most_ranks) const;
 
  private:
+  bool has_own_layouts_;
   Search summary_;
   std::map<std::string, std::string> examples_;  // by the reason for not judging
   std::map<std::string, std::string> doubts_;    // by tensor; empty once a pass has meant something
   std::map<std::string, bool> effects_;          // by parameter: whether it has acted in any case
   Index most_ranks_ = 0;
-  Index unfit_ = 0;  // trials that were not judged, although the function did not refuse them
+  Index unfit_ = 0;  // trials that ran and were not judged, although the function took them
   double seconds_ = 0;
 };
 

@@ -47,13 +47,15 @@ void require_fits_signature(const ShardedSignature& signature, const SignedTenso
 }
 
 // As DTensor and JAX hold an array: on the whole mesh, in chunks.
-bool is_statable(const Layout& layout, const Mesh& mesh, Framework framework) {
+bool is_statable(const Layout& layout, const Mesh& mesh, const Declaration& declaration) {
+  const Framework framework = declaration.framework;
   if (layout.mesh != mesh || layout.reduce != Reduce::sum) return false;
   Layout plain = layout;
   for (int d = 0; d < layout.shape.size(); ++d) {
     const Dims& axes = layout.cuts[d].axes;
     if (framework == Framework::dtensor && !std::ranges::is_sorted(axes)) return false;
-    if (framework == Framework::jax && layout.shape[d] % mesh.extent(axes) != 0) return false;
+    const bool divides = layout.shape[d] % mesh.extent(axes) == 0;
+    if (framework == Framework::jax && !divides && !declaration.uneven) return false;
     plain.cuts[d] = cut_anew(layout.shape[d], mesh, axes, {}, {Split::chunk});
   }
   return same_blocks(plain, layout) && (framework != Framework::jax || layout.partial.empty());
@@ -186,7 +188,7 @@ class TrialRun {
     for (std::size_t i = 0; i < source_.outputs.size(); ++i) {
       if (declaration_.op != nullptr) dtypes_.emplace_back(name_of(output(i).dtype));
       if (!case_.signature || output(i).rankwise()) continue;
-      const SignedTensor& stated = case_.signature->outputs[i];
+      const SignedTensor stated = case_.signature->outputs[i].fitted_to(*output(i).shape);
       require_fits_signature(*case_.signature, stated, *output(i).shape, sizes);
       source_.outputs[i].layout = stated.layout_on(case_.mesh);
       for (int d = 0; d < std::ssize(stated.dims) && declaration_.even; ++d) {
@@ -196,7 +198,7 @@ class TrialRun {
     }
     plan_again();
     for (std::size_t i = 0; i < source_.inputs.size() && declaration_.has_own_layouts(); ++i) {
-      if (!is_statable(*plan().tensors[i].layout, case_.mesh, declaration_.framework))
+      if (!is_statable(*plan().tensors[i].layout, case_.mesh, declaration_))
         throw Unjudged{"the framework cannot state the layout",
                        {to_text(*plan().tensors[i].layout)}};
     }
@@ -300,7 +302,8 @@ bool has_seen_anything(const Check& check) {
 
 }  // namespace
 
-Trial run_trial(const Bench& bench, const TrialCase& trial_case, const Patience& patience) {
+Trial run_trial(const Bench& bench, const TrialCase& trial_case, const std::string& name,
+                const Patience& patience) {
   Trial trial;
   try {
     TrialRun(bench, trial_case, trial).run(patience);
@@ -308,6 +311,9 @@ Trial run_trial(const Bench& bench, const TrialCase& trial_case, const Patience&
     trial.unjudged = unjudged.why;
     trial.details = std::move(unjudged.details);
     return trial;
+  } catch (const Error& error) {
+    if (name.empty()) throw;
+    fail(error.code(), error.path(), "with {}, {}", name, error.what());
   }
   if (trial.has_failed() || std::ranges::any_of(trial.verdict.checks, has_seen_anything))
     return trial;

@@ -7,9 +7,9 @@
 
 namespace distop {
 
-// What came of one case of a user's function.
 constexpr const char* function_refused = "the function refused";  // a reason for not judging
 
+// What came of one case of a user's function.
 struct Trial {
   std::unique_ptr<Case> source;
   std::optional<Plan> plan;
@@ -22,6 +22,10 @@ struct Trial {
   double seconds = 0;  // that the ranks took for their slowest pass
 
   bool has_failed() const { return !std::ranges::all_of(verdict.checks, &Check::passed); }
+  // If it has failed.
+  Check::Kind failure() const {
+    return std::ranges::find(verdict.checks, false, &Check::passed)->kind;
+  }
 };
 
 // All that the trials of one subject share.
@@ -33,6 +37,8 @@ struct Bench {
 };
 
 // It fails where the declaration is at fault, as when the reference does not fit the signature.
-Trial run_trial(const Bench& bench, const TrialCase& trial_case, const Patience& patience);
+// The error then has the case's `name`.
+Trial run_trial(const Bench& bench, const TrialCase& trial_case, const std::string& name,
+                const Patience& patience);
 
 }  // namespace distop

@@ -73,7 +73,8 @@ TrialCase drawn_case(const Declaration& declaration, const Space& space, const D
                  .params = params_of(space, draw),
                  .sent_params = sent_params_of(declaration, space, draw),
                  .hard_fill = variant.hard_fill,
-                 .transposed = variant.transposed};
+                 .transposed = variant.transposed,
+                 .has_drawn_layouts = space.draws_layouts};
   for (const auto& param : declaration.params.items()) {
     if (made.sizes.contains(param.key())) made.params[param.key()] = made.sizes[param.key()];
   }

@@ -16,6 +16,7 @@ struct TrialCase {
   Json sent_params = Json::object();  // as the workers get them
   std::optional<FillKind> hard_fill;
   bool transposed = false;
+  bool has_drawn_layouts = false;
 };
 
 TrialCase drawn_case(const Declaration& declaration, const Space& space, const Draw& draw,

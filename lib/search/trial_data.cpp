@@ -117,6 +117,9 @@ void settle_data(const Bench& bench, const TrialCase& trial, const Plan& plan, C
     if (has_extremes) plant_extremes(whole, source.seed + i);
     if (has_borders) plant_borders(whole, borders_along(plan, input.domain.limit), source.seed + i);
     if (is_changed) whole = changed_by_user(bench, input, std::move(whole), request);
+    // When the layout was drawn, it was not known that the input would be a mask or indices.
+    if (trial.has_drawn_layouts && request.dtype && is_integer(*request.dtype))
+      request.layout->partial = {};
     request.fill =
         Fill{.kind = FillKind::values, .values = std::make_shared<Array>(std::move(whole))};
   }

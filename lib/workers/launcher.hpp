@@ -11,6 +11,7 @@ struct PythonOptions {
   int threads = 1;     // of each worker
   Index devices = 1;   // that JAX gets on the host
   bool cuda = false;
+  Words preload = {};  // modules that are imported once for all forked workers
 };
 
 // Imports from a cold network drive take this long.

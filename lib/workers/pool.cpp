@@ -12,6 +12,8 @@ namespace {
 
 // Once a rank has failed, the others may wait for it for ever. They get this long to fail too.
 constexpr double seconds_of_grace = 0.25;
+// Once one has refused, the others may only be slower to refuse. They are looked at this often.
+constexpr double seconds_between_looks = 0.25;
 constexpr double seconds_to_tell_where = 2;
 constexpr double seconds_to_import = 10;
 
@@ -51,6 +53,15 @@ std::string end_text(int status) {
 }
 
 bool is_waiting(const Answer& answer) { return answer.state == Answer::waiting; }
+bool has_refused(const Answer& answer) { return answer.state == Answer::refused; }
+
+// They wait for a rank that has left the function.
+bool wait_in_vain(const std::vector<Answer>& answers) {
+  const auto may_go_on = [](const Answer& answer) {
+    return is_waiting(answer) && !answer.is_stuck;
+  };
+  return std::ranges::any_of(answers, has_refused) && std::ranges::none_of(answers, may_go_on);
+}
 
 }  // namespace
 
@@ -125,6 +136,8 @@ bool WorkerPool::collect(std::vector<Answer>& answers, Clock::time_point deadlin
       has_failed = true;
       deadline = std::min(deadline, in_seconds(seconds_of_grace));
     }
+    if (std::ranges::any_of(answers, has_refused))
+      deadline = std::min(deadline, in_seconds(seconds_between_looks));
     if (std::ranges::none_of(answers, is_waiting) || Clock::now() >= deadline) return has_failed;
     Channel::advance(channels, deadline);
   }
@@ -147,6 +160,8 @@ bool WorkerPool::ask_where(std::vector<Answer>& answers) {
     answers[n].place = reply ? reply->head["place"].get<std::string>() : "native code";
     answers[n].lines = reply ? reply->head["lines"].get<Words>()
                              : Words{"It is in native code that holds Python's lock."};
+    answers[n].is_busy = reply && reply->head["is_busy"];
+    answers[n].is_stuck = reply && reply->head["is_stuck"];
     has_imported |= reply && reply->head["has_imported"];
   }
   return has_imported;
@@ -170,7 +185,12 @@ std::vector<Answer> WorkerPool::ask(const std::vector<Packet>& requests, const P
       deadline = std::min(in_seconds(patience.seconds), last_deadline);
       if (Clock::now() < deadline) continue;
     }
-    if (Clock::now() >= deadline || std::ranges::all_of(answers, is_known)) break;
+    if (std::ranges::all_of(answers, is_known) || wait_in_vain(answers)) break;
+    if (Clock::now() < deadline) continue;
+    // A second look tells those that compute from those that wait.
+    collect(answers, in_seconds(seconds_between_looks));
+    ask_where(answers);
+    break;
   }
   const auto has_gone = [](const Answer& answer) { return answer.state == Answer::ended; };
   if (std::ranges::none_of(answers, is_waiting) && std::ranges::none_of(answers, has_gone))

@@ -22,6 +22,9 @@ struct Answer {
   Packet reply;
   Words lines;        // its traceback, how it ended, or where it waits
   std::string place;  // where it waits, as a key
+  // Since it was last asked where it waits: whether it has computed, or has only waited in PyTorch.
+  bool is_busy = false;
+  bool is_stuck = false;
 };
 
 struct Patience {
@@ -30,6 +33,9 @@ struct Patience {
   Words known_places = {};
   double glance = 0;
 };
+
+// For workers that have taken up to `seconds` for a request.
+inline double glance_for(double seconds) { return std::max(0.5, 3 * seconds); }
 
 // Python processes that answer requests side by side.
 class WorkerPool {

@@ -11,8 +11,10 @@ void Workers::turn_to(const std::string& file) {
   pools_.clear();
 }
 
-WorkerPool& Workers::running(std::unique_ptr<WorkerPool>& pool, const PoolKind& kind) {
-  if (!pool || pool->has_ended()) pool = std::make_unique<WorkerPool>(launcher_, kind, ++started_);
+WorkerPool& Workers::running(std::unique_ptr<WorkerPool>& pool, PoolKind kind) {
+  if (pool && !pool->has_ended()) return *pool;
+  kind.preload.insert(kind.preload.end(), preload_.begin(), preload_.end());
+  pool = std::make_unique<WorkerPool>(launcher_, kind, ++started_);
   return *pool;
 }
 

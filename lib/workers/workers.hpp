@@ -12,7 +12,8 @@ namespace distop {
 class Workers {
  public:
   // `timeout` is in seconds, for one call of a user's function.
-  Workers(const PythonOptions& options, double timeout) : launcher_(options), timeout_(timeout) {}
+  Workers(const PythonOptions& options, double timeout)
+      : launcher_(options), preload_(options.preload), timeout_(timeout) {}
 
   const std::string& python() const { return launcher_.python(); }
   // For what a user's file does besides, such as its imports.
@@ -32,9 +33,10 @@ class Workers {
   Packet call_reference(const Packet& request, double seconds, std::string_view what);
 
  private:
-  WorkerPool& running(std::unique_ptr<WorkerPool>& pool, const PoolKind& kind);
+  WorkerPool& running(std::unique_ptr<WorkerPool>& pool, PoolKind kind);
 
   Launcher launcher_;
+  Words preload_;
   double timeout_;
   Index started_ = 0;
   std::string folder_;

@@ -7,6 +7,10 @@ from typing import Any
 Json = dict[str, Any]
 
 
+def indices_in(ranges: list[list[int]]) -> list[int]:
+    return [index for start, stop in ranges for index in range(start, stop)]
+
+
 class Context:
     """The argument `ctx`. Each framework has a subclass."""
 
@@ -58,8 +62,7 @@ class Context:
         dims = self._tensor(name)["dims"]
         if isinstance(dim, str) and dim not in dims:
             raise ValueError(f"{name} has no dimension {dim!r}, only {dims}")
-        ranges = held[name][dims.index(dim) if isinstance(dim, str) else dim]
-        return [index for start, stop in ranges for index in range(start, stop)]
+        return indices_in(held[name][dims.index(dim) if isinstance(dim, str) else dim])
 
     def _tensor(self, name: str) -> Json:
         if name not in self._tensors:

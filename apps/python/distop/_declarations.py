@@ -53,7 +53,8 @@ def documented_keywords(function: Function) -> list[str]:
     """The functions that PyTorch writes in C++ have their signatures only in their docstrings."""
     while isinstance(function, functools.partial):
         function = function.func
-    signatures = re.findall(r"\((.*)\) ->", function.__doc__ or "")
+    unwrapped = re.sub(r",\s*\\?\n\s*", ", ", function.__doc__ or "")
+    signatures = re.findall(r"\((.*)\) ->", unwrapped)
     return re.findall(r"(?:^|, )(\w+)", ", ".join(signatures))
 
 
@@ -153,6 +154,7 @@ def arguments_of(subject: Subject[..., Any]) -> Json:
         "comm": declaration.comm,
         "sizes": {name: listed(values) for name, values in declaration.sizes.items()},
         "even": declaration.even,
+        "uneven": declaration.uneven,
         "assume": assume and {**sent(assume), "required": required_of(assume)},
         "params": {name: listed(values) for name, values in declaration.params.items()},
         "grads": {name: False if g is None else g for name, g in declaration.grads.items()},

@@ -36,6 +36,12 @@ def text_of(placement: Any, value: Any) -> str | None:
     return None
 
 
+def local_of(value: Any) -> Any:
+    """Detached. A DTensor's own detach() takes milliseconds for each new shape."""
+    with torch.no_grad():
+        return value.to_local().detach()
+
+
 class Ranks(_torch.Ranks):
     def dtensor_of(self, local: Any, placements: list[Any], shape: Any) -> Any:
         stride = torch.empty(shape, device="meta").stride()
@@ -46,6 +52,9 @@ class Ranks(_torch.Ranks):
     def input_of(self, local: Any, x: Json, context: Context) -> Any:
         self.mesh = context.mesh
         return self.dtensor_of(local, placements_of(x["layout"], self.mesh.ndim), x["shape"])
+
+    def detached(self, value: Any) -> Any:
+        return self.dtensor_of(local_of(value), value.placements, value.shape)
 
     def settled(self, value: Any) -> Any:
         if not isinstance(value, DTensor):
@@ -60,7 +69,7 @@ class Ranks(_torch.Ranks):
         if not isinstance(value, DTensor):
             return {**super().result_of(value), "layout": {"placements": ["R"] * self.mesh.ndim}}
         return {
-            **super().result_of(value.detach().to_local()),
+            **super().result_of(local_of(value)),
             "layout": {"placements": [text_of(p, value) for p in value.placements]},
             "shape": list(value.shape),
         }
@@ -68,6 +77,6 @@ class Ranks(_torch.Ranks):
     def gradient_for(self, output: Any, values: Array | None) -> Any:
         if not isinstance(output, DTensor):
             return super().gradient_for(output, values)
-        local = super().gradient_for(output.detach().to_local(), values)
+        local = super().gradient_for(local_of(output), values)
         placements = [Replicate() if p.is_partial() else p for p in output.placements]
         return self.dtensor_of(local, placements, output.shape)

@@ -1,5 +1,6 @@
 """JAX, with one device of this process for each rank."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from math import prod
@@ -12,8 +13,28 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from ._adapter import Call, Place, block, is_float, no_block
 from ._channel import Array
-from ._context import Context, Json
+from ._context import Context, Json, indices_in
 from ._subject import Function
+
+# With these, XLA's CPU backend compiles nine times as fast, and the code runs slower. They are for
+# the reference of a small case. The function under test is compiled as its user has it.
+QUICK_COMPILING = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+MOST_SMALL_ELEMENTS = 50_000
+
+
+@functools.cache
+def quick_compiling() -> Json:
+    """XLA's options come and go with its versions."""
+    known = {}
+    for name, value in QUICK_COMPILING.items():
+        with contextlib.suppress(RuntimeError):
+            jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+            known[name] = value
+    return known
 
 
 def host_array(values: Array, dtype: Any) -> Any:
@@ -58,6 +79,10 @@ def cotangent(output: Any, incoming: Any) -> Any:
     return np.zeros(output.shape, jax.dtypes.float0)
 
 
+def is_even(blocks: list[Array]) -> bool:
+    return all(values.shape == blocks[0].shape for values in blocks)
+
+
 def fill(change: Function, values: Array, dtype: str) -> Json:
     with jax.enable_x64(dtype == "float64"):
         return block_of(change(jnp.asarray(host_array(values, dtype))))
@@ -96,8 +121,10 @@ class Whole:
         self.case = case
         self.mesh = mesh_of({**case, "device": "cpu"})
         self.function = functools.partial(call, JaxContext(case, [case["held"]], self.mesh))
-        self.both_passes = jax.jit(self.run_both_passes)
-        self.tangents = jax.jit(lambda xs, vs: jax.jvp(*self.along(xs, vs))[1])
+        is_small = sum(prod(x["shape"]) for x in case["inputs"]) <= MOST_SMALL_ELEMENTS
+        jit = functools.partial(jax.jit, compiler_options=quick_compiling() if is_small else None)
+        self.both_passes = jit(self.run_both_passes)
+        self.tangents = jit(lambda xs, vs: jax.jvp(*self.along(xs, vs))[1])
 
     def along(self, inputs: Any, directions: Any) -> Any:
         function, chosen = of_differentiable(self.function, self.case, inputs)
@@ -163,17 +190,37 @@ class Ranks:
             "shape": list(value.shape),
         }
 
+    def sharding_of(self, x: Json) -> Any:
+        names = self.mesh.axis_names
+        spec = [tuple(names[a] for a in axes) or None for axes in x["layout"]["dims_mapping"]]
+        return NamedSharding(self.mesh, PartitionSpec(*spec))
+
+    def input_of(self, x: Json, blocks: list[Array], held: list[Json]) -> Any:
+        if is_even(blocks):
+            return self.array_of(blocks, x["dtype"], x["shape"], self.sharding_of(x))
+        whole = np.empty(x["shape"])
+        for values, ranges in zip(blocks, held, strict=True):
+            whole[np.ix_(*map(indices_in, ranges[x["name"]]))] = values
+        replicated = NamedSharding(self.mesh, PartitionSpec())
+        return jax.device_put(host_array(whole, x["dtype"]), replicated)
+
     def forward(self, case: Json, call: Call, held: list[Json], inputs: Any) -> list[Json]:
         self.case = case
         self.mesh = mesh_of(case)
-        function = jax.jit(functools.partial(call, JaxContext(case, held, self.mesh)))
+        context = JaxContext(case, held, self.mesh)
+        pairs = list(zip(case["inputs"], inputs, strict=True))
+
+        @jax.jit  # type: ignore[untyped-decorator]
+        def function(arrays: list[Any]) -> Any:
+            # Only within jit can a cut be uneven. XLA then pads the blocks.
+            cut = [
+                a if is_even(blocks) else jax.lax.with_sharding_constraint(a, self.sharding_of(x))
+                for a, (x, blocks) in zip(arrays, pairs, strict=True)
+            ]
+            return call(context, cut)
+
         with jax.enable_x64(needs_64_bits(case)):
-            arrays = []
-            for x, blocks in zip(case["inputs"], inputs, strict=True):
-                cuts = x["layout"]["dims_mapping"]
-                spec = [tuple(self.mesh.axis_names[a] for a in axes) or None for axes in cuts]
-                sharding = NamedSharding(self.mesh, PartitionSpec(*spec))
-                arrays.append(self.array_of(blocks, x["dtype"], x["shape"], sharding))
+            arrays = [self.input_of(x, blocks, held) for x, blocks in pairs]
             with jax.set_mesh(self.mesh):
                 self.outputs, self.pull_back = jax.vjp(*of_differentiable(function, case, arrays))
             return list(map(self.result_of, self.outputs))

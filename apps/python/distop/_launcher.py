@@ -5,6 +5,7 @@ It never runs a user's code or a kernel, so it has no threads that a fork would 
 """
 
 import contextlib
+import gc
 import importlib
 import os
 import shutil
@@ -93,6 +94,8 @@ class Launcher:
             return {}
         for module in request["preload"]:
             importlib.import_module(module)
+        # A worker's collector would walk through all that, and so copy its pages.
+        gc.freeze()
         for rank in range(size):
             pids.append(self.fork(partial(_worker.serve, address, folder, rank, size)))
         return {}

@@ -23,6 +23,7 @@ class Declaration:
     comm: str
     sizes: Mapping[str, int | Sequence[int]]
     even: bool
+    uneven: bool
     assume: Callable[..., object] | None
     params: Mapping[str, Sequence[Any]]
     grads: Mapping[str, str | None]
@@ -58,6 +59,7 @@ def sharded(
     comm: Literal["gloo", "mpi"] = "gloo",
     sizes: Mapping[str, int | Sequence[int]] | None = None,
     even: bool = False,
+    uneven: bool = False,
     assume: Callable[..., object] | None = None,
     params: Mapping[str, Sequence[Any]] | None = None,
     grads: Mapping[str, str | None] | None = None,
@@ -77,6 +79,7 @@ def sharded(
         comm: what `ctx.group` gives: a ProcessGroup, or a communicator of mpi4py.
         sizes: by dimension or mesh axis, its length or the lengths to draw from.
         even: draw only cuts that divide.
+        uneven: draw the others for JAX too, and make them within jit.
         assume: a function of some sizes and params; a draw for which it is false is not run.
         params: by keyword of the function or the reference, the values to draw from.
         grads: by input, the layout in which its gradient is left, or None for no gradient.
@@ -97,6 +100,7 @@ def sharded(
         comm=comm,
         sizes=sizes or {},
         even=even,
+        uneven=uneven,
         assume=assume,
         params=params or {},
         grads=grads or {},

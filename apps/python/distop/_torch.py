@@ -33,19 +33,19 @@ class Alias(torch.autograd.Function):  # type: ignore[misc]
     """Unlike clone(), it leaves a partial DTensor as it is."""
 
     @staticmethod
-    def forward(ctx: Any, leaf: Any) -> Any:
+    def forward(ctx: Any, leaf: Any, detached: Function) -> Any:
         ctx.set_materialize_grads(False)
-        return leaf.detach()
+        return detached(leaf)
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> Any:
-        return gradient
+        return gradient, None
 
 
-def handed_over(leaf: Any) -> Any:
+def handed_over(leaf: Any, detached: Function) -> Any:
     """Autograd forbids changing a leaf in place. The one hook that only a leaf has still works,
     for code that reduces a weight's gradient there."""
-    alias = Alias.apply(leaf)
+    alias = Alias.apply(leaf, detached)
     alias.register_post_accumulate_grad_hook = leaf.register_post_accumulate_grad_hook
     return alias
 
@@ -244,7 +244,7 @@ class Ranks:
         for x, (values,) in zip(case["inputs"], inputs, strict=True):
             local = tensor_of(values, x["dtype"], self.device, self.transposed)
             self.leaves.append(self.input_of(local, x, context).requires_grad_(x["gradient"]))
-        outputs = call(context, list(map(handed_over, self.leaves)))
+        outputs = call(context, [handed_over(leaf, self.detached) for leaf in self.leaves])
         self.outputs = list(map(self.settled, outputs))
         return list(map(self.result_of, self.outputs))
 
@@ -260,6 +260,9 @@ class Ranks:
 
     def input_of(self, local: Any, x: Json, context: Context) -> Any:
         return local
+
+    def detached(self, value: Any) -> Any:
+        return value.detach()
 
     def settled(self, value: Any) -> Any:
         return value

@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ from ._subject import Function, Subject
 from ._tracebacks import describe_error, describe_stack
 
 PR_SET_PDEATHSIG = 1
+IDLE_SECONDS = 0.02  # of CPU time between two looks; gloo's threads use less with nothing to do
 
 
 def end_with_parent(parent: int) -> None:
@@ -182,13 +184,24 @@ def connect(address: str, rank: int, purpose: str) -> Channel:
 
 
 def tell_where(channel: Channel, thread: int, worker: Worker) -> NoReturn:
-    """Says where a thread stands whenever it is asked."""
+    """Whenever it is asked, says where a thread stands and what it has done since last time."""
+    clock = time.pthread_getcpuclockid(thread)
+    of_thread = of_process = 0.0
     try:
         while True:
             channel.receive()
+            has_run = time.clock_gettime(clock) > of_thread
+            is_quiet = time.process_time() - of_process < IDLE_SECONDS
             known, worker.modules = worker.modules, len(sys.modules)
-            stack = describe_stack(sys._current_frames()[thread])
-            channel.send({**stack, "has_imported": worker.modules > known})
+            frame = sys._current_frames()[thread]
+            is_in_torch = frame.f_globals.get("__name__", "").startswith("torch.")
+            state = {
+                "has_imported": worker.modules > known,
+                "is_busy": has_run and "mpi4py.MPI" not in sys.modules,  # MPI waits by polling
+                "is_stuck": is_in_torch and is_quiet and not has_run,
+            }
+            channel.send({**describe_stack(frame), **state})
+            of_thread, of_process = time.clock_gettime(clock), time.process_time()
     finally:
         os._exit(1)
 

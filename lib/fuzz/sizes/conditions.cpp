@@ -120,7 +120,7 @@ std::string shared_conditions(const Space& space, const Evidence& evidence) {
     named.push_back(best);
     std::erase_if(passes, [&](const Words& met) { return lacks(met, best); });
   }
-  return named.empty() ? "" : fmt::format("It fails only where {}.", join(named, " and "));
+  return join(named, " and ");
 }
 
 }  // namespace distop

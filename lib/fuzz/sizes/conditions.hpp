@@ -11,8 +11,8 @@ struct Evidence {
   std::vector<Draw> shrunk;
 };
 
-// What the failing cases share and chance does not explain, such as "It fails only where tp does
-// not divide k." Empty if nothing is clear.
+// What the failing cases share and chance does not explain, such as "tp does not divide k". Empty
+// if nothing is clear.
 std::string shared_conditions(const Space& space, const Evidence& evidence);
 
 }  // namespace distop

@@ -104,8 +104,8 @@ TEST(ShrunkSizes, StayAsTheyAreWhenTimeIsUp) {
 TEST(SharedConditions, AreNamedWhereTheyAreClear) {
   const Fails on_two_axes = [](const Draw& draw) { return draw.mesh == Dims{2, 2}; };
   for (std::uint64_t seed = 0; seed < seeds; ++seed) {
-    EXPECT_EQ(conditions_for(seed, has_remainder), "It fails only where tp does not divide k.");
-    EXPECT_EQ(conditions_for(seed, on_two_axes), "It fails only where dp > 1 and tp > 1.");
+    EXPECT_EQ(conditions_for(seed, has_remainder), "tp does not divide k");
+    EXPECT_EQ(conditions_for(seed, on_two_axes), "dp > 1 and tp > 1");
   }
 }
 
@@ -117,8 +117,7 @@ TEST(SharedConditions, DoNotBlameADifferenceForPassesOnSizesOfOne) {
   }
   EXPECT_EQ(shared_conditions(space_of_a_product(), evidence), "");
   for (Draw& draw : evidence.passed) draw.dims = {2, 2, 1};
-  EXPECT_EQ(shared_conditions(space_of_a_product(), evidence),
-            "It fails only where b differs from k.");
+  EXPECT_EQ(shared_conditions(space_of_a_product(), evidence), "b differs from k");
 }
 
 TEST(SharedConditions, AreNotMadeUpForFailuresAtRandom) {

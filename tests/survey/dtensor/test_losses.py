@@ -1,0 +1,38 @@
+import torch
+import torch.nn.functional as F
+from surveyed import subject
+
+REDUCTIONS = {"reduction": ["mean", "sum", "none"]}
+CLASSES = "x[m, c], t[m]<c -> y[...]"
+
+
+def loss(function, params=REDUCTIONS, **more):
+    return subject("x[m, n], t[m, n] -> y[...]", params=params, **more)(function)
+
+
+def probability(x):
+    return 0.5 + 0.45 * x.tanh()
+
+
+mse_loss = loss(F.mse_loss)
+l1_loss = loss(F.l1_loss)
+smooth_l1_loss = loss(F.smooth_l1_loss)
+huber_loss = loss(F.huber_loss)
+binary_cross_entropy = loss(F.binary_cross_entropy, fills={"x": probability, "t": probability})
+binary_cross_entropy_with_logits = loss(
+    F.binary_cross_entropy_with_logits, fills={"t": probability}
+)
+kl_div = loss(F.kl_div, {"reduction": ["batchmean", "sum", "none"]}, fills={"t": probability})
+soft_margin_loss = loss(F.soft_margin_loss, fills={"t": torch.sign}, grads={"t": None})
+poisson_nll_loss = loss(F.poisson_nll_loss, fills={"t": torch.abs})
+cosine_similarity = loss(F.cosine_similarity, {"dim": [1, 0]})
+nll_loss = subject(CLASSES, params={**REDUCTIONS, "ignore_index": [-100, 0]})(F.nll_loss)
+cross_entropy = subject(
+    CLASSES, params={**REDUCTIONS, "ignore_index": [-100, 0], "label_smoothing": [0, 0.1]}
+)(F.cross_entropy)
+weighted_cross_entropy = subject(
+    "x[m, c], t[m]<c, w[c] -> y[...]",
+    params=REDUCTIONS,
+    fills={"w": probability},
+    grads={"w": None},
+)(F.cross_entropy)
