@@ -3,6 +3,7 @@
 #include "fuzz/sizes/conditions.hpp"
 #include "fuzz/sizes/shrink_sizes.hpp"
 #include "runtime/executor.hpp"
+#include "search/ranks.hpp"
 #include "search/trial_data.hpp"
 #include "search/usual_diagnosis.hpp"
 
@@ -77,16 +78,13 @@ class Explainer {
   }
 
   bool fails_alike(const Trial& trial) const {
-    const auto is_known = [&](const std::string& place) {
-      return std::ranges::count(patience_.known_places, place) > 0;
-    };
     // With so little patience, a rank that waits elsewhere may only be slow.
-    return symptom_of(trial) == symptom_ && std::ranges::all_of(trial.places, is_known);
+    return symptom_of(trial) == symptom_ && patience_.knows(trial.places);
   }
 
   // As a rerun will meet it.
   std::optional<Trial> fails_alone(const Draw& draw) {
-    bench_.workers.end_ranks();
+    bench_.workers.end_ranks(pool_kind(bench_.declaration, volume(draw.mesh)));
     Patience patience = patience_;
     patience.seconds = bench_.options.timeout;
     patience.glance *= 3;

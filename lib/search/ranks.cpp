@@ -7,16 +7,6 @@
 namespace distop {
 namespace {
 
-PoolKind pool_kind(const Declaration& declaration, Index ranks) {
-  switch (declaration.framework) {
-    case Framework::torch: return {ranks, declaration.mpi, {"distop._torch"}};
-    // DTensor imports the compiler at its first op.
-    case Framework::dtensor: return {ranks, false, {"distop._dtensor", "torch._dynamo"}};
-    case Framework::jax: return {1, false, {}};
-  }
-  DISTOP_UNREACHABLE();
-}
-
 // Ranks that have the same to say share an entry.
 using LinesByRanks = std::vector<std::pair<std::vector<Index>, Words>>;
 
@@ -85,6 +75,16 @@ Array block_of_rank(const Plan& plan, const HostBlocks& blocks, ValueId value, I
 }
 
 }  // namespace
+
+PoolKind pool_kind(const Declaration& declaration, Index ranks) {
+  switch (declaration.framework) {
+    case Framework::torch: return {ranks, declaration.mpi, {"distop._torch"}};
+    // DTensor imports the compiler at its first op.
+    case Framework::dtensor: return {ranks, false, {"distop._dtensor", "torch._dynamo"}};
+    case Framework::jax: return {1, false, {}};
+  }
+  DISTOP_UNREACHABLE();
+}
 
 std::string ranks_text(const std::vector<Index>& ranks) {
   Words numbers;

@@ -46,6 +46,8 @@ class Ranks {
   double seconds_ = 0;
 };
 
+PoolKind pool_kind(const Declaration& declaration, Index ranks);
+
 // Such as "rank 1" or "ranks 0, 2".
 std::string ranks_text(const std::vector<Index>& ranks);
 

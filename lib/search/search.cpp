@@ -31,6 +31,8 @@ using RunCase = std::function<Trial(Index number, const Patience& patience)>;
 
 Gravest run_cases(const Bench& bench, Index count, const RunCase& run_case, const Tally& tally,
                   Outcome& outcome) {
+  constexpr int most_timeouts = 3;
+  int timeouts = 0;
   Gravest gravest;
   Patience patience{bench.options.timeout};
   for (Index number = 0; number < count && (!gravest.trial || bench.options.keep_going); ++number) {
@@ -46,10 +48,16 @@ Gravest run_cases(const Bench& bench, Index count, const RunCase& run_case, cons
     patience.glance = glance_for(tally.seconds());
     if (!trial.has_failed()) continue;
     // Only the first hang in each place gets the whole time.
-    if (trial.failure() == Check::Kind::hang)
+    if (trial.failure() == Check::Kind::hang && !patience.knows(trial.places)) {
       std::ranges::copy(trial.places, std::back_inserter(patience.known_places));
+      ++timeouts;
+    }
     if (!gravest.trial || gravity_of(trial.failure()) > gravity_of(gravest.trial->failure()))
       gravest = {std::move(trial), number};
+    if (timeouts == most_timeouts) {
+      outcome.warnings.push_back(fmt::format("the cases end early, after {} timeouts.", timeouts));
+      break;
+    }
   }
   outcome.search->has_kept_going = bench.options.keep_going;
   return gravest;

@@ -65,6 +65,13 @@ bool wait_in_vain(const std::vector<Answer>& answers) {
 
 }  // namespace
 
+bool Patience::knows(const Words& places) const {
+  const auto is_known = [&](const std::string& place) {
+    return std::ranges::count(known_places, place) > 0;
+  };
+  return std::ranges::all_of(places, is_known);
+}
+
 WorkerPool::WorkerPool(Launcher& launcher, const PoolKind& kind, Index number)
     : launcher_(launcher), number_(number), workers_(kind.size) {
   const Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -173,7 +180,7 @@ std::vector<Answer> WorkerPool::ask(const std::vector<Packet>& requests, const P
   Clock::time_point deadline = in_seconds(patience.seconds);
   const Clock::time_point last_deadline = in_seconds(patience.seconds + seconds_to_import);
   const auto is_known = [&](const Answer& answer) {
-    return !is_waiting(answer) || std::ranges::count(patience.known_places, answer.place) > 0;
+    return !is_waiting(answer) || patience.knows({answer.place});
   };
   for (;;) {
     const bool glances = !patience.known_places.empty();

@@ -32,6 +32,8 @@ struct Patience {
   // Workers that all wait in these places after `glance` seconds are taken to hang at once.
   Words known_places = {};
   double glance = 0;
+
+  bool knows(const Words& places) const;
 };
 
 // For workers that have taken up to `seconds` for a request.

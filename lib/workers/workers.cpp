@@ -23,7 +23,7 @@ WorkerPool& Workers::ranks(const PoolKind& kind) {
   constexpr Index most_kept = 64;
   Index kept = kind.size;
   for (const auto& [other, pool] : pools_) kept += other.size;
-  if (kept > most_kept && !pools_.contains(kind)) end_ranks();
+  if (kept > most_kept && !pools_.contains(kind)) pools_.clear();
   return running(pools_[kind], kind);
 }
 

@@ -25,7 +25,7 @@ class Workers {
   // the names of modules that they have imported.
   void turn_to(const std::string& file);
   WorkerPool& ranks(const PoolKind& kind);
-  void end_ranks() { pools_.clear(); }
+  void end_ranks(const PoolKind& kind) { pools_.erase(kind); }
   // Asks the one that reads declarations and runs references. It fails, naming `what`, unless that
   // replies or raises.
   Answer ask_reference(const Packet& request, double seconds, std::string_view what);

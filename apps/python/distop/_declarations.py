@@ -54,7 +54,7 @@ def documented_keywords(function: Function) -> list[str]:
     while isinstance(function, functools.partial):
         function = function.func
     unwrapped = re.sub(r",\s*\\?\n\s*", ", ", function.__doc__ or "")
-    signatures = re.findall(r"\((.*)\) ->", unwrapped)
+    signatures = re.findall(r"\((.*)\) ->", unwrapped) or re.findall(r"\A\s*\w+\((.*)\)", unwrapped)
     return re.findall(r"(?:^|, )(\w+)", ", ".join(signatures))
 
 

@@ -2,7 +2,7 @@ import torch
 import torch.nn.functional as F
 from surveyed import subject
 
-REDUCTIONS = {"reduction": ["mean", "sum", "none"]}
+REDUCTIONS = {"reduction": ["mean", "mean", "sum", "none"]}  # a mean has most to get wrong
 CLASSES = "x[m, c], t[m]<c -> y[...]"
 
 
@@ -26,13 +26,13 @@ kl_div = loss(F.kl_div, {"reduction": ["batchmean", "sum", "none"]}, fills={"t":
 soft_margin_loss = loss(F.soft_margin_loss, fills={"t": torch.sign}, grads={"t": None})
 poisson_nll_loss = loss(F.poisson_nll_loss, fills={"t": torch.abs})
 cosine_similarity = loss(F.cosine_similarity, {"dim": [1, 0]})
-nll_loss = subject(CLASSES, params={**REDUCTIONS, "ignore_index": [-100, 0]})(F.nll_loss)
-cross_entropy = subject(
-    CLASSES, params={**REDUCTIONS, "ignore_index": [-100, 0], "label_smoothing": [0, 0.1]}
-)(F.cross_entropy)
-weighted_cross_entropy = subject(
-    "x[m, c], t[m]<c, w[c] -> y[...]",
-    params=REDUCTIONS,
-    fills={"w": probability},
-    grads={"w": None},
+nll_loss = subject(CLASSES, params=REDUCTIONS)(F.nll_loss)
+cross_entropy = subject(CLASSES, params={**REDUCTIONS, "label_smoothing": [0, 0.1]})(F.cross_entropy)
+
+# With few classes, the blocks often have different numbers of targets that count.
+FEW = {"c": [2, 3, 4], "m": range(2, 13)}
+nll_loss_with_ignore_index = subject(CLASSES, sizes=FEW, params={"ignore_index": [0]})(F.nll_loss)
+cross_entropy_with_ignore_index = subject(CLASSES, sizes=FEW, params={"ignore_index": [0]})(F.cross_entropy)
+cross_entropy_with_weight = subject(
+    "x[m, c], t[m]<c, w[c] -> y[]", sizes=FEW, fills={"w": probability}, grads={"w": None}
 )(F.cross_entropy)

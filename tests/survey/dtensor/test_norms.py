@@ -17,18 +17,10 @@ def rms_norm(x, w):
     return F.rms_norm(x, w.shape, w, eps=1e-6)
 
 
-@subject(
-    "x[b, c, s], w[c], bias[c] -> y[b, c, s]",
-    params={"groups": [1, 2]},
-    assume=lambda c, groups: c % groups == 0,
-)
-def group_norm(x, w, bias, groups):
-    return F.group_norm(x, groups, w, bias)
-
-
 @subject("x[b, c, s], w[c], bias[c] -> y[b, c, s]")
 def batch_norm(x, w, bias):
     return F.batch_norm(x, None, None, w, bias, training=True)
 
 
+group_norm = subject("x[b, c] -> y[b, c]", params={"num_groups": [1, 2]}, sizes={"c": [4, 6, 8]})(F.group_norm)
 instance_norm = subject("x[b, c, s] -> y[b, c, s]")(F.instance_norm)

@@ -23,8 +23,11 @@ tril = subject(ONE, params={"diagonal": [0, 1, -1]})(torch.tril)
 diagonal = subject(ONE, params={"offset": [0, 1]})(torch.diagonal)
 pad = subject(
     "x[c, m, n] -> y[...]",
-    params={"pad": [(1, 2), (1, 0, 0, 1)], "mode": ["constant", "reflect", "circular"]},
+    params={"pad": [(1, 2), (1, 0, 0, 1)], "value": [0, 1.5]},
 )(F.pad)
+circular_pad = subject("x[c, m, n] -> y[...]")(lambda x: F.pad(x, (1, 1), mode="circular"))
+new_ones = subject("x[m, n] -> y[m, n]")(lambda x: x + x.new_ones(x.shape))
+full_like = subject("x[m, n] -> y[m, n]")(lambda x: x + torch.full_like(x, 2))
 
 
 @subject(ONE, params=ALONG, sizes={"m": range(2, 13, 2), "n": range(2, 13, 2)})

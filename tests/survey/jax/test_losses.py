@@ -24,6 +24,6 @@ def binary_cross_entropy_with_logits(x, t):
 
 
 @subject("x[m, c], t[m]<c -> y[]", params={"ignore_index": [-100, 0]})
-def cross_entropy(x, t, ignore_index):
+def cross_entropy_with_ignore_index(x, t, ignore_index):
     picked = jnp.take_along_axis(jax.nn.log_softmax(x), t[:, None], 1)[:, 0]
     return -jnp.mean(picked, where=t != ignore_index)

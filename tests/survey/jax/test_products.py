@@ -6,6 +6,6 @@ matmul = subject("a[m, k], b[k, n] -> y[m, n]")(jnp.matmul)
 bmm = subject("a[l, m, k], b[l, k, n] -> y[l, m, n]")(jnp.matmul)
 
 
-@subject("q[b, h, s, d], k[b, h, t, d] -> y[b, h, s, t]")
+@subject("q[h, s, d], k[t, h, d] -> y[h, s, t]")
 def einsum(q, k):
-    return jnp.einsum("bhsd,bhtd->bhst", q, k)
+    return jnp.einsum("hsd,thd->hst", q, k)
