@@ -39,7 +39,8 @@ CutKind cut_kind_of(const Plan& plan, bool of_inputs_only) {
 // For a trial that was judged or refused.
 std::string end_of(const Trial& trial) {
   if (trial.has_failed()) return std::string(name_of(trial.failure()));
-  return trial.unjudged.empty() ? "passed" : "refused";
+  if (trial.unjudged.empty()) return "passed";
+  return trial.is_right_forward ? "refused_backward" : "refused";
 }
 
 // Cases in which every rank holds all would pass with no communication.

@@ -260,8 +260,10 @@ class TrialRun {
         gradients = run_pass(Direction::backward);
       } catch (const RanksFailure& failure) {
         // That excuses no wrong result of the forward pass.
-        if (!failure.is_refusal || !fails_forward(ranks, outputs)) throw;
-        return;
+        if (!failure.is_refusal) throw;
+        if (fails_forward(ranks, outputs)) return;
+        trial_.is_right_forward = true;
+        throw;
       }
       adopt_gradients(gradients);
     }

@@ -14,9 +14,10 @@ struct Trial {
   std::unique_ptr<Case> source;
   std::optional<Plan> plan;
   Verdict verdict;
-  std::string unjudged;  // why, if so
-  Words details;         // of that
-  std::string error;     // these two as in RanksFailure
+  std::string unjudged;           // why, if so
+  Words details;                  // of that
+  bool is_right_forward = false;  // if only the backward pass was refused
+  std::string error;              // these two as in RanksFailure
   Words places;
   Words output;        // what the ranks have printed, if it failed
   double seconds = 0;  // that the ranks took for their slowest pass

@@ -14,7 +14,7 @@ constexpr std::array<std::string_view, 5> cut_kind_names = {"none", "even", "une
 
 constexpr std::string_view name_of(CutKind kind) { return cut_kind_names[static_cast<int>(kind)]; }
 
-// By "passed", "refused", or the kind of the check that failed.
+// By "passed", "refused", "refused_backward", or the kind of the check that failed.
 using CasesByEnd = std::map<std::string, Index>;
 
 // What came of searching a user's function for a case that fails.
