@@ -1,5 +1,5 @@
-"""A convolution's weight is broadcast as it lies in memory, so one that is not contiguous, as in
-PyTorch's channels_last format, arrives with its elements mixed up.
+"""A convolution's weight is broadcast as it lies in memory, so one that is not contiguous
+arrives with its elements mixed up.
 
 mpirun -np 2 python distdl_convolution.py
 """
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from mpi4py import MPI
 
-np.int = int  # DistDL is older than NumPy 1.24, which took this name away
+vars(np)["int"] = int  # DistDL is older than NumPy 1.24, which took this name away
 
 from distdl import nn  # noqa: E402
 from distdl.backends.mpi.partition import MPIPartition  # noqa: E402
@@ -22,4 +22,4 @@ for case, same in [("control", weight), ("transposed", weight.mT.contiguous().mT
         layer.weight.data = same
     got = layer(x.chunk(2, 2)[rows.rank].contiguous())
     verdict = "right" if torch.equal(got, want) else "wrong"
-    print(f"DistributedFeatureConv2d, {case}: {verdict} (rank {rows.rank}: {got.sum()}, want {want.sum()})")
+    print(f"DistributedFeatureConv2d, {case}: {verdict} (sum {got.sum()}, want {want.sum()})")

@@ -1,4 +1,4 @@
-"""A tensor's memory is sent as it lies, so one that is transposed arrives with its elements mixed up.
+"""Memory is sent as it lies, so a transposed tensor arrives with its elements mixed up.
 
 mpirun -np 2 python distdl_primitives.py
 """
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from mpi4py import MPI
 
-np.int = int  # DistDL is older than NumPy 1.24, which took this name away
+vars(np)["int"] = int  # DistDL is older than NumPy 1.24, which took this name away
 
 from distdl import nn  # noqa: E402
 from distdl.backends.mpi.partition import MPIPartition  # noqa: E402

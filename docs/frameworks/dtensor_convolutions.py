@@ -11,12 +11,22 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_d
 mesh = init_device_mesh("cpu", (2,))
 for conv, x, weight, cut, placements in [
     (F.conv2d, torch.ones(1, 1, 4, 4), torch.ones(1, 1, 3, 3), "height", (Shard(2), Replicate())),
-    (F.conv_transpose2d, torch.ones(1, 1, 4, 4), torch.ones(1, 1, 3, 3), "height", (Shard(2), Replicate())),
+    (
+        F.conv_transpose2d,
+        torch.ones(1, 1, 4, 4),
+        torch.ones(1, 1, 3, 3),
+        "height",
+        (Shard(2), Replicate()),
+    ),
     (F.conv1d, torch.ones(1, 2, 4), torch.ones(1, 2, 3), "channels", (Shard(1), Shard(1))),
 ]:
     want = conv(x, weight, padding=1)
     for case, (of_x, of_weight) in [("control", [Replicate()] * 2), (f"{cut} cut", placements)]:
-        y = conv(distribute_tensor(x, mesh, [of_x]), distribute_tensor(weight, mesh, [of_weight]), padding=1)
+        y = conv(
+            distribute_tensor(x, mesh, [of_x]),
+            distribute_tensor(weight, mesh, [of_weight]),
+            padding=1,
+        )
         got = y.full_tensor()
         if mesh.get_rank() == 0:
             verdict = "right" if torch.equal(got, want) else "wrong"

@@ -1,4 +1,4 @@
-"""gather along a cut dimension raises on the ranks with an empty block of the indices, and on no other.
+"""Along a cut dimension it raises on the ranks with an empty block, and on no other.
 
 torchrun --standalone --nproc-per-node 4 dtensor_gather.py
 """

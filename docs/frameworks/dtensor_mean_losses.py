@@ -20,4 +20,6 @@ for loss in [*losses, F.binary_cross_entropy_with_logits]:
         ratios = torch.stack([cut_y.full_tensor() / y, cut_dx.full_tensor()[0] / dx[0]])
         verdict = "right" if torch.allclose(ratios, torch.ones(2)) else "wrong"
         if mesh.get_rank() == 0:
-            print(f"{loss.__name__}, {case}: {verdict} (loss x{ratios[0]:.2f}, dx x{ratios[1]:.2f})")
+            print(
+                f"{loss.__name__}, {case}: {verdict} (loss x{ratios[0]:.2f}, dx x{ratios[1]:.2f})"
+            )

@@ -14,7 +14,10 @@ for case, laid_out in [("control", torch.clone), ("transposed", torch.t)]:
     y = mappings.reduce_from_tensor_model_parallel_region(laid_out(torch.ones(2, 2)), group)
     x = torch.zeros(2, 2, requires_grad=True)
     mappings.copy_to_tensor_model_parallel_region(x, group).backward(laid_out(torch.ones(2, 2)))
-    for name, got in [("reduce_from", y), ("copy_to", x.grad)]:
+    for name, got in [
+        ("reduce_from_tensor_model_parallel_region", y),
+        ("copy_to_tensor_model_parallel_region", x.grad),
+    ]:
         verdict = "right" if got.eq(2).all() else "wrong"
         if dist.get_rank() == 0:
-            print(f"{name}_tensor_model_parallel_region, {case}: {verdict} (1 + 1 = {got[0, 0]})")
+            print(f"{name}, {case}: {verdict} (1 + 1 = {got[0, 0]})")

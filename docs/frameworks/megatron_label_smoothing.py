@@ -19,4 +19,4 @@ for case, ranks in [("control", 1), ("2 ranks", 2)]:
     (got,) = vocab_parallel_cross_entropy(block.clone(), target, label_smoothing=0.1)
     parallel_state.destroy_model_parallel()
     verdict = "right" if torch.allclose(got, want) else "wrong"
-    print(f"vocab_parallel_cross_entropy_with_smoothing, {case}: {verdict} (got {got:.4f}, want {want:.4f})")
+    print(f"vocab_parallel_cross_entropy_with_smoothing, {case}: {verdict} ({got}, want {want})")

@@ -118,9 +118,7 @@ def DistributedUpsample(x, ctx, scale_factor):
     return nn.DistributedUpsample(grid_of(ctx), scale_factor=scale_factor, mode="nearest")(x)
 
 
-@subject(
-    f"x{IMAGE} -> y{IMAGE}", lambda x: F.batch_norm(x, None, None, training=True), sizes=WIDE
-)
+@subject(f"x{IMAGE} -> y{IMAGE}", lambda x: F.batch_norm(x, None, None, training=True), sizes=WIDE)
 def DistributedBatchNorm(x, ctx):
     return nn.DistributedBatchNorm(grid_of(ctx), x.shape[1], affine=False)(x)
 

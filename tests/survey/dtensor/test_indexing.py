@@ -9,7 +9,9 @@ select = subject("x[m, n] -> y[...]", params={**ALONG, "index": [0, -1]})(torch.
 index = subject("x[m, n], at[k]<m -> y[k, n]")(lambda x, at: x[at])
 index_select = subject("x[m, n], at[k]<n -> y[m, k]")(lambda x, at: x.index_select(1, at))
 gather = subject("x[m, n], at[m, k]<n -> y[m, k]")(lambda x, at: x.gather(1, at))
-embedding = subject("ids[b, s]<v, w[v, h] -> y[b, s, h]", params={"padding_idx": [None, 0]})(F.embedding)
+embedding = subject("ids[b, s]<v, w[v, h] -> y[b, s, h]", params={"padding_idx": [None, 0]})(
+    F.embedding
+)
 one_hot = subject("ids[b, s]<5 -> y[b, s, 5]")(lambda ids: F.one_hot(ids, 5))
 where = subject("mask[m, n], a[m, n], b[n] -> y[m, n]", fills=MASK)(torch.where)
 masked_fill = subject("x[m, n], mask[m, n] -> y[m, n]", fills=MASK)(

@@ -1,4 +1,3 @@
-import torch
 import torch.nn.functional as F
 from surveyed import ALONG, subject
 
@@ -22,5 +21,14 @@ def batch_norm(x, w, bias):
     return F.batch_norm(x, None, None, w, bias, training=True)
 
 
-group_norm = subject("x[b, c] -> y[b, c]", params={"num_groups": [1, 2]}, sizes={"c": [4, 6, 8]})(F.group_norm)
+# On two mesh axes, DTensor takes seconds to plan each case.
+@subject(
+    "x[b, c], w[c], bias[c] -> y[b, c]",
+    params={"groups": [1, 2]},
+    sizes={"c": [4, 6, 8], "mesh1": 1},
+)
+def group_norm(x, w, bias, groups):
+    return F.group_norm(x, groups, w, bias)
+
+
 instance_norm = subject("x[b, c, s] -> y[b, c, s]")(F.instance_norm)

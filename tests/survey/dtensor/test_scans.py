@@ -10,4 +10,9 @@ cummax = subject(WITH_INDICES, params=ALONG)(torch.cummax)
 logcumsumexp = subject(ONE, params=ALONG)(torch.logcumsumexp)
 diff = subject(ONE, params=ALONG)(torch.diff)
 sort = subject(WITH_INDICES, params=ALONG)(torch.sort)
-topk = subject(WITH_INDICES, params={**ALONG, "k": [1, 2]})(torch.topk)
+topk = subject(WITH_INDICES, params=ALONG)(lambda x, dim: x.topk(2, dim, largest=False))
+
+
+@subject("x[m, n] -> one[...], two[...]", params=ALONG)
+def topk_with_two_k(x, dim):
+    return x.topk(1, dim).values, x.topk(2, dim).values

@@ -12,7 +12,10 @@ roll = subject(ONE, params={"shift": [1, -2, 5], "axis": [0, 1, None]})(jnp.roll
 tril = subject(ONE, params={"k": [0, 1, -1]})(jnp.tril)
 pad = subject(
     ONE,
-    params={"pad_width": [((1, 2), (0, 0)), ((3, 0), (0, 1))], "mode": ["constant", "reflect", "wrap"]},
+    params={
+        "pad_width": [((1, 2), (0, 0)), ((3, 0), (0, 1))],
+        "mode": ["constant", "reflect", "wrap"],
+    },
 )(jnp.pad)
 
 

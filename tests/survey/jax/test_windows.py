@@ -9,7 +9,9 @@ WINDOW = {"stride": [1, 2], "padding": ["SAME", "VALID"]}
 IMAGES = "x[b, c, h, w] -> y[...]"
 
 
-@subject("x[b, c, w], weight[o, c, k] -> y[...]", sizes=FILTERS, params={**WINDOW, "dilation": [1, 2]})
+@subject(
+    "x[b, c, w], weight[o, c, k] -> y[...]", sizes=FILTERS, params={**WINDOW, "dilation": [1, 2]}
+)
 def conv1d(x, weight, stride, padding, dilation):
     return lax.conv_general_dilated(x, weight, [stride], padding, rhs_dilation=[dilation])
 
