@@ -1,12 +1,13 @@
 """Runs the subjects of tests/survey, and has the scripts of docs/frameworks confirm each failure.
 
-Name libraries to run only those. Flags that are not listed here go to distop test. With either, the
-tables are printed, and the page stays as it is.
+Name libraries first to run only those. Flags that are not listed here go to distop test, and then
+the tables are printed and the page stays as it is.
 """
 
 import argparse
 import importlib.metadata
 import importlib.util
+import itertools
 import json
 import os
 import re
@@ -18,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from survey_cells import Cell, Verdict, cell_of, is_confirmed
-from survey_tables import Results, sections_of, with_sections
+from survey_tables import SIDE_BY_SIDE, Results, sections_of, with_sections
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs/frameworks.md"
@@ -71,6 +72,7 @@ LIBRARIES = {
 def run_subjects(name: str, distop: str, flags: list[str], reports: Path) -> Results:
     library = LIBRARIES[name]
     arguments = ["test", f"tests/survey/{name}", *f"{library.flags} {COMMON}".split(), *flags]
+    versions = ", ".join(f"{each} {importlib.metadata.version(each)}" for each in library.packages)
     report = reports / f"{name}.json"
     report.unlink(missing_ok=True)
     subprocess.run(
@@ -88,7 +90,7 @@ def run_subjects(name: str, distop: str, flags: list[str], reports: Path) -> Res
         command = f"XLA_FLAGS={shlex.quote(library.xla_flags)} {command}"
     return Results(
         title=library.title,
-        versions=", ".join(f"{p} {importlib.metadata.version(p)}" for p in library.packages),
+        versions=versions,
         command=command,
         cells=list(map(cell_of, found["cases"])),
     )
@@ -137,8 +139,8 @@ def main() -> int:
     parser.add_argument("--distop", default=ROOT / "build/bin/distop", type=Path)
     parser.add_argument("--reports", default=ROOT / "build-survey", type=Path, metavar="DIR")
     arguments, others = parser.parse_known_args()
-    chosen = [word for word in others if word in LIBRARIES]
-    flags = [word for word in others if word not in LIBRARIES]
+    chosen = list(itertools.takewhile(LIBRARIES.__contains__, others))
+    flags = others[len(chosen) :]
     arguments.reports.mkdir(parents=True, exist_ok=True)
     start = time.monotonic()
     results = {}
@@ -153,7 +155,8 @@ def main() -> int:
             sys.exit(f"survey: {sys.executable} cannot import {LIBRARIES[name].module}.")
     sections = sections_of(results)
     problems = [problem for each in results.values() for problem in problems_in(each)]
-    if others or problems:
+    has_half_a_matrix = len(results.keys() & SIDE_BY_SIDE) == 1
+    if flags or problems or has_half_a_matrix:
         print("\n".join(sections.values()))
     else:
         PAGE.write_text(with_sections(PAGE.read_text(encoding="utf-8"), sections), encoding="utf-8")

@@ -38,12 +38,16 @@ class Cell:
 def verdict_of(case: dict[str, Any], ends: Counter[str]) -> Verdict:
     if any(ends[end] for end in SILENT):
         return Verdict.WRONG
+    is_cut_short = any("end early" in warning for warning in case.get("warnings", []))
+    if case["status"] == "error":
+        is_cut_short = "no case was judged" not in case["error"]["message"]
+    if is_cut_short or not ends:
+        return Verdict.UNKNOWN
     if any(ends[end] for end in LOUD):
         return Verdict.BREAKS
     if not ends["passed"]:
-        return Verdict.REFUSED if ends else Verdict.UNKNOWN
-    is_proven = case["status"] == "passed" and not case["inconclusive"]
-    return Verdict.RIGHT if is_proven else Verdict.UNKNOWN
+        return Verdict.REFUSED
+    return Verdict.UNKNOWN if case["inconclusive"] else Verdict.RIGHT
 
 
 def cell_of(case: dict[str, Any]) -> Cell:

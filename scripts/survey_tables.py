@@ -88,7 +88,8 @@ def sections_of(results: dict[str, Results]) -> dict[str, str]:
     families = {cell.family for column in columns for cell in column.cells}
     ordered = [family for family in FAMILIES if family in families]
     ordered += sorted(families - set(FAMILIES))
-    sections["matrix"] = "\n".join(matrix_of(columns, family) for family in ordered)
+    if columns:
+        sections["matrix"] = "\n".join(matrix_of(columns, family) for family in ordered)
     return sections
 
 

@@ -1,5 +1,5 @@
 """The mean of a loss over classes is the mean of the ranks' means. That is wrong if their targets
-count differently, as with ignore_index or weights. A rank with only ignored targets makes it NaN.
+count differently, as with ignore_index or weights.
 
 torchrun --standalone --nproc-per-node 2 dtensor_class_losses.py
 """

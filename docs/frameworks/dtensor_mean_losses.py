@@ -1,5 +1,5 @@
-"""A loss's mean is taken over each rank's own rows, so on 2 ranks the gradient is doubled.
-If the ranks have different numbers of rows, the loss is wrong too.
+"""A loss's mean is taken over each rank's own rows, so it is wrong if their numbers differ.
+On 2 ranks the gradient is doubled even if they do not, except in the loss with logits.
 
 torchrun --standalone --nproc-per-node 2 dtensor_mean_losses.py
 """

@@ -7,9 +7,9 @@ import torch
 from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
 
 mesh = init_device_mesh("cpu", (2,))
-for case, width, calls in [("control", 3, [2]), ("after another k", 4, [1, 2])]:
-    x = distribute_tensor(torch.eye(2, width), mesh, [Shard(0)])
-    shapes = [list(x.topk(k, 1).values.shape) for k in calls]
+x = distribute_tensor(torch.eye(2, 4), mesh, [Shard(0)])
+for case, k in [("control", 1), ("second call", 2)]:
+    shape = list(x.topk(k, 1).values.shape)
     if mesh.get_rank() == 0:
-        verdict = "right" if shapes[-1] == [2, 2] else "wrong"
-        print(f"topk_with_two_k, {case}: {verdict} (shape {shapes[-1]}, want [2, 2])")
+        verdict = "right" if shape == [2, k] else "wrong"
+        print(f"topk_with_two_k, {case}: {verdict} (shape {shape}, want {[2, k]})")

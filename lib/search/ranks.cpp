@@ -63,7 +63,7 @@ RanksFailure failure_of(const std::vector<Answer>& answers,
         "Some ranks have returned while others wait. The likely cause is a collective, or a "
         "message, that not every rank takes part in.";
   }
-  if (cause == Answer::waiting && std::ranges::all_of(answers, &Answer::is_busy))
+  if (cause == Answer::waiting && std::ranges::all_of(answers, is_computing_at, &Answer::place))
     check.diagnosis = "All ranks are still computing. Raise --timeout if they are only slow.";
   return failure;
 }

@@ -1,5 +1,6 @@
 #include "search/search.hpp"
 
+#include "runtime/executor.hpp"
 #include "search/explain.hpp"
 #include "search/messages.hpp"
 #include "search/stated_cases.hpp"
@@ -36,6 +37,7 @@ Gravest run_cases(const Bench& bench, Index count, const RunCase& run_case, cons
   Gravest gravest;
   Patience patience{bench.options.timeout};
   for (Index number = 0; number < count && (!gravest.trial || bench.options.keep_going); ++number) {
+    const double start = now_in_seconds();
     Trial trial;
     try {
       trial = run_case(number, patience);
@@ -47,10 +49,11 @@ Gravest run_cases(const Bench& bench, Index count, const RunCase& run_case, cons
     outcome.search = tally.summary();
     patience.glance = glance_for(tally.seconds());
     if (!trial.has_failed()) continue;
-    // Only the first hang in each place gets the whole time.
-    if (trial.failure() == Check::Kind::hang && !patience.knows(trial.places)) {
-      std::ranges::copy(trial.places, std::back_inserter(patience.known_places));
+    if (!trial.places.empty() && now_in_seconds() - start >= patience.seconds) {
       ++timeouts;
+      // The next wait there is cut short. A rank that computes may only be slow.
+      std::ranges::remove_copy_if(trial.places, std::back_inserter(patience.known_places),
+                                  is_computing_at);
     }
     if (!gravest.trial || gravity_of(trial.failure()) > gravity_of(gravest.trial->failure()))
       gravest = {std::move(trial), number};

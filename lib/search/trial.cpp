@@ -258,9 +258,8 @@ class TrialRun {
     } else if (plan().steps[0].runs_backward) {
       try {
         gradients = run_pass(Direction::backward);
-      } catch (const RanksFailure& failure) {
+      } catch (const RanksFailure&) {
         // That excuses no wrong result of the forward pass.
-        if (!failure.is_refusal) throw;
         if (fails_forward(ranks, outputs)) return;
         trial_.is_right_forward = true;
         throw;

@@ -16,7 +16,7 @@ struct Trial {
   Verdict verdict;
   std::string unjudged;           // why, if so
   Words details;                  // of that
-  bool is_right_forward = false;  // if only the backward pass was refused
+  bool is_right_forward = false;  // if the backward pass did not return
   std::string error;              // these two as in RanksFailure
   Words places;
   Words output;        // what the ranks have printed, if it failed

@@ -12,10 +12,10 @@ namespace {
 
 // Once a rank has failed, the others may wait for it for ever. They get this long to fail too.
 constexpr double seconds_of_grace = 0.25;
-// Once one has refused, the others may only be slower to refuse. They are looked at this often.
 constexpr double seconds_between_looks = 0.25;
 constexpr double seconds_to_tell_where = 2;
 constexpr double seconds_to_import = 10;
+constexpr std::string_view computing = " (computing)";
 
 // Returns the name that the kernel gives it, which is no file and so cannot be left behind.
 std::string listen_on(const Descriptor& listener) {
@@ -48,7 +48,7 @@ void read_reply(Packet reply, Answer& answer) {
 
 std::string end_text(int status) {
   if (status >= 0) return fmt::format("The process exited with status {}.", status);
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread calls it
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc's has a buffer for each thread
   return fmt::format("The process crashed with signal {} ({}).", -status, strsignal(-status));
 }
 
@@ -64,6 +64,8 @@ bool wait_in_vain(const std::vector<Answer>& answers) {
 }
 
 }  // namespace
+
+bool is_computing_at(const std::string& place) { return place.ends_with(computing); }
 
 bool Patience::knows(const Words& places) const {
   const auto is_known = [&](const std::string& place) {
@@ -143,6 +145,7 @@ bool WorkerPool::collect(std::vector<Answer>& answers, Clock::time_point deadlin
       has_failed = true;
       deadline = std::min(deadline, in_seconds(seconds_of_grace));
     }
+    // The others may wait for it, or only be slower to refuse. That takes a look.
     if (std::ranges::any_of(answers, has_refused))
       deadline = std::min(deadline, in_seconds(seconds_between_looks));
     if (std::ranges::none_of(answers, is_waiting) || Clock::now() >= deadline) return has_failed;
@@ -167,7 +170,7 @@ bool WorkerPool::ask_where(std::vector<Answer>& answers) {
     answers[n].place = reply ? reply->head["place"].get<std::string>() : "native code";
     answers[n].lines = reply ? reply->head["lines"].get<Words>()
                              : Words{"It is in native code that holds Python's lock."};
-    answers[n].is_busy = reply && reply->head["is_busy"];
+    if (reply && reply->head["is_busy"]) answers[n].place += computing;
     answers[n].is_stuck = reply && reply->head["is_stuck"];
     has_imported |= reply && reply->head["has_imported"];
   }
@@ -182,22 +185,22 @@ std::vector<Answer> WorkerPool::ask(const std::vector<Packet>& requests, const P
   const auto is_known = [&](const Answer& answer) {
     return !is_waiting(answer) || patience.knows({answer.place});
   };
-  for (;;) {
-    const bool glances = !patience.known_places.empty();
-    const bool has_failed =
-        collect(answers, glances ? std::min(deadline, in_seconds(patience.glance)) : deadline);
-    if (has_failed || std::ranges::none_of(answers, is_waiting)) break;
+  const auto has_settled = [&](Clock::time_point until) {
+    return collect(answers, until) || std::ranges::none_of(answers, is_waiting);
+  };
+  const bool glances = !patience.known_places.empty();
+  while (!has_settled(glances ? std::min(deadline, in_seconds(patience.glance)) : deadline)) {
+    // Only a second look tells those that compute from those that wait.
+    bool has_imported = ask_where(answers);
+    if (has_settled(in_seconds(seconds_between_looks))) break;
+    has_imported |= ask_where(answers);
     // A library may import more of itself at its first call, which takes seconds.
-    if (ask_where(answers)) {
+    if (has_imported) {
       deadline = std::min(in_seconds(patience.seconds), last_deadline);
       if (Clock::now() < deadline) continue;
     }
-    if (std::ranges::all_of(answers, is_known) || wait_in_vain(answers)) break;
-    if (Clock::now() < deadline) continue;
-    // A second look tells those that compute from those that wait.
-    collect(answers, in_seconds(seconds_between_looks));
-    ask_where(answers);
-    break;
+    if (Clock::now() >= deadline || std::ranges::all_of(answers, is_known) || wait_in_vain(answers))
+      break;
   }
   const auto has_gone = [](const Answer& answer) { return answer.state == Answer::ended; };
   if (std::ranges::none_of(answers, is_waiting) && std::ranges::none_of(answers, has_gone))

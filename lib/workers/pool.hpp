@@ -20,12 +20,13 @@ struct Answer {
 
   State state = waiting;
   Packet reply;
-  Words lines;        // its traceback, how it ended, or where it waits
-  std::string place;  // where it waits, as a key
-  // Since it was last asked where it waits: whether it has computed, or has only waited in PyTorch.
-  bool is_busy = false;
-  bool is_stuck = false;
+  Words lines;            // its traceback, how it ended, or where it waits
+  std::string place;      // where it waits, as a key
+  bool is_stuck = false;  // it waits in PyTorch, and uses no CPU
 };
+
+// Whether a worker in that place is at work.
+bool is_computing_at(const std::string& place);
 
 struct Patience {
   double seconds = 30;

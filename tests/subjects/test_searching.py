@@ -29,12 +29,13 @@ class GoingOn(unittest.TestCase):
             "refuses_backward",
             "any_shape",
             "any_shape_wrong",
+            "wrong_before_raising",
         ]
         subjects = [f"searching.py::{name}" for name in names]
         # No timeout could strike before the run itself is given up.
         flags = ["--cases", "8", "--jobs", "2", "--shrink", "0", "--timeout", "9000"]
         result = Run(*subjects, *flags, "--preload", "torch")
-        statuses = ["passed", "passed", "failed", "error", "passed", "failed"]
+        statuses = ["passed", "passed", "failed", "error", "passed", "failed", "failed"]
         self.assertEqual(list(result.statuses().items()), list(zip(names, statuses, strict=True)))
         self.assertIn("refused", result["one_refuses_late"]["cuts"]["empty"])
         self.assertIn("none judged with an empty block", result.text)
@@ -44,12 +45,14 @@ class GoingOn(unittest.TestCase):
         )
         self.assertEqual(set(result["refuses_backward"]["cuts"]["even"]), {"refused_backward"})
         self.assertEqual(failed_check(result["any_shape_wrong"])["kind"], "shape")
+        self.assertEqual(failed_check(result["wrong_before_raising"])["kind"], "allclose")
 
     def test_ranks_that_compute_are_told_from_ranks_that_wait(self):
-        result = Run(
-            "searching.py::computes_for_ever", "--timeout", "1", "--shrink", "0", "--cases", "1"
-        )
+        subjects = ["searching.py::computes_for_ever", "searching.py::both_receive_first"]
+        result = Run(*subjects, "--timeout", "1", "--cases", "3", "--shrink", "2", "--jobs", "2")
         self.assertIn("still computing", result["computes_for_ever"]["diagnosis"][0])
+        self.assertEqual(failed_check(result["both_receive_first"])["kind"], "hang")
+        self.assertEqual(result.text.count("still computing"), 1, result.text)
 
 
 class Preloading(InFolder):

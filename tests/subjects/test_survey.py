@@ -28,9 +28,11 @@ class Survey(InFolder):
 
 
 class Cells(unittest.TestCase):
-    def verdict(self, status="passed", inconclusive=(), **cuts):
+    def verdict(self, status="passed", inconclusive=(), said="", **cuts):
         case = {"name": "test_a.py::f", "status": status, "inconclusive": inconclusive}
-        return cell_of({**case, "cuts": cuts}).verdict
+        return cell_of(
+            {**case, "cuts": cuts, "warnings": [said], "error": {"message": said}}
+        ).verdict
 
     def test_only_a_conclusive_pass_on_cut_tensors_is_right(self):
         self.assertEqual(self.verdict(even={"passed": 1, "refused": 9}), Verdict.RIGHT)
@@ -39,6 +41,15 @@ class Cells(unittest.TestCase):
         self.assertEqual(self.verdict(inconclusive=["y"], even={"passed": 9}), Verdict.UNKNOWN)
         self.assertEqual(self.verdict("error", even={"passed": 9}), Verdict.UNKNOWN)
         self.assertEqual(self.verdict("failed", empty={"raised": 1}), Verdict.BREAKS)
+        refused = {"even": {"refused": 9}}
+        self.assertEqual(
+            self.verdict("error", said="no case was judged.", **refused), Verdict.REFUSED
+        )
+        self.assertEqual(
+            self.verdict("error", said="the reference hangs", **refused), Verdict.UNKNOWN
+        )
+        cut_short = {"said": "the cases end early", "even": {"hang": 3}}
+        self.assertEqual(self.verdict("failed", **cut_short), Verdict.UNKNOWN)
         both = {"none": {"shape": 1}, "empty": {"raised": 9}}
         self.assertEqual(self.verdict("failed", **both), Verdict.WRONG)
 

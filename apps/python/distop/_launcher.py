@@ -1,7 +1,8 @@
 """Starts and ends pools of workers, and ends them all when the program does.
 
 It imports a framework once and then forks, which takes milliseconds where an import takes seconds.
-It never runs a user's code or a kernel, so it has no threads that a fork would lose.
+It runs no kernel, and none of a user's code but what --preload names, so it has no threads that a
+fork would lose.
 """
 
 import contextlib

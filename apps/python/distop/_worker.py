@@ -197,7 +197,7 @@ def tell_where(channel: Channel, thread: int, worker: Worker) -> NoReturn:
             is_in_torch = frame.f_globals.get("__name__", "").startswith("torch.")
             state = {
                 "has_imported": worker.modules > known,
-                "is_busy": has_run and "mpi4py.MPI" not in sys.modules,  # MPI waits by polling
+                "is_busy": not is_quiet and "mpi4py.MPI" not in sys.modules,  # MPI waits by polling
                 "is_stuck": is_in_torch and is_quiet and not has_run,
             }
             channel.send({**describe_stack(frame), **state})

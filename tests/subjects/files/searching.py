@@ -68,3 +68,16 @@ def any_shape(x, dim, keepdim):
 )
 def any_shape_wrong(x, dim):
     return x.sum(dim)
+
+
+@distop.sharded("x[n/tp] -> y[n/tp]", reference=double, sizes={"tp": 2})
+def both_receive_first(x, ctx):
+    if ctx.shape("x")[0] > 1:
+        dist.recv(torch.empty(1), 1 - ctx.rank)
+    return 2 * x
+
+
+@distop.sharded("x[n/tp] -> y[n/tp]", reference=double, sizes={"tp": 2})
+def wrong_before_raising(x):
+    x.register_hook(lambda gradient: 1 / 0)
+    return 3 * x

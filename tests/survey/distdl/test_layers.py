@@ -14,7 +14,7 @@ from distdl import nn  # noqa: E402
 from distdl.backends.mpi.partition import MPIPartition  # noqa: E402
 from distdl.utilities.torch import zero_volume_tensor  # noqa: E402
 
-subject = functools.partial(distop.sharded, comm="mpi", refuses=Exception)
+subject = functools.partial(distop.sharded, comm="mpi", refuses=ValueError)
 primitive = functools.partial(subject, reference=lambda x: x)
 IMAGE = "[b, c, h/p:balanced, w/q:balanced]"
 IMAGE_OUT = "y[b, o, i/p:balanced, j/q:balanced]"

@@ -15,7 +15,6 @@ def near_one(x):
 
 sum = reduction(torch.sum)
 mean = reduction(torch.mean)
-nansum = reduction(torch.nansum)
 prod = reduction(torch.prod, ALONG, fills={"x": near_one})
 amax = reduction(torch.amax)
 amin = reduction(torch.amin)

@@ -11,7 +11,7 @@ from megatron.core.tensor_parallel import mappings
 # The gathers make their buffers on this device, wherever their inputs lie.
 torch.cuda.current_device = lambda: "cpu"
 
-subject = functools.partial(distop.sharded, even=True, refuses=Exception)
+subject = functools.partial(distop.sharded, even=True)
 mapping = functools.partial(subject, reference=lambda x: x)
 CONFIG = {"use_cpu_initialization": True, "perform_initialization": False}
 
@@ -104,6 +104,7 @@ vocab_parallel_cross_entropy_with_smoothing = subject(
     smoothed_cross_entropy,
     params={"smoothing": [0.1]},
     fills={"x": "normal"},
+    assume=lambda v, tp: v > tp,  # it divides by zero if a rank has one class
 )(vocab_parallel_cross_entropy)
 
 
