@@ -48,7 +48,7 @@ def text_of(cell: Cell | None) -> str:
 
 def summary_of(results: Results) -> str:
     counts = Counter(cell.verdict for cell in results.cells)
-    verdicts = ", ".join(f"{counts[each]} {each.value}" for each in Verdict if counts[each])
+    verdicts = ", ".join(f"{each.value} {counts[each]}" for each in Verdict if counts[each])
     return (
         f"**{results.title}** ({results.versions}). Of {len(results.cells)} functions: "
         f"{verdicts}.\n\n```sh\n{results.command}\n```\n"

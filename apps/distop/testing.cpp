@@ -182,7 +182,9 @@ int run_tests(const Settings& settings, World& world) {
     return record_of(outcome, reports, report_files(reports), totals);
   };
   const auto report = [&](const Record& record) {
-    return !reporter.add(record) || !settings.fail_fast;
+    if (!reporter.add(record) || !settings.fail_fast) return true;
+    for (const Workers& job : jobs) job.interrupt();
+    return false;
   };
   const Index reported = run_side_by_side(std::ssize(jobs), std::ssize(subjects), test, report);
   return reporter.finish(reported < std::ssize(subjects) ? "--fail-fast stopped it" : "");

@@ -103,7 +103,7 @@ std::string_view cut_text(CutKind kind) {
     case CutKind::even: return "even cuts";
     case CutKind::uneven: return "an uneven cut";
     case CutKind::empty: return "an empty block";
-    case CutKind::partial: return "a partial sum";
+    case CutKind::partial: return "a partial input";
   }
   DISTOP_UNREACHABLE();
 }

@@ -43,6 +43,7 @@ class SignatureReader {
     while (!take("]")) {
       if (std::ssize(tensor.dims) == max_tensor_dims)
         refuse(fmt::format("a tensor has at most {} dimensions.", max_tensor_dims));
+      if (is_next("...")) refuse(R"("..." stands for all dimensions, or for none.)");
       tensor.dims.push_back(read_dim());
       if (!take(",") && !is_next("]")) refuse(R"(expected "," or "]".)");
     }

@@ -50,7 +50,10 @@ Draw DrawnCases::draw_valid(Index number) {
   }
   if (!last_draw_) {
     Words demands;
-    if (space_.even) demands.emplace_back("every cut divides");
+    const bool is_jax = bench_.declaration.framework == Framework::jax;
+    if (space_.even)
+      demands.push_back(
+          fmt::format("every cut divides{}", is_jax ? " (as JAX needs without uneven=True)" : ""));
     if (bench_.declaration.has_assume) demands.emplace_back("`assume` is true");
     fail(Code::bad_value, "",
          "no case was judged: in {} draws there were no sizes for which {}. `sizes` gives other "

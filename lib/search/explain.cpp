@@ -41,7 +41,7 @@ class Explainer {
       : bench_(bench), cases_(cases), history_(std::move(history)), symptom_(symptom_of(first)) {
     patience_ = {.seconds = std::min(bench.options.timeout, std::max(3.0, 10 * usual)),
                  .known_places = first.places,
-                 .glance = glance_for(usual)};
+                 .glance = std::max(0.5, 3 * usual)};
   }
 
   void explain(const Draw& failing, Trial first, Outcome& outcome) {

@@ -27,34 +27,28 @@ struct Gravest {
   Index number = 0;
 };
 
-// Runs one case and counts it.
-using RunCase = std::function<Trial(Index number, const Patience& patience)>;
+// Runs one case and counts it. Each gets the whole time: to cut a wait short could hide a wrong
+// value.
+using RunCase = std::function<Trial(Index number)>;
 
 Gravest run_cases(const Bench& bench, Index count, const RunCase& run_case, const Tally& tally,
                   Outcome& outcome) {
   constexpr int most_timeouts = 3;
   int timeouts = 0;
   Gravest gravest;
-  Patience patience{bench.options.timeout};
   for (Index number = 0; number < count && (!gravest.trial || bench.options.keep_going); ++number) {
     const double start = now_in_seconds();
     Trial trial;
     try {
-      trial = run_case(number, patience);
+      trial = run_case(number);
     } catch (const Error& error) {
       if (!gravest.trial) throw;
       outcome.warnings.push_back("the cases end early: " + error.with_path());
       break;
     }
     outcome.search = tally.summary();
-    patience.glance = glance_for(tally.seconds());
     if (!trial.has_failed()) continue;
-    if (!trial.places.empty() && now_in_seconds() - start >= patience.seconds) {
-      ++timeouts;
-      // The next wait there is cut short. A rank that computes may only be slow.
-      std::ranges::remove_copy_if(trial.places, std::back_inserter(patience.known_places),
-                                  is_computing_at);
-    }
+    if (!trial.places.empty() && now_in_seconds() - start >= bench.options.timeout) ++timeouts;
     if (!gravest.trial || gravity_of(trial.failure()) > gravity_of(gravest.trial->failure()))
       gravest = {std::move(trial), number};
     if (timeouts == most_timeouts) {
@@ -71,7 +65,7 @@ void run_stated_cases(const Bench& bench, Outcome& outcome) {
   const auto quoted_name = [&](Index number) { return fmt::format("\"{}\"", cases[number].name); };
   Tally tally(bench.declaration);
   Index most_ranks = 1;
-  const auto run_case = [&](Index number, const Patience& patience) {
+  const auto run_case = [&](Index number) {
     const auto& [name, trial_case, why_left_out] = cases[number];
     if (trial_case) most_ranks = std::max(most_ranks, trial_case->mesh.size());
     Trial trial;
@@ -80,7 +74,7 @@ void run_stated_cases(const Bench& bench, Outcome& outcome) {
     } else if (trial_case->mesh.size() > bench.options.ranks.value_or(most_processes)) {
       trial.unjudged = "the scenario has too many ranks";
     } else {
-      trial = run_trial(bench, *trial_case, quoted_name(number), patience);
+      trial = run_trial(bench, *trial_case, quoted_name(number), {bench.options.timeout});
     }
     tally.add(trial, quoted_name(number));
     return trial;
@@ -99,9 +93,9 @@ void run_drawn_cases(const Bench& bench, Outcome& outcome) {
   DrawnCases cases(bench, outcome.warnings);
   Tally tally(bench.declaration);
   DrawHistory history;
-  const auto run_case = [&](Index number, const Patience& patience) {
+  const auto run_case = [&](Index number) {
     const Draw draw = cases.draw_valid(number);
-    Trial trial = cases.run(draw, patience);
+    Trial trial = cases.run(draw, {bench.options.timeout});
     tally.add(trial, cases.name_of(draw));
     history.add(draw, trial);
     return trial;

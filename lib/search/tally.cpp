@@ -15,8 +15,7 @@ std::map<std::string, bool> effects_in(const Plan& plan) {
 }
 
 CutKind cut_kind_of(const Layout& layout) {
-  if (layout.summands() > 1) return CutKind::partial;
-  CutKind kind = CutKind::none;
+  CutKind kind = layout.summands() > 1 ? CutKind::even : CutKind::none;
   for (const Cut& cut : layout.cuts) {
     if (cut.spans.size() < 2) continue;
     const auto [least, most] = std::ranges::minmax(cut.spans | std::views::transform(&Span::held));
@@ -30,8 +29,9 @@ CutKind cut_kind_of(const Layout& layout) {
 CutKind cut_kind_of(const Plan& plan, bool of_inputs_only) {
   CutKind kind = CutKind::none;
   for (const Tensor& tensor : plan.tensors) {
-    if (!of_inputs_only || tensor.role == Tensor::Role::input)
-      kind = std::max(kind, cut_kind_of(*tensor.layout));
+    const bool is_input = tensor.role == Tensor::Role::input;
+    if (is_input && tensor.layout->summands() > 1) return CutKind::partial;
+    if (is_input || !of_inputs_only) kind = std::max(kind, cut_kind_of(*tensor.layout));
   }
   return kind;
 }

@@ -87,9 +87,11 @@ Launcher::Launcher(const PythonOptions& options)
 }
 
 Launcher::~Launcher() {
-  kill(pid_, SIGTERM);
+  interrupt();
   waitpid(pid_, nullptr, 0);
 }
+
+void Launcher::interrupt() const { kill(pid_, SIGTERM); }
 
 Json Launcher::ask(const Json& request) {
   requests_->send({request});

@@ -29,6 +29,8 @@ class Launcher {
   const std::string& python() const { return python_; }
   // See apps/python/distop/_launcher.py.
   Json ask(const Json& request);
+  // Ends all workers, so that every request fails at once. Any thread may call it.
+  void interrupt() const;
   // What it and mpirun have printed, as indented lines that may follow a message.
   std::string take_output();
 

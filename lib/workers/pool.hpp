@@ -37,9 +37,6 @@ struct Patience {
   bool knows(const Words& places) const;
 };
 
-// For workers that have taken up to `seconds` for a request.
-inline double glance_for(double seconds) { return std::max(0.5, 3 * seconds); }
-
 // Python processes that answer requests side by side.
 class WorkerPool {
  public:

@@ -21,6 +21,8 @@ class Workers {
   // Fails if Python cannot run a worker at all.
   void start() { running(reference_, {}); }
 
+  void interrupt() const { launcher_.interrupt(); }
+
   // Ends them all if the file lies in another folder than the last, since its neighbours may have
   // the names of modules that they have imported.
   void turn_to(const std::string& file);

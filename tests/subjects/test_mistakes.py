@@ -42,8 +42,6 @@ class Mistakes(InFolder):
             SAME + ", assume=lambda n: n > 99": "`assume` is true",
             SAME + ", assume=lambda q: q": "parameter q",
             SAME + ", even=True, uneven=True": "contradicts",
-            '"x[...] -> y[...]", reference="relu"': "for outputs only",
-            '"x[n/tp] -> y[..., n]", reference="relu"': "stands for all dimensions",
             SAME + ', dtypes=["float8"]': "float32",
             SAME + ', fills={"x": lambda x: x[:0]}': "turned shape",
             f"{SAME})(distop.sharded({SAME})(abs)) #": "stacked",

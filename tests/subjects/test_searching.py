@@ -47,6 +47,16 @@ class GoingOn(unittest.TestCase):
         self.assertEqual(failed_check(result["any_shape_wrong"])["kind"], "shape")
         self.assertEqual(failed_check(result["wrong_before_raising"])["kind"], "allclose")
 
+    def test_a_slow_case_after_a_hang_is_judged(self):
+        flags = ["--cases", "2", "--keep-going", "--shrink", "0", "--timeout", "3"]
+        case = Run("searching.py::hangs_alone_and_is_slow", *flags)["hangs_alone_and_is_slow"]
+        self.assertEqual(case["cuts"], {"none": {"hang": 1}, "even": {"allclose": 1}})
+
+    def test_fail_fast_does_not_wait_for_other_jobs(self):
+        subjects = ["searching.py::wrong_before_raising", "searching.py::both_receive_first"]
+        result = Run(*subjects, "--jobs", "2", "--fail-fast", "--cases", "3", "--timeout", "9000")
+        self.assertEqual(result.statuses(), {"wrong_before_raising": "failed"}, result.text)
+
     def test_ranks_that_compute_are_told_from_ranks_that_wait(self):
         subjects = ["searching.py::computes_for_ever", "searching.py::both_receive_first"]
         result = Run(*subjects, "--timeout", "1", "--cases", "3", "--shrink", "2", "--jobs", "2")

@@ -94,7 +94,10 @@ class Launcher:
             pids.append(self.fork(lambda: os.execve(command[0], command, environment)))
             return {}
         for module in request["preload"]:
-            importlib.import_module(module)
+            try:
+                importlib.import_module(module)
+            except (Exception, SystemExit) as error:
+                raise ImportError(f"preloading {module} has raised {error!r}") from error
         # A worker's collector would walk through all that, and so copy its pages.
         gc.freeze()
         for rank in range(size):

@@ -81,3 +81,9 @@ def both_receive_first(x, ctx):
 def wrong_before_raising(x):
     x.register_hook(lambda gradient: 1 / 0)
     return 3 * x
+
+
+@distop.sharded("x[n/tp] -> y[n/tp]", reference=double, sizes={"tp": [1, 2]})
+def hangs_alone_and_is_slow(x, ctx):
+    time.sleep(1000 if ctx.size("tp") == 1 else 1)
+    return 3 * x

@@ -33,6 +33,9 @@ TEST(ShardedSignatures, AMistakeGetsACaret) {
       {"x[", "2n] -> y[]"},
       {"x[", "99999999999999999999] -> y[]"},
       {"x[n] -> y[n", "+1]"},
+      {"", "x[...] -> y[]"},
+      {"x[n] -> y[...", "/tp]"},
+      {"x[n] -> y[n, ", "...]"},
       {"x[n/tp:", "cyclic(0)] -> y[]"},
       {"x[n] -> y[n] ", "z"}};
   for (const auto& [before, after] : mistakes) {
