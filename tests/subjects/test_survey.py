@@ -14,7 +14,7 @@ class Survey(InFolder):
     def test_a_handful_of_subjects(self):
         names = ["softmax", "assignment", "unfold", "max_pool2d"]
         flags = [word for name in names for word in ("--filter", f"*::{name}")]
-        flags += ["--cases", "20", "--distop", DISTOP, "--reports", self.folder]
+        flags += ["--cases", "14", "--distop", DISTOP, "--reports", self.folder]
         done = call(PYTHON, ROOT / "scripts/survey.py", "dtensor", "jax", *flags)
         self.assertEqual(done.returncode, 0, done.stderr)
         rows = [

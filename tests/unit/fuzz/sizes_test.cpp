@@ -9,7 +9,11 @@
 namespace distop {
 namespace {
 
+#ifdef DISTOP_SANITIZED
+constexpr std::uint64_t seeds = 2;  // more run the same code, which is slow there
+#else
 constexpr std::uint64_t seeds = 20;
+#endif
 constexpr Index draws_of_a_run = 100;
 using Fails = std::function<bool(const Draw&)>;
 
