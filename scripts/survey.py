@@ -21,6 +21,9 @@ from pathlib import Path
 from survey_cells import Cell, Verdict, cell_of, is_confirmed
 from survey_tables import SIDE_BY_SIDE, Results, sections_of, with_sections
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "apps/python"))
+from distop._launcher import ON_ONE_MACHINE
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs/frameworks.md"
 SCRIPTS = ROOT / "docs/frameworks"
@@ -32,18 +35,11 @@ QUICK_XLA = (
     "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false "
     "--xla_cpu_parallel_codegen_split_count=1"
 )
-ON_THIS_MACHINE = {
-    "GLOO_SOCKET_IFNAME": "lo",
+FOR_SCRIPTS = {
+    **ON_ONE_MACHINE,
     "PET_LOCAL_ADDR": "127.0.0.1",
     "JAX_PLATFORMS": "cpu",
     "OMP_NUM_THREADS": "1",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "^tcp",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
 
 
@@ -104,7 +100,7 @@ def output_of(script: Path) -> str:
     done = subprocess.run(
         ["timeout", str(SECONDS_FOR_SCRIPT), *shlex.split(command)],
         cwd=SCRIPTS,
-        env={**os.environ, **ON_THIS_MACHINE, "PATH": path, "XLA_FLAGS": ""},
+        env={**os.environ, **FOR_SCRIPTS, "PATH": path, "XLA_FLAGS": ""},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

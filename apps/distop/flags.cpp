@@ -233,16 +233,20 @@ void take_paths(CLI::App& app, const Words& paths, Settings& settings) {
   if (app.get_subcommands().empty()) settings.bare_word = paths[0];
 }
 
+bool is_only_for_test(const std::string& flag) {
+  return std::ranges::all_of(command_names(), [&](const std::string& command) {
+    return suits(flag, command) == (command == "test");
+  });
+}
+
 // A config file may serve several commands, so this is asked of the command line alone.
 void refuse_misplaced(CLI::App& app, bool is_test) {
-  const Words only_test = {"--ranks",   "--sizes",      "--python",
-                           "--preload", "--keep-going", "--shrink"};
   const Words not_test = {"--scenario", "--op",      "--shape",   "--partition",  "--to",
                           "--set",      "--inject",  "--against", "--out",        "--dump",
                           "--print",    "--bench",   "--trace",   "--hard",       "--reference",
                           "--tile",     "--no-fold", "--mesh",    "--placements", "--dtype"};
-  for (const std::string& flag : is_test ? not_test : only_test) {
-    if (app.count(flag) > 0)
+  for (const std::string& flag : is_test ? not_test : flag_names(app, "--")) {
+    if (app.count(flag) > 0 && (is_test || is_only_for_test(flag)))
       fail(Code::bad_value, "", "{} is {} for distop test.", flag, is_test ? "not" : "only");
   }
   if (app.count("--memory") > 0 && app.count("--search") == 0 && app.count("--config") == 0)

@@ -12,7 +12,6 @@ from megatron.core.tensor_parallel import mappings
 torch.cuda.current_device = lambda: "cpu"
 
 subject = functools.partial(distop.sharded, even=True)
-mapping = functools.partial(subject, reference=lambda x: x)
 CONFIG = {"use_cpu_initialization": True, "perform_initialization": False}
 
 
@@ -29,60 +28,44 @@ def summand_of(replica, ctx):
     return replica * (2 * (ctx.rank + 1) / (ranks * (ranks + 1)))
 
 
-@mapping("x[s, h] -> y[s, h]{tp}")
-def copy_to_tensor_model_parallel_region(x, ctx):
-    return summand_of(mappings.copy_to_tensor_model_parallel_region(x, group_of(ctx)), ctx)
+def mapping(signature, function):
+    @subject(signature, reference=lambda x: x)
+    def mapped(x, ctx):
+        y = function(x, group=group_of(ctx))
+        return summand_of(y, ctx) if signature.endswith("{tp}") else y
+
+    return mapped
 
 
-@mapping("x[s, h]{tp} -> y[s, h]")
-def reduce_from_tensor_model_parallel_region(x, ctx):
-    return mappings.reduce_from_tensor_model_parallel_region(x, group_of(ctx))
-
-
-@mapping("x[s, h] -> y[s, h/tp]")
-def scatter_to_tensor_model_parallel_region(x, ctx):
-    return mappings.scatter_to_tensor_model_parallel_region(x, group_of(ctx))
-
-
-@mapping("x[s, h/tp] -> y[s, h]")
-def gather_from_tensor_model_parallel_region(x, ctx):
-    return mappings.gather_from_tensor_model_parallel_region(x, group_of(ctx))
-
-
-@mapping("x[s, h] -> y[s/tp, h]")
-def scatter_to_sequence_parallel_region(x, ctx):
-    return mappings.scatter_to_sequence_parallel_region(x, group_of(ctx))
-
-
-@mapping("x[s/tp, h] -> y[s, h]{tp}")
-def gather_from_sequence_parallel_region(x, ctx):
-    return summand_of(mappings.gather_from_sequence_parallel_region(x, group=group_of(ctx)), ctx)
-
-
-@mapping("x[s, h]{tp} -> y[s/tp, h]")
-def reduce_scatter_to_sequence_parallel_region(x, ctx):
-    return mappings.reduce_scatter_to_sequence_parallel_region(x, group_of(ctx))
-
-
-@mapping("x[s, h/tp] -> y[s, h]{tp}")
-def all_gather_last_dim_from_tensor_parallel_region(x, ctx):
-    y = mappings.all_gather_last_dim_from_tensor_parallel_region(x, group_of(ctx))
-    return summand_of(y, ctx)
-
-
-@mapping("x[s, h]{tp} -> y[s, h/tp]")
-def reduce_scatter_last_dim_to_tensor_parallel_region(x, ctx):
-    return mappings.reduce_scatter_last_dim_to_tensor_parallel_region(x, group_of(ctx))
-
-
-@mapping("x[s/tp, h] -> y[s, h/tp]")
-def all_to_all_sp2hp(x, ctx):
-    return mappings.all_to_all_sp2hp(x, group_of(ctx))
-
-
-@mapping("x[s, h/tp] -> y[s/tp, h]")
-def all_to_all_hp2sp(x, ctx):
-    return mappings.all_to_all_hp2sp(x, group_of(ctx))
+copy_to_tensor_model_parallel_region = mapping(
+    "x[s, h] -> y[s, h]{tp}", mappings.copy_to_tensor_model_parallel_region
+)
+reduce_from_tensor_model_parallel_region = mapping(
+    "x[s, h]{tp} -> y[s, h]", mappings.reduce_from_tensor_model_parallel_region
+)
+scatter_to_tensor_model_parallel_region = mapping(
+    "x[s, h] -> y[s, h/tp]", mappings.scatter_to_tensor_model_parallel_region
+)
+gather_from_tensor_model_parallel_region = mapping(
+    "x[s, h/tp] -> y[s, h]", mappings.gather_from_tensor_model_parallel_region
+)
+scatter_to_sequence_parallel_region = mapping(
+    "x[s, h] -> y[s/tp, h]", mappings.scatter_to_sequence_parallel_region
+)
+gather_from_sequence_parallel_region = mapping(
+    "x[s/tp, h] -> y[s, h]{tp}", mappings.gather_from_sequence_parallel_region
+)
+reduce_scatter_to_sequence_parallel_region = mapping(
+    "x[s, h]{tp} -> y[s/tp, h]", mappings.reduce_scatter_to_sequence_parallel_region
+)
+all_gather_last_dim_from_tensor_parallel_region = mapping(
+    "x[s, h/tp] -> y[s, h]{tp}", mappings.all_gather_last_dim_from_tensor_parallel_region
+)
+reduce_scatter_last_dim_to_tensor_parallel_region = mapping(
+    "x[s, h]{tp} -> y[s, h/tp]", mappings.reduce_scatter_last_dim_to_tensor_parallel_region
+)
+all_to_all_sp2hp = mapping("x[s/tp, h] -> y[s, h/tp]", mappings.all_to_all_sp2hp)
+all_to_all_hp2sp = mapping("x[s, h/tp] -> y[s/tp, h]", mappings.all_to_all_hp2sp)
 
 
 def smoothed_cross_entropy(x, target, smoothing=0.0):
